@@ -1,0 +1,1 @@
+"""Speech recognition: Whisper and GLM-ASR, written against the table of ops."""

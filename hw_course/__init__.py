@@ -1,0 +1,1 @@
+"""Everything that a person runs: the commands, the benchmark and the checker."""

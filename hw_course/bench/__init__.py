@@ -1,0 +1,1 @@
+"""The benchmark: accuracy and speed of a plan, in a whole model."""

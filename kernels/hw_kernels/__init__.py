@@ -1,0 +1,1 @@
+"""Triton kernels, and the plans that put them into a model."""
