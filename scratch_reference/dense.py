@@ -1,0 +1,49 @@
+"""Matrix products. Weights are stored [outputs, inputs], so both operands are read along their rows.
+
+PyTorch's matmul accumulates in fp32 whatever it is given, so nothing here needs widening first.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from scratch_reference.precision import widen
+
+
+def linear(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    residual: Tensor | None = None,
+    scale: float = 1.0,
+    out_dtype: torch.dtype | None = None,
+) -> Tensor:
+    """(x · weightᵀ + bias) · scale + residual
+
+    x [..., K], weight [N, K], bias [N], residual [..., N] -> [..., N], in `out_dtype` or else x's type.
+    """
+    out_dtype = out_dtype or x.dtype
+    exact = torch.promote_types(x.dtype, out_dtype)
+    y = widen(x.to(exact) @ weight.to(exact).T)
+    if bias is not None:
+        y = y + bias
+    y = y * scale
+    if residual is not None:
+        y = y + residual
+    return y.to(out_dtype)
+
+
+def head_linear(x: Tensor, weight: Tensor) -> Tensor:
+    """A matrix for each head.   x [tokens, heads, K], weight [heads, N, K] -> [tokens, heads, N]"""
+    return torch.einsum("thk,hnk->thn", x, weight).contiguous()
+
+
+def conv1d(x: Tensor, weight: Tensor, bias: Tensor, stride: int) -> Tensor:
+    """Slide an odd number of taps along time, with zeros beyond both ends.
+
+    x [batch, frames, K], weight [N, taps, K], bias [N] -> [batch, ⌈frames / stride⌉, N]
+    """
+    taps = weight.shape[1]
+    padded = F.pad(x, (0, 0, taps // 2, taps // 2))
+    windows = padded.unfold(1, taps, stride).transpose(2, 3)  # [batch, outputs, taps, K]
+    return linear(windows.flatten(2), weight.flatten(1), bias)

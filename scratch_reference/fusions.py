@@ -1,0 +1,111 @@
+"""Fusions: chains of ops that one kernel can do without writing down what lies between them."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+Part = Callable[..., Tensor]
+
+
+def linear_gelu(x: Tensor, weight: Tensor, bias: Tensor | None, *, linear: Part, gelu: Part) -> Tensor:
+    """x [..., K], weight [N, K], bias [N] -> [..., N]"""
+    return gelu(linear(x, weight, bias))
+
+
+def linear_swiglu(x: Tensor, weight: Tensor, *, linear: Part, swiglu: Part) -> Tensor:
+    """x [..., K], weight [2 × N, K], the gate's rows first -> [..., N]"""
+    return swiglu(linear(x, weight))
+
+
+def grouped_linear_swiglu(
+    x: Tensor, weight: Tensor, starts: Tensor, counts: Tensor, *, grouped_linear: Part, swiglu: Part
+) -> Tensor:
+    """x [rows, K], weight [experts, 2 × N, K], starts and counts [experts] -> [rows, N]"""
+    return swiglu(grouped_linear(x, weight, starts, counts))
+
+
+def norm_linear(
+    x: Tensor,
+    gain: Tensor,
+    eps: float,
+    weight: Tensor,
+    scale: float = 1.0,
+    out_dtype: torch.dtype | None = None,
+    *,
+    rms_norm: Part,
+    linear: Part,
+) -> Tensor:
+    """x [..., K], gain [K], weight [N, K] -> [..., N]"""
+    return linear(rms_norm(x, gain, eps), weight, None, None, scale, out_dtype)
+
+
+def layer_norm_linear(
+    x: Tensor,
+    gain: Tensor,
+    shift: Tensor,
+    eps: float,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    out_dtype: torch.dtype | None = None,
+    *,
+    layer_norm: Part,
+    linear: Part,
+) -> Tensor:
+    """x [..., K], gain and shift [K], weight [N, K], bias [N] -> [..., N]"""
+    return linear(layer_norm(x, gain, shift, eps), weight, bias, None, 1.0, out_dtype)
+
+
+def attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    scale: float,
+    causal: bool = False,
+    *,
+    attention_scores: Part,
+    softmax: Part,
+    weighted_sum: Part,
+) -> Tensor:
+    """q [batch, queries, heads, D], k and v [batch, keys, kv_heads, D or Dv] -> [batch, queries, heads, Dv]"""
+    return weighted_sum(softmax(attention_scores(q, k, scale, causal)), v)
+
+
+def cached_attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    positions: Tensor,
+    scale: float,
+    *,
+    cache_append: Callable[..., None],
+    decode_attention: Part,
+) -> Tensor:
+    """Store one new token's key and value, and attend to everything up to it.
+
+    q [batch, 1, heads, D], k and v [batch, 1, kv_heads, D], the caches keys and values
+    [batch, capacity, kv_heads, D], positions [batch, 1] -> [batch, 1, heads, D]
+    """
+    cache_append(keys.view(*keys.shape[:2], -1), k.flatten(2), positions)
+    cache_append(values.view(*values.shape[:2], -1), v.flatten(2), positions)
+    return decode_attention(q[:, 0], keys, values, positions[:, 0] + 1, scale)[:, None]
+
+
+def rope_cached_attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    cos: Tensor,
+    sin: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    positions: Tensor,
+    scale: float,
+    *,
+    rope: Part,
+    cached_attention: Part,
+) -> Tensor:
+    """`cached_attention` on a query and a key that are first rotated, half-split, by cos and sin [batch, 1, pairs]."""
+    return cached_attention(rope(q, cos, sin), rope(k, cos, sin), v, keys, values, positions, scale)

@@ -1,0 +1,102 @@
+"""A mixture of experts in five steps: route, map, expand, multiply, reduce.
+
+Each token has a few slots, and each slot names an expert. Sorting the slots by expert gives every expert one
+run of rows, and so one matrix product.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from scratch_reference.precision import widen
+
+
+class Routing(NamedTuple):
+    """How a model chooses its experts."""
+
+    top_k: int
+    sigmoid: bool = False  # score each expert alone (DeepSeek-V3), not by a softmax over all
+    groups: int = 1  # the experts form this many equal groups,
+    top_groups: int = 1  # and a token chooses only within its best few
+    normalize: bool = False  # make the chosen weights sum to one,
+    scale: float = 1.0  # then multiply them by this
+    shared: int = 0  # experts that take every token with weight 1, numbered after the routed ones
+
+
+def _best(scores: Tensor, count: int) -> Tensor:
+    return scores.argsort(dim=-1, descending=True, stable=True)[..., :count]
+
+
+def route(logits: Tensor, bias: Tensor | None, routing: Routing) -> tuple[Tensor, Tensor]:
+    """Choose each token's experts: the best first, the lower index on a tie, and the shared ones last.
+
+    logits fp32 [tokens, experts], bias [experts] -> weights fp32 and experts int32, both [tokens, top_k + shared]
+
+    The bias sways the choice, but not the weights. A group is as good as its best expert or, with sigmoid scores,
+    its best two together.
+    """
+    tokens, routed = logits.shape
+    scores = logits.sigmoid() if routing.sigmoid else logits.softmax(dim=-1)
+    merit = scores if bias is None else scores + bias
+    if routing.groups > 1:
+        grouped = merit.unflatten(1, (routing.groups, -1))
+        group_merit = grouped.gather(2, _best(grouped, 2 if routing.sigmoid else 1)).sum(dim=2)
+        closed = torch.ones_like(group_merit, dtype=torch.bool).scatter(1, _best(group_merit, routing.top_groups), 0)
+        merit = grouped.masked_fill(closed[..., None], -torch.inf).flatten(1)
+
+    experts = _best(merit, routing.top_k)
+    weights = scores.gather(1, experts)
+    if routing.normalize:
+        weights = weights / (weights.sum(dim=1, keepdim=True) + 1e-20)
+
+    shared = torch.arange(routed, routed + routing.shared, device=logits.device).expand(tokens, -1)
+    return torch.cat([weights * routing.scale, torch.ones_like(shared)], 1), torch.cat([experts, shared], 1).int()
+
+
+def moe_map(experts: Tensor, num_experts: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Give every slot a row, so that expert 0's rows come first, then expert 1's, with no gaps.
+
+    experts [tokens, slots] -> positions [tokens, slots], starts [num_experts], counts [num_experts], all int32
+
+    The order within an expert is free. A slot whose expert is −1 is dropped: its position is −1.
+    """
+    flat = experts.flatten()
+    counts = (flat == torch.arange(num_experts, device=flat.device)[:, None]).sum(dim=1)
+    rank = flat.where(flat >= 0, num_experts).argsort(stable=True).argsort()
+    positions = rank.where(flat >= 0, -1).view(experts.shape)
+    return positions.int(), (counts.cumsum(dim=0) - counts).int(), counts.int()
+
+
+def moe_expand(x: Tensor, positions: Tensor) -> Tensor:
+    """Copy each token to its slots' rows. Rows that no slot names may hold anything.
+
+    x [tokens, width], positions [tokens, slots] -> [tokens × slots, width]
+    """
+    rows = x.new_zeros(positions.numel() + 1, x.shape[1])  # dropped slots land in the spare last row
+    rows[positions] = x[:, None]
+    return rows[:-1]
+
+
+def grouped_linear(x: Tensor, weight: Tensor, starts: Tensor, counts: Tensor) -> Tensor:
+    """Multiply counts[e] rows, from row starts[e] on, by expert e's matrix. Other rows may hold anything.
+
+    x [rows, K], weight [experts, N, K], starts and counts [experts] -> [rows, N]
+    """
+    out = x.new_zeros(len(x), weight.shape[1])
+    for expert, (start, count) in enumerate(zip(starts.tolist(), counts.tolist(), strict=True)):
+        if count:
+            out[start : start + count] = x[start : start + count] @ weight[expert].T
+    return out
+
+
+def moe_reduce(y: Tensor, positions: Tensor, weights: Tensor, residual: Tensor | None = None) -> Tensor:
+    """out[t] = residual[t] + Σ weights[t, slot] · y[positions[t, slot]], over the slots that were not dropped.
+
+    y [rows, width], positions and fp32 weights [tokens, slots], residual [tokens, width] -> [tokens, width]
+    """
+    rows = widen(y[positions]).where(positions[..., None] >= 0, 0)  # [tokens, slots, width]
+    out = (rows * weights[..., None]).sum(dim=1)
+    if residual is not None:
+        out = out + residual
+    return out.to(y.dtype)
