@@ -1,0 +1,125 @@
+"""Backends: folders in which `<op>.py` defines `<op>`, with the reference's signature."""
+
+import ast
+import sys
+import traceback
+from dataclasses import dataclass, field
+from functools import cached_property
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from runpy import run_path
+
+from hw_kernels.errors import UnavailableError, UsageError, UserError, suggest
+from scratch_reference import OPS, Op
+
+PACKAGE = Path(__file__).parent
+
+# Each built-in backend is a stack of folders; a later one is laid over an earlier one.
+BUILT_IN = {"example": ("example",), "tuned": ("example", "tuned")}
+
+
+class LoadError(UserError):
+    """A kernel file that cannot be imported."""
+
+
+@dataclass(eq=False)
+class Backend:
+    name: str
+    files: dict[str, Path]  # by op; `torch` has none
+    loaded: dict[str, Op] = field(default_factory=dict)
+
+    @property
+    def provided(self) -> frozenset[str]:
+        return frozenset(OPS if self.name == "torch" else self.files)
+
+    @cached_property
+    def unfinished(self) -> frozenset[str]:
+        return frozenset(op for op, file in self.files.items() if self.name not in BUILT_IN and has_todo(file))
+
+    @cached_property
+    def finished(self) -> frozenset[str]:
+        return self.provided - self.unfinished
+
+    def load(self, op: str) -> Op:
+        if self.name == "torch":
+            return OPS[op]
+        if op not in self.loaded:
+            file = self.files[op]
+            if self.name in BUILT_IN:
+                self.loaded[op] = getattr(import_module(f"hw_kernels.{file.parent.name}.{op}"), op)
+            else:
+                self.loaded[op] = load_file(file)
+        return self.loaded[op]
+
+
+def open_backend(name: str) -> Backend:
+    """A built-in backend by name, or else a folder by path."""
+    if name == "torch":
+        return Backend(name, {})
+    if name in BUILT_IN:
+        if not has_triton():
+            raise UnavailableError(f"'{name}' needs Triton, which is not installed (it is for Linux); use 'torch'")
+        return Backend(name, {op: file for layer in BUILT_IN[name] for op, file in op_files(PACKAGE / layer).items()})
+
+    folder = Path(name).expanduser()
+    if not folder.is_dir():
+        nearby = [str(path) for path in folder.parent.glob("*") if path.is_dir() and op_files(path)]
+        raise UsageError(f"'{name}' is neither a backend nor a folder; {suggest(name, ['torch', *BUILT_IN, *nearby])}")
+    if not (files := op_files(folder)):
+        raise UsageError(f"the folder '{name}' has no file that is named after an op, such as softmax.py")
+    return Backend(name, files)
+
+
+def has_triton() -> bool:
+    return find_spec("triton") is not None
+
+
+def op_files(folder: Path) -> dict[str, Path]:
+    return {file.stem: file for file in folder.glob("*.py") if file.stem in OPS}
+
+
+def has_todo(file: Path) -> bool:
+    """Whether the file still holds a template's `raise NotImplementedError("TODO")`."""
+    try:
+        tree = ast.parse(file.read_bytes())
+    except (SyntaxError, ValueError):
+        return False  # someone has worked on it; loading it will say what is wrong
+    raises = (ast.unparse(node) for node in ast.walk(tree) if isinstance(node, ast.Raise))
+    return any(text.startswith("raise NotImplementedError('TODO") for text in raises)
+
+
+def load_file(file: Path) -> Op:
+    """Run a student's file afresh, and the neighbours that it imports, so that an edit shows at once."""
+    if has_triton():
+        import_module("hw_kernels.cpu")
+    folder = file.parent.resolve()
+    modules, write_bytecode = set(sys.modules), sys.dont_write_bytecode
+    sys.path.insert(0, str(folder))
+    sys.dont_write_bytecode = True
+    try:
+        namespace = run_path(str(folder / file.name))
+    except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and error.name == "triton":
+            raise UnavailableError(f"{file} needs Triton, which is not installed (it is for Linux)") from error
+        raise LoadError(describe(error, folder) or f"{file}: {error}") from error
+    finally:
+        sys.path.remove(str(folder))
+        sys.dont_write_bytecode = write_bytecode
+        for name in set(sys.modules) - modules:
+            if Path(vars(sys.modules[name]).get("__file__") or "").parent == folder:
+                del sys.modules[name]
+    if not callable(namespace.get(file.stem)):
+        raise LoadError(f"{file} defines no function named {file.stem}")
+    return namespace[file.stem]
+
+
+def describe(error: BaseException, folder: Path) -> str | None:
+    """One line on an error, placed at the last line of `folder`'s files that it passed through, if there is one."""
+    if isinstance(error, SyntaxError) and error.filename:
+        return f"{error.filename}:{error.lineno}: {type(error).__name__}: {error.msg}"
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if Path(frame.filename).parent == folder]
+    if not frames:
+        return None
+    reason = str(error).strip().rpartition("\n")[2]
+    return f"{frames[-1].filename}:{frames[-1].lineno}: {type(error).__name__}: {reason}"

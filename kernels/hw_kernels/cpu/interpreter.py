@@ -1,0 +1,102 @@
+"""Run a kernel's programs one after another, on NumPy arrays."""
+
+import itertools
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from functools import cache
+from typing import Any
+
+import numpy as np
+import triton
+import triton.language as tl
+from triton.backends.nvidia.compiler import CUDAOptions
+from triton.runtime import interpreter as stock
+from triton.runtime.jit import JITFunction
+
+LAUNCH_OPTIONS = {option.name for option in fields(CUDAOptions)}
+
+
+def interpret(kernel: JITFunction, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> None:
+    if warmup:
+        return
+    # As on a GPU, a keyword that is neither a parameter nor a launch option is an error.
+    named = {name: value for name, value in kwargs.items() if name in kernel.arg_names or name not in LAUNCH_OPTIONS}
+    bound = kernel.signature.bind(*args, **named)
+    bound.apply_defaults()
+    shape = (*(grid(bound.arguments) if callable(grid) else grid), 1, 1)[:3]
+
+    program = _as_python(kernel)
+    with _interpreted_language():
+        values = {
+            param.name: value if param.is_constexpr else _as_value(value)
+            for param, value in zip(kernel.params, bound.arguments.values(), strict=True)
+        }
+        stock.interpreter_builder.set_grid_dim(*shape)
+        for program_id in itertools.product(*map(range, shape)):
+            stock.interpreter_builder.set_grid_idx(*program_id)
+            program(**values)
+
+
+def _as_python(kernel: JITFunction) -> Callable[..., Any]:
+    if "as_python" not in vars(kernel):
+        kernel.as_python = stock.FunctionRewriter(kernel.fn).rewrite_ast()
+    return kernel.as_python
+
+
+def _as_value(argument: Any) -> Any:
+    """An argument as a kernel sees it: a float is an fp32 scalar, and a tensor is a pointer."""
+    if isinstance(argument, bool):
+        return tl.tensor(stock.TensorHandle(np.array([argument]), tl.int1), tl.int1)
+    if isinstance(argument, float):
+        return tl.tensor(stock.TensorHandle(np.array([argument], np.float32), tl.float32), tl.float32)
+    return stock._implicit_cvt(argument)
+
+
+def _truth(block: tl.tensor) -> bool:
+    """Left alone, the interpreter calls every block true, so `a and b` would quietly mean `b`."""
+    if block.handle.data.size == 1:
+        return bool(block.handle.data.item())
+    if sys._getframe(1).f_globals["__name__"].startswith("triton."):
+        return True  # Triton's own code asks this way whether an argument was given
+    raise TypeError("a block has no single truth value: use & and | for `and` and `or`, and tl.where for `if`")
+
+
+def _call(helper: JITFunction, *args: Any, **kwargs: Any) -> Any:
+    return _as_python(helper)(*args, **kwargs)
+
+
+def _as_method(helper: JITFunction) -> Callable[..., Any]:
+    return lambda *args, **kwargs: _call(helper, *args, **kwargs)
+
+
+@cache
+def _rewiring() -> list[tuple[object, str, object]]:
+    """What must change in `triton.language` for a kernel to run as Python. Working it out is slow, so do it once."""
+    scopes = [stock._patch_lang(_truth), stock._patch_lang(tl.standard.cdiv.fn)]  # these see `tl`, and `tl.core`
+    changes = [(owner, name, getattr(owner, name)) for scope in scopes for owner, name, _ in scope._changes]
+    for scope in reversed(scopes):
+        scope.restore()
+    methods = [(name, member) for name, member in vars(tl.tensor).items() if isinstance(member, JITFunction)]
+    return [
+        *changes,
+        *((tl.tensor, name, _as_method(helper)) for name, helper in methods),
+        (JITFunction, "__call__", _call),
+        (tl.tensor, "__bool__", _truth),
+        (tl.tensor, "__index__", lambda scalar: int(scalar.handle.data.item())),
+    ]
+
+
+@contextmanager
+def _interpreted_language() -> Iterator[None]:
+    scope = stock._LangPatchScope()
+    for change in _rewiring():
+        scope.set_attr(*change)
+    try:
+        # A GPU makes infinities and NaNs without a word, often in lanes that are masked off.
+        with triton.knobs.runtime.scope(), np.errstate(all="ignore"):
+            triton.knobs.runtime.interpret = True
+            yield
+    finally:
+        scope.restore()

@@ -1,0 +1,61 @@
+"""Attention for one new token: a single query against a cache of keys and values.
+
+It is flash attention with one row, so there is nothing for `tl.dot` to reuse: each cached element is read, used
+once and dropped, and memory bandwidth is the limit. The lengths stay on the device, so the same launch serves every
+step. Past its length the cache may hold anything, NaN included; a length of 0 gives zeros.
+"""
+
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from hw_kernels.launch import block_for, launcher, tiles
+
+
+@triton.jit
+def decode_attention_kernel(
+    q_ptr, keys_ptr, values_ptr, lengths_ptr, out_ptr,
+    q_strides, k_strides, v_strides, group, D, scale,
+    BLOCK_N: tl.constexpr, BLOCK_D: tl.constexpr,
+):  # fmt: skip
+    # SOLUTION: program (head, sequence) owns one query, and reads key head `head // group`. Load the length, and
+    # run the online softmax that far. Zero times NaN is NaN, so mask the loads and not only the scores.
+    head, sequence = tl.program_id(0).to(tl.int64), tl.program_id(1).to(tl.int64)
+    keys_ptr += sequence * k_strides[0] + head // group * k_strides[2]
+    values_ptr += sequence * v_strides[0] + head // group * v_strides[2]
+    d = tl.arange(0, BLOCK_D)
+    q = tl.load(q_ptr + sequence * q_strides[0] + head * q_strides[1] + d, mask=d < D, other=0.0).to(tl.float32)
+    length = tl.load(lengths_ptr + sequence)
+
+    top, total = -1e30, 0.0
+    acc = tl.zeros([BLOCK_D], tl.float32)
+    for start in range(0, length, BLOCK_N):
+        n = start + tl.arange(0, BLOCK_N).to(tl.int64)
+        stored = (n[:, None] < length) & (d[None, :] < D)
+        k = tl.load(keys_ptr + n[:, None] * k_strides[1] + d[None, :], mask=stored, other=0.0)
+        v = tl.load(values_ptr + n[:, None] * v_strides[1] + d[None, :], mask=stored, other=0.0)
+        scores = tl.where(n < length, tl.sum(q[None, :] * k, axis=1) * scale, float("-inf"))
+
+        new_top = tl.maximum(top, tl.max(scores))
+        shrink = tl.exp(top - new_top)
+        p = tl.exp(scores - new_top)
+        total = total * shrink + tl.sum(p)
+        acc = acc * shrink + tl.sum(p[:, None] * v, axis=0)
+        top = new_top
+
+    out = acc / tl.where(total == 0, 1.0, total)
+    tl.store(out_ptr + (sequence * tl.num_programs(0) + head) * D + d, out, mask=d < D)
+    # END SOLUTION
+
+
+@launcher
+def decode_attention(q: Tensor, keys: Tensor, values: Tensor, lengths: Tensor, scale: float) -> Tensor:
+    """q [batch, heads, D], keys and values [batch, capacity, kv_heads, D], lengths [batch] -> [batch, heads, D]"""
+    (batch, heads, D), (_, capacity, kv_heads, _) = q.shape, keys.shape
+    out = q.new_empty(q.shape)
+    decode_attention_kernel[(heads, batch)](
+        q, keys, values, lengths, out,
+        q.stride(), keys.stride(), values.stride(), heads // kv_heads, D, scale,
+        BLOCK_D=block_for(D), **tiles(q, BLOCK_N=(capacity, 64)),
+    )  # fmt: skip
+    return out

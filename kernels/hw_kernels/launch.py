@@ -1,0 +1,62 @@
+"""What launchers share: block sizes, and the layout that kernels may count on."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import wraps
+from typing import ParamSpec, TypeVar
+
+from torch import Tensor
+
+import hw_kernels.cpu  # noqa: F401  (from here on, kernels accept CPU tensors)
+from hw_kernels.cards import INTERPRETER, card_of
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_forced: ContextVar[int | None] = ContextVar("block size", default=None)
+
+
+def tiles(x: Tensor, **blocks: tuple[int, int]) -> dict[str, int]:
+    """Block sizes for a launch on x's device. Each is given as (the length to cover, the size to use on a GPU).
+
+    The interpreter spends its time on programs, not on elements, so it gets few large blocks instead.
+    """
+    if forced := _forced.get():
+        return dict.fromkeys(blocks, forced)
+    if card_of(x) is INTERPRETER:
+        return {name: min(block_for(length), max(size, 512)) for name, (length, size) in blocks.items()}
+    return {name: size for name, (_, size) in blocks.items()}
+
+
+@contextmanager
+def small_tiles() -> Iterator[None]:
+    """Make every tile 16 wide, so that a small test case spans many."""
+    token = _forced.set(16)
+    try:
+        yield
+    finally:
+        _forced.reset(token)
+
+
+def block_for(length: int) -> int:
+    """The smallest block that holds `length` elements: a power of two, and at least the 16 that `tl.dot` needs."""
+    return max(16, 1 << (length - 1).bit_length())
+
+
+def as_rows(x: Tensor) -> Tensor:
+    """[..., width] -> [rows, width]. It is a view where it can be, so rows may lie any distance apart."""
+    return x.reshape(-1, x.shape[-1])
+
+
+def launcher(op: Callable[P, R]) -> Callable[P, R]:
+    """Refuse a tensor whose last axis is strided, so that a kernel can step along it by 1."""
+
+    @wraps(op)
+    def checked(*args: P.args, **kwargs: P.kwargs) -> R:
+        for x in (*args, *kwargs.values()):
+            if isinstance(x, Tensor) and x.ndim and x.stride(-1) != 1 and x.shape[-1] > 1:
+                raise ValueError(f"{op.__name__} needs a contiguous last axis, not strides {x.stride()}")
+        return op(*args, **kwargs)
+
+    return checked

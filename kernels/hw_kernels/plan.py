@@ -1,0 +1,179 @@
+"""Plans: whose code fills each slot of the table of ops, in each layer.
+
+A plan is a list of rules, laid over `torch` from left to right:
+
+    tuned                                     every op that tuned has
+    example,rms_norm=my_kernels               one op, in all layers
+    tuned,decoder.3=my_kernels                all ops, in one layer
+    torch,encoder.0-1:attention=my_kernels    one op, in some layers
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any
+
+from hw_kernels.backends import Backend, open_backend
+from hw_kernels.errors import UsageError, suggest
+from scratch_reference import OPS, WAITS_FOR_DEVICE, Op, all_parts, parts_of
+
+SCOPE = re.compile(r"(?P<side>encoder|decoder)(\.(?P<first>\d+)(-(?P<last>\d+))?)?|encoder\.stem|decoder\.head")
+SCOPE_EXAMPLES = ("encoder", "encoder.stem", "encoder.0", "decoder", "decoder.0", "decoder.head")
+UNFUSED = "unfused"  # in place of a backend's name: the fusion runs as its parts
+
+
+@dataclass(frozen=True)
+class Slot:
+    """One op in one scope, and the backend that fills it."""
+
+    scope: str
+    op: str
+    backend: str
+
+
+Watcher = Callable[[Slot, Op], Op]
+
+
+@dataclass(frozen=True)
+class Rule:
+    """`scope:op=backend`, where a missing scope or op means all of them."""
+
+    text: str
+    scope: str | None
+    op: str | None
+    backend: Backend
+
+    def reaches(self, scope: str) -> bool:
+        if self.scope is None or self.scope == scope:
+            return True
+        wanted = SCOPE.fullmatch(self.scope)
+        side, _, layer = scope.partition(".")
+        if wanted is None or wanted["side"] != side:
+            return False
+        if wanted["first"] is None:
+            return True
+        return layer.isdigit() and int(wanted["first"]) <= int(layer) <= int(wanted["last"] or wanted["first"])
+
+    @property
+    def ops(self) -> frozenset[str]:
+        return frozenset({self.op}) if self.op else self.backend.finished
+
+
+@dataclass(frozen=True)
+class Ops:
+    """The table that one scope calls, as in `ops.linear(x, weight)`."""
+
+    scope: str
+    slots: Mapping[str, Slot]  # every op that the scope calls, or would call with its fusions undone
+    functions: Mapping[str, Op]
+
+    def __getattr__(self, op: str) -> Op:
+        if op not in OPS:
+            raise AttributeError(op)
+        return self.functions[op]
+
+    @property
+    def waiting_ops(self) -> set[str]:
+        """The ops here that wait for the device, and so keep a model out of a CUDA graph."""
+        return {op for op in WAITS_FOR_DEVICE & self.functions.keys() if self.slots[op].backend == "torch"}
+
+
+class Plan:
+    """A parsed plan. `watcher` may wrap each op as it is bound, to time it or to look at its arguments."""
+
+    def __init__(self, text: str, watcher: Watcher | None = None) -> None:
+        backends = cache(open_backend)  # a folder is read once, however many rules name it
+        self.text = text
+        self.rules = [parse_rule(rule.strip(), backends) for rule in text.split(",")]
+        self.watcher = watcher
+        self.calls: Counter[tuple[str, str]] = Counter()  # (op, backend) -> how often it has run
+
+    def bind(self, scope: str, uses: Iterable[str]) -> Ops:
+        """The table for a scope that calls the ops in `uses`."""
+        uses = set(uses)
+        owners = self._owners(scope, uses.union(*map(all_parts, uses)))
+        slots = {op: Slot(scope, op, owner.name if owner else UNFUSED) for op, owner in owners.items()}
+        functions: dict[str, Op] = {}
+
+        def function(op: str) -> Op:
+            if op not in functions:
+                owner = owners[op]
+                code = owner.load(op) if owner else OPS[op]
+                functions[op] = self._counted(slots[op], partial(code, **{p: function(p) for p in parts_of(code)}))
+            return functions[op]
+
+        for op in uses:
+            function(op)
+        return Ops(scope, slots, functions)
+
+    def check(self, tables: Sequence[Ops]) -> None:
+        """Refuse a rule that touches none of these tables: a swap that is never made must not pass for one."""
+        for rule in self.rules:
+            reached = [table for table in tables if rule.reaches(table.scope)]
+            if not reached:
+                hint = suggest(rule.scope or "", (table.scope for table in tables))
+                raise UsageError(f"plan rule '{rule.text}': the model has no scope '{rule.scope}'; {hint}")
+            used = sorted({op for table in reached for op in table.slots})
+            if not (rule.ops if rule.op else rule.backend.provided).intersection(used):
+                where, what = rule.scope or "the model", rule.op or f"op that {rule.backend.name} has"
+                raise UsageError(f"plan rule '{rule.text}': {where} calls no {what}; {suggest(rule.op or '', used)}")
+
+    def unfinished(self, tables: Sequence[Ops]) -> list[str]:
+        """The ops that these tables use, and that a whole-folder rule passed over because they are still TODO."""
+        todo = {
+            op
+            for rule in self.rules
+            for table in tables
+            if rule.op is None and rule.reaches(table.scope)
+            for op in rule.backend.unfinished & table.slots.keys()
+        }
+        return [op for op in OPS if op in todo]
+
+    def _owners(self, scope: str, ops: set[str]) -> dict[str, Backend | None]:
+        """Who runs each op. A fusion that nobody owns runs as its parts."""
+        owners: dict[str, Backend | None] = dict.fromkeys(ops)
+        for rule in (Rule("torch", None, None, open_backend("torch")), *self.rules):
+            if rule.reaches(scope):
+                for op in ops:
+                    if op in rule.ops:
+                        owners[op] = None if rule.backend.name == "torch" and all_parts(op) else rule.backend
+                    elif rule.ops & all_parts(op):
+                        owners[op] = None  # or the fusion would hide the part that was just supplied
+        return owners
+
+    def _counted(self, slot: Slot, function: Op) -> Op:
+        key = (slot.op, slot.backend)
+        watched = self.watcher(slot, function) if self.watcher else function
+
+        def counted(*args: Any, **kwargs: Any) -> Any:
+            self.calls[key] += 1
+            return watched(*args, **kwargs)
+
+        return counted
+
+
+def parse_rule(text: str, backends: Callable[[str], Backend]) -> Rule:
+    target, equals, source = (piece.strip() for piece in text.partition("="))
+    if not equals:
+        target, source = "", target
+    if not source or (equals and not target):
+        raise UsageError(f"plan rule '{text}' is incomplete: write BACKEND, OP=BACKEND or SCOPE:OP=BACKEND")
+
+    scope, _, op = (piece.strip() for piece in target.rpartition(":"))
+    if not scope and (SCOPE.fullmatch(op) or "." in op):
+        scope, op = op, ""
+    if scope and not SCOPE.fullmatch(scope):
+        examples = (re.sub(r"\d+", scope.rpartition(".")[2], example) for example in SCOPE_EXAMPLES)
+        hint = suggest(scope, examples if scope[-1].isdigit() else SCOPE_EXAMPLES)
+        raise UsageError(f"plan rule '{text}': there is no scope '{scope}'; {hint}")
+    if op and op not in OPS:
+        raise UsageError(f"plan rule '{text}': there is no op '{op}'; {suggest(op, [*OPS, 'encoder', 'decoder'])}")
+
+    backend = backends(source)
+    if op in backend.unfinished:
+        raise UsageError(f"plan rule '{text}': {backend.files[op]} still has a TODO")
+    if op and op not in backend.provided:
+        raise UsageError(f"plan rule '{text}': {backend.name} has no {op}.py")
+    return Rule(text, scope or None, op or None, backend)

@@ -1,0 +1,118 @@
+"""A decode step of MLA in three launches, where its parts take eleven: prepare, attend, merge and project."""
+
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from hw_kernels.launch import block_for, launcher, tiles
+from hw_kernels.tuned.common.matvec import stream
+from hw_kernels.tuned.common.overlap import overlap, wait_for_inputs
+from hw_kernels.tuned.common.pieces import load_rotated, load_row, normalize
+from hw_kernels.tuned.common.splits import load_merged, merge
+from hw_kernels.tuned.mla_decode import mla_splits
+from scratch_reference.fusions import Part
+
+
+@triton.jit
+def prepare_kernel(
+    q_ptr, kv_ptr, gain_ptr, cos_ptr, sin_ptr, key_up_ptr, cache_ptr, table_ptr, positions_ptr, query_ptr,
+    q_strides, kv_stride, cos_stride, sin_stride, key_up_strides, cache_strides, table_stride, positions_stride,
+    batch, eps,
+    HEADS: tl.constexpr, NOPE: tl.constexpr, LATENT: tl.constexpr, ROTARY: tl.constexpr, PAGE: tl.constexpr,
+    BLOCK_B: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, BLOCK_L: tl.constexpr, BLOCK_R: tl.constexpr,
+    OVERLAP: tl.constexpr,
+):  # fmt: skip
+    """Three jobs that do not need each other share a launch. The first grid axis says which is this program's."""
+    job, head = tl.program_id(0), tl.program_id(1)
+    first = tl.program_id(2).to(tl.int64) * BLOCK_B
+    b, r = first + tl.arange(0, BLOCK_B)[:, None], tl.arange(0, BLOCK_R)[None, :]
+    q_ptrs = q_ptr + b * q_strides[0] + head * q_strides[2]
+    query_ptrs = query_ptr + (b * HEADS + head) * (LATENT + ROTARY)
+
+    if job == 0:  # the new tokens' rows of the cache, shared out among the heads' programs
+        c = tl.arange(0, BLOCK_L)[None, :]
+        gain = load_row(gain_ptr, c, LATENT)
+        wait_for_inputs(OVERLAP)
+        for sequence in range(first + head, tl.minimum(first + BLOCK_B, batch), HEADS):
+            position = tl.load(positions_ptr + sequence * positions_stride).to(tl.int64)
+            kv_row = kv_ptr + sequence * kv_stride
+            cos_row, sin_row = cos_ptr + sequence * cos_stride, sin_ptr + sequence * sin_stride
+            k_rope = load_rotated(kv_row + LATENT, r, r < ROTARY, cos_row, sin_row, ROTARY // 2, True)
+            latent = normalize(load_row(kv_row, c, LATENT), c, eps, LATENT, False) * gain
+            page = tl.load(table_ptr + sequence * table_stride + position // PAGE).to(tl.int64)
+            cache_row = cache_ptr + page * cache_strides[0] + position % PAGE * cache_strides[1]
+            tl.store(cache_row + c, latent, mask=c < LATENT)
+            tl.store(cache_row + LATENT + r, k_rope, mask=r < ROTARY)
+    elif job == 1:  # the query's rotary part
+        wait_for_inputs(OVERLAP)
+        inside = (b < batch) & (r < ROTARY)
+        cos_ptrs, sin_ptrs = cos_ptr + b * cos_stride, sin_ptr + b * sin_stride
+        q_rope = load_rotated(q_ptrs + NOPE, r, inside, cos_ptrs, sin_ptrs, ROTARY // 2, True)
+        tl.store(query_ptrs + LATENT + r, q_rope, mask=inside)
+    else:  # one tile of the query's latent part
+        n, k = (job - 2) * BLOCK_N + tl.arange(0, BLOCK_N)[None, :], tl.arange(0, BLOCK_K)
+        w_rows = key_up_ptr + head * key_up_strides[0] + tl.minimum(n, LATENT - 1) * key_up_strides[1]
+        w = stream(w_rows, k[:, None], NOPE)
+        wait_for_inputs(OVERLAP)
+        q_nope = tl.load(q_ptrs + k[None, :], mask=(b < batch) & (k[None, :] < NOPE), other=0.0)
+        tl.store(query_ptrs + n, tl.dot(q_nope, w), mask=(b < batch) & (n < LATENT))
+
+
+@triton.jit
+def merge_project_kernel(
+    parts_ptr, lse_ptr, value_up_ptr, out_ptr, value_up_strides,
+    SPLITS: tl.constexpr, LATENT: tl.constexpr, DV: tl.constexpr,
+    BLOCK_N: tl.constexpr, BLOCK_L: tl.constexpr, OVERLAP: tl.constexpr,
+):  # fmt: skip
+    """For one sequence: each program merges its head's splits for itself, and multiplies by a few rows of Wᵁⱽ."""
+    head = tl.program_id(1)
+    n, c = tl.program_id(0) * BLOCK_N + tl.arange(0, BLOCK_N), tl.arange(0, BLOCK_L)[None, :]
+    w_rows = value_up_ptr + head * value_up_strides[0] + tl.minimum(n, DV - 1) * value_up_strides[1]
+    w = stream(w_rows[:, None], c, LATENT)
+    wait_for_inputs(OVERLAP)
+    mixed, _ = load_merged(parts_ptr, lse_ptr, head, c, SPLITS, LATENT)
+    tl.store(out_ptr + head * DV + n, tl.sum(w * mixed, axis=1), mask=n < DV)
+
+
+@launcher
+def absorbed_mla(
+    q: Tensor,
+    kv: Tensor,
+    gain: Tensor,
+    eps: float,
+    cos: Tensor,
+    sin: Tensor,
+    key_up: Tensor,
+    value_up: Tensor,
+    cache: Tensor,
+    block_table: Tensor,
+    positions: Tensor,
+    scale: float,
+    *,
+    head_linear: Part,
+) -> Tensor:
+    """q [batch, 1, heads, nope + rope], kv [batch, 1, latent + rope] -> [batch, 1, heads, Dv]"""
+    batch, (heads, latent, nope), Dv = len(q), key_up.shape, value_up.shape[1]
+    rotary = kv.shape[-1] - latent
+    query = q.new_empty(batch, 1, heads, latent + rotary)
+    block = tiles(q, BLOCK_B=(batch, 16), BLOCK_N=(latent, 64))
+    prepare_kernel[(2 + triton.cdiv(latent, block["BLOCK_N"]), heads, triton.cdiv(batch, block["BLOCK_B"]))](
+        q, kv, gain, cos, sin, key_up, cache, block_table, positions, query,
+        q.stride(), kv.stride(0), cos.stride(0), sin.stride(0), key_up.stride(), cache.stride(),
+        block_table.stride(0), positions.stride(0), batch, eps,
+        HEADS=heads, NOPE=nope, LATENT=latent, ROTARY=rotary, PAGE=cache.shape[1],
+        BLOCK_K=block_for(nope), BLOCK_L=block_for(latent), BLOCK_R=block_for(rotary), **block, **overlap(q),
+    )  # fmt: skip
+
+    parts, lse = mla_splits(query, cache, block_table, positions[:, 0], scale, latent, uncounted=1)
+    splits = lse.shape[-1]
+    if batch > 1 or splits > 32:  # too much for every program to merge again
+        return head_linear(merge(parts, lse)[0][:, 0], value_up)[:, None]
+
+    out = q.new_empty(batch, 1, heads, Dv)
+    block = tiles(q, BLOCK_N=(Dv, 16))
+    merge_project_kernel[(triton.cdiv(Dv, block["BLOCK_N"]), heads)](
+        parts, lse, value_up, out, value_up.stride(),
+        SPLITS=splits, LATENT=latent, DV=Dv, BLOCK_L=block_for(latent), num_warps=8, **block, **overlap(q),
+    )  # fmt: skip
+    return out

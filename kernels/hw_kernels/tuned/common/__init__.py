@@ -1,0 +1,1 @@
+"""The kernels and pieces of kernels that the tuned ops share."""

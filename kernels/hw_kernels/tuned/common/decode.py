@@ -1,0 +1,98 @@
+"""Attention for one new token, over a cache of keys and values.
+
+A program owns one key head and every SPLITS-th tile of its keys. The query heads that share it are the rows of a
+`tl.dot`, so the cache is read once however many they are. Given the new token's key and value, the kernel also
+rotates them and stores them, which saves four launches a layer.
+"""
+
+from typing import NamedTuple
+
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from hw_kernels.launch import block_for, tiles
+from hw_kernels.tuned.common import tables
+from hw_kernels.tuned.common.overlap import overlap, prefetch, wait_for_inputs
+from hw_kernels.tuned.common.pieces import LOG2_E, attend, load_rotated
+from hw_kernels.tuned.common.splits import merge, new_splits, store_split
+
+
+@triton.jit
+def decode_kernel(
+    q_ptr, k_ptr, v_ptr, cos_ptr, sin_ptr, keys_ptr, values_ptr, lengths_ptr, parts_ptr, lse_ptr,
+    q_strides, k_strides, v_strides, angle_strides, keys_strides, values_strides, lengths_stride, capacity, scale,
+    GROUP: tl.constexpr, D: tl.constexpr, PAIRS: tl.constexpr, SPLITS: tl.constexpr,
+    BLOCK_G: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_D: tl.constexpr, OVERLAP: tl.constexpr,
+):  # fmt: skip
+    kv_head, split, sequence = tl.program_id(0).to(tl.int64), tl.program_id(1), tl.program_id(2).to(tl.int64)
+    keys_ptr += sequence * keys_strides[0] + kv_head * keys_strides[2]
+    values_ptr += sequence * values_strides[0] + kv_head * values_strides[2]
+    first_tile = tl.minimum(split * BLOCK_N + tl.arange(0, BLOCK_N), capacity - 1).to(tl.int64)
+    prefetch(keys_ptr + first_tile * keys_strides[1], D, OVERLAP)
+    prefetch(values_ptr + first_tile * values_strides[1], D, OVERLAP)
+    if PAIRS > 0:
+        cos_ptr += sequence * angle_strides[0]
+        sin_ptr += sequence * angle_strides[1]
+
+    wait_for_inputs(OVERLAP)
+    length = tl.load(lengths_ptr + sequence * lengths_stride).to(tl.int32)
+    member, d = tl.arange(0, BLOCK_G), tl.arange(0, BLOCK_D)[None, :]
+    head = kv_head * GROUP + member
+    q_ptrs = q_ptr + sequence * q_strides[0] + head[:, None] * q_strides[1]
+    q = load_rotated(q_ptrs, d, (member[:, None] < GROUP) & (d < D), cos_ptr, sin_ptr, PAIRS, False)
+
+    scale *= LOG2_E
+    top = tl.full([BLOCK_G], -1e30, tl.float32)
+    total = tl.zeros([BLOCK_G], tl.float32)
+    acc = tl.zeros([BLOCK_G, BLOCK_D], tl.float32)
+    if k_ptr is not None:
+        # The last split has the fewest keys, so it takes the new one, straight from its registers.
+        owner = split == SPLITS - 1
+        k_ptr += sequence * k_strides[0] + kv_head * k_strides[1]
+        new_k = load_rotated(k_ptr, d, d < D, cos_ptr, sin_ptr, PAIRS, False)
+        new_v = tl.load(v_ptr + sequence * v_strides[0] + kv_head * v_strides[1] + d, mask=d < D, other=0.0)
+        tl.store(keys_ptr + length.to(tl.int64) * keys_strides[1] + d, new_k, mask=owner & (d < D))
+        tl.store(values_ptr + length.to(tl.int64) * values_strides[1] + d, new_v, mask=owner & (d < D))
+        top = tl.where(owner, tl.sum(q.to(tl.float32) * new_k, axis=1) * scale, top)
+        total = tl.where(owner, 1.0, total)
+        acc = tl.where(owner, new_v.to(tl.float32), acc)
+
+    for start in range(split * BLOCK_N, length, SPLITS * BLOCK_N):
+        n = start + tl.arange(0, BLOCK_N)
+        stored = (n[:, None] < length) & (d < D)
+        k = tl.load(keys_ptr + n[:, None].to(tl.int64) * keys_strides[1] + d, mask=stored, other=0.0)
+        v = tl.load(values_ptr + n[:, None].to(tl.int64) * values_strides[1] + d, mask=stored, other=0.0)
+        scores = tl.where(n[None, :] < length, tl.dot(q, tl.trans(k)), float("-inf"))
+        top, total, acc = attend(scores, v, top, total, acc, scale)
+
+    query = sequence * tl.num_programs(0) * GROUP + head
+    store_split(parts_ptr, lse_ptr, query, member < GROUP, split, top, total, acc, SPLITS, D)
+
+
+class NewToken(NamedTuple):
+    """k and v [batch, kv_heads, D], to go after the cached keys; cos and sin [batch, pairs], to turn q and k by."""
+
+    k: Tensor
+    v: Tensor
+    cos: Tensor | None = None
+    sin: Tensor | None = None
+
+
+def decode(q: Tensor, keys: Tensor, values: Tensor, lengths: Tensor, scale: float, new: NewToken | None) -> Tensor:
+    """q [batch, heads, D], keys and values [batch, capacity, kv_heads, D], lengths [batch] -> [batch, heads, D]"""
+    (batch, heads, D), (_, capacity, kv_heads, _) = q.shape, keys.shape
+    k, v, cos, sin = new or (None, None, None, None)
+    group, block_d = heads // kv_heads, block_for(D)
+    block_n = tiles(q, BLOCK_N=(capacity, max(16, 16384 // (block_d * q.itemsize))))["BLOCK_N"]
+    splits = tables.key_splits(q, batch * kv_heads, capacity, block_n)
+    parts, lse = new_splits(q, splits, D)
+    angle_strides = None if cos is None or sin is None else (cos.stride(0), sin.stride(0))
+    decode_kernel[(kv_heads, splits, batch)](
+        q, k, v, cos, sin, keys, values, lengths, parts, lse,
+        q.stride(), new and new.k.stride(), new and new.v.stride(), angle_strides, keys.stride(), values.stride(),
+        lengths.stride(0), capacity, scale,
+        GROUP=group, D=D, PAIRS=0 if cos is None else cos.shape[1], SPLITS=splits,
+        BLOCK_G=block_for(group), BLOCK_N=block_n, BLOCK_D=block_d, num_stages=2, **overlap(q),
+    )  # fmt: skip
+    return merge(parts, lse)[0]

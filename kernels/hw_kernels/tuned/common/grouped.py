@@ -1,0 +1,54 @@
+"""Grouped GEMM with one program for each tile, so that a crowded expert does not hold up the rest.
+
+The host cannot know how the rows are shared out, but it knows a bound: each expert wastes less than one tile. It
+launches that many, and each program reads the counts to find which expert's tile it is.
+"""
+
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from hw_kernels.launch import block_for
+from hw_kernels.tuned.common import tables
+from hw_kernels.tuned.common.matmul import Activation, product
+from hw_kernels.tuned.common.overlap import overlap, wait_for_inputs
+from hw_kernels.tuned.common.pieces import activate, weight_rows
+
+
+@triton.jit
+def grouped_kernel(
+    x_ptr, weight_ptr, starts_ptr, counts_ptr, out_ptr, x_stride, weight_strides,
+    EXPERTS: tl.constexpr, N: tl.constexpr, K: tl.constexpr, ACTIVATION: tl.constexpr, TILES_ACROSS: tl.constexpr,
+    BLOCK_E: tl.constexpr, BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, OVERLAP: tl.constexpr,
+):  # fmt: skip
+    i, j = tl.program_id(0) // TILES_ACROSS, tl.program_id(0) % TILES_ACROSS
+    wait_for_inputs(OVERLAP)
+    e = tl.arange(0, BLOCK_E)
+    starts = tl.load(starts_ptr + e, mask=e < EXPERTS, other=0)
+    counts = tl.load(counts_ptr + e, mask=e < EXPERTS, other=0)
+    tiles_down = tl.cdiv(counts, BLOCK_M)
+    tiles_before = tl.cumsum(tiles_down) - tiles_down
+    mine = (tiles_before <= i) & (i < tiles_before + tiles_down)
+    end = tl.sum(tl.where(mine, starts + counts, 0))
+    if end > 0:
+        expert = tl.sum(tl.where(mine, e, 0)).to(tl.int64)
+        m = tl.sum(tl.where(mine, starts + (i - tiles_before) * BLOCK_M, 0)).to(tl.int64) + tl.arange(0, BLOCK_M)
+        rows, n = weight_rows(j, N, ACTIVATION, BLOCK_N)
+        w_rows = weight_ptr + expert * weight_strides[0] + rows * weight_strides[1]
+        y = activate(product(x_ptr + m * x_stride, m < end, w_rows, K, BLOCK_K), ACTIVATION)
+        tl.store(out_ptr + m[:, None] * N + n, y, mask=(m[:, None] < end) & (n < N))
+
+
+def grouped_matmul(x: Tensor, weight: Tensor, starts: Tensor, counts: Tensor, activation: Activation) -> Tensor:
+    """x [rows, K], weight [experts, N, K] -> [rows, N]; with SwiGLU the weight is [experts, 2 × N, K]"""
+    rows, (experts, columns, K) = len(x), weight.shape
+    out = x.new_empty(rows, columns // (2 if activation == "swiglu" else 1))
+    launch = tables.gemm_launch(tables.grouped_tile(rows / experts), x, rows // experts, columns, K)
+    tiles_down = rows // launch["BLOCK_M"] + min(experts, rows)
+    tiles_across = triton.cdiv(columns, launch["BLOCK_N"])
+    grouped_kernel[(tiles_down * tiles_across,)](
+        x, weight, starts, counts, out, x.stride(0), weight.stride(),
+        EXPERTS=experts, N=out.shape[1], K=K, ACTIVATION=activation, TILES_ACROSS=tiles_across,
+        BLOCK_E=block_for(experts), **launch, **overlap(x),
+    )  # fmt: skip
+    return out

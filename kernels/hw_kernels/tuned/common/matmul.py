@@ -1,0 +1,75 @@
+"""The tiled matmul over plain pointers: for any card, any alignment and any number of rows."""
+
+from typing import Literal, NamedTuple
+
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from hw_kernels.tuned.common import tables
+from hw_kernels.tuned.common.overlap import overlap, prefetch, wait_for_inputs
+from hw_kernels.tuned.common.pieces import activate, load_row, weight_rows
+
+Activation = Literal["none", "gelu", "swiglu"]
+
+
+class Epilogue(NamedTuple):
+    """activation(product + bias) · scale + residual"""
+
+    bias: Tensor | None = None
+    activation: Activation = "none"
+    scale: float = 1.0
+    residual: Tensor | None = None
+
+
+@triton.jit
+def locate(tile, tiles_down, tiles_across):
+    """Number the tiles down columns 8 tall, so that those which run together share their operands in the L2 cache."""
+    band, within = tile // (8 * tiles_across), tile % (8 * tiles_across)
+    height = tl.minimum(tiles_down - 8 * band, 8)
+    return 8 * band + within % height, within // height
+
+
+@triton.jit
+def product(x_rows, present, w_rows, K: tl.constexpr, BLOCK_K: tl.constexpr):
+    """Pointers to rows of x and of a weight -> their fp32 products, [len(x_rows), len(w_rows)]"""
+    acc = tl.zeros([x_rows.shape[0], w_rows.shape[0]], tl.float32)
+    for start in range(0, K, BLOCK_K):
+        k = start + tl.arange(0, BLOCK_K)
+        inside = (k < K) | (K % BLOCK_K == 0)  # where K divides evenly, the compiler drops the mask
+        x = tl.load(x_rows[:, None] + k[None, :], mask=present[:, None] & inside[None, :], other=0.0)
+        w = tl.load(w_rows[None, :] + k[:, None], mask=inside[:, None], other=0.0)
+        acc = tl.dot(x, w, acc)
+    return acc
+
+
+@triton.jit(do_not_specialize=["M"])
+def matmul_kernel(
+    x_ptr, weight_ptr, bias_ptr, residual_ptr, out_ptr, x_stride, weight_stride, M, scale,
+    N: tl.constexpr, K: tl.constexpr, ACTIVATION: tl.constexpr,
+    BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, OVERLAP: tl.constexpr,
+):  # fmt: skip
+    tiles_down = tl.cdiv(M, BLOCK_M)
+    i, j = locate(tl.program_id(0), tiles_down, tl.num_programs(0) // tiles_down)
+    m = i.to(tl.int64) * BLOCK_M + tl.arange(0, BLOCK_M)
+    rows, n = weight_rows(j, N, ACTIVATION, BLOCK_N)
+    w_rows = weight_ptr + rows * weight_stride
+    prefetch(w_rows, min(K, 4 * BLOCK_K), OVERLAP)
+    bias = load_row(bias_ptr, n, N)
+
+    wait_for_inputs(OVERLAP)
+    y = activate(product(x_ptr + m * x_stride, m < M, w_rows, K, BLOCK_K) + bias, ACTIVATION) * scale
+    offsets, inside = m[:, None] * N + n, (m[:, None] < M) & (n < N)
+    if residual_ptr is not None:
+        y += tl.load(residual_ptr + offsets, mask=inside, other=0.0)
+    tl.store(out_ptr + offsets, y, mask=inside)
+
+
+def matmul(x: Tensor, weight: Tensor, out: Tensor, epilogue: Epilogue) -> None:
+    """x [M, K] -> out [M, N]"""
+    (M, K), columns = x.shape, len(weight)
+    launch = tables.gemm_launch(tables.matmul_tile(M, columns), x, M, columns, K)
+    matmul_kernel[(triton.cdiv(M, launch["BLOCK_M"]) * triton.cdiv(columns, launch["BLOCK_N"]),)](
+        x, weight, epilogue.bias, epilogue.residual, out, x.stride(0), weight.stride(0), M, epilogue.scale,
+        N=out.shape[1], K=K, ACTIVATION=epilogue.activation, **launch, **overlap(x),
+    )  # fmt: skip

@@ -1,0 +1,56 @@
+"""One row times a matrix: nearly all of a batch-1 decode step.
+
+Each weight is used once, so tensor cores have nothing to offer and only bandwidth counts. A program owns a few whole
+rows of the weight, and asks for them before it waits for x. It also normalises x for itself: repeating that in
+every program costs less than one more launch.
+"""
+
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from hw_kernels.tuned.common import tables
+from hw_kernels.tuned.common.matmul import Epilogue
+from hw_kernels.tuned.common.norm import Norm
+from hw_kernels.tuned.common.overlap import overlap, wait_for_inputs
+from hw_kernels.tuned.common.pieces import activate, load_row, normalize, weight_rows
+
+
+@triton.jit
+def stream(row_ptrs, columns, width):
+    """Weights that this step will not need again. They leave the cache first, and so spare the activations."""
+    return tl.load(row_ptrs + columns, mask=columns < width, other=0.0, eviction_policy="evict_first")
+
+
+@triton.jit
+def matvec_kernel(
+    x_ptr, gain_ptr, shift_ptr, weight_ptr, bias_ptr, residual_ptr, out_ptr, weight_stride, eps, scale,
+    N: tl.constexpr, K: tl.constexpr, ACTIVATION: tl.constexpr,
+    BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, OVERLAP: tl.constexpr,
+):  # fmt: skip
+    rows, n = weight_rows(tl.program_id(0), N, ACTIVATION, BLOCK_N)
+    row_ptrs = weight_ptr + rows[:, None] * weight_stride
+    k = tl.arange(0, BLOCK_K)[None, :]
+    w = stream(row_ptrs, k, K)
+    gain, shift, bias = load_row(gain_ptr, k, K), load_row(shift_ptr, k, K), load_row(bias_ptr, n, N)
+
+    wait_for_inputs(OVERLAP)
+    x, residual = load_row(x_ptr, k, K), load_row(residual_ptr, n, N)
+    if gain_ptr is not None:  # then one block holds the whole row
+        x = normalize(x, k, eps, K, shift_ptr is not None) * gain + shift
+    acc = w * x
+    for start in tl.static_range(BLOCK_K, K, BLOCK_K):
+        acc += stream(row_ptrs, start + k, K) * load_row(x_ptr, start + k, K)
+
+    y = activate(tl.sum(acc, axis=1)[None, :] + bias, ACTIVATION)
+    tl.store(out_ptr + n, y * scale + residual, mask=n < N)
+
+
+def matvec(x: Tensor, weight: Tensor, out: Tensor, epilogue: Epilogue, norm: Norm | None) -> None:
+    """x [1, K] -> out [1, N]"""
+    gain, shift, eps = norm or (None, None, 0.0)
+    launch = tables.matvec_launch(x, *weight.shape, whole_row=norm is not None)
+    matvec_kernel[(triton.cdiv(len(weight), launch["BLOCK_N"]),)](
+        x, gain, shift, weight, epilogue.bias, epilogue.residual, out, weight.stride(0), eps, epilogue.scale,
+        N=out.shape[1], K=x.shape[1], ACTIVATION=epilogue.activation, **launch, **overlap(x),
+    )  # fmt: skip

@@ -1,0 +1,76 @@
+"""Steps that the fused kernels do on blocks that are already in registers."""
+
+import triton
+import triton.language as tl
+
+LOG2_E = tl.constexpr(1.4426950408889634)  # the hardware's exponential has base 2
+
+
+@triton.jit
+def load_row(ptr, columns, width):
+    """Zeros past the row's end, and for a row that is None."""
+    if ptr is None:
+        return 0.0
+    else:
+        return tl.load(ptr + columns, mask=columns < width, other=0.0).to(tl.float32)
+
+
+@triton.jit
+def normalize(x, columns, eps, WIDTH: tl.constexpr, CENTRE: tl.constexpr):
+    """Rows [rows, BLOCK] with unit root mean square; if CENTRE, with zero mean too, as LayerNorm wants."""
+    if CENTRE:
+        x = tl.where(columns < WIDTH, x - tl.sum(x, axis=1, keep_dims=True) / WIDTH, 0.0)
+    return x * tl.rsqrt(tl.sum(x * x, axis=1, keep_dims=True) / WIDTH + eps)
+
+
+@triton.jit
+def load_rotated(row_ptrs, d, inside, cos_ptrs, sin_ptrs, PAIRS: tl.constexpr, INTERLEAVED: tl.constexpr):
+    """Channels d of some rows, with RoPE applied as they arrive. Without pairs, it is a plain load."""
+    x = tl.load(row_ptrs + d, mask=inside, other=0.0)
+    if PAIRS > 0:
+        is_a = d % 2 == 0 if INTERLEAVED else d < PAIRS
+        pair = d // 2 if INTERLEAVED else d % PAIRS
+        gap: tl.constexpr = 1 if INTERLEAVED else PAIRS
+        turns = inside & (d < 2 * PAIRS)
+        partner = tl.load(row_ptrs + tl.where(is_a, d + gap, d - gap), mask=turns, other=0.0).to(tl.float32)
+        cos = tl.load(cos_ptrs + pair, mask=turns, other=1.0)
+        sin = tl.load(sin_ptrs + pair, mask=turns, other=0.0)
+        x = (x * cos + tl.where(is_a, -partner, partner) * sin).to(x.dtype)
+    return x
+
+
+@triton.jit
+def weight_rows(tile, N: tl.constexpr, ACTIVATION: tl.constexpr, BLOCK_N: tl.constexpr):
+    """The BLOCK_N rows of a weight that one tile multiplies by, and the columns of the output that it makes.
+
+    SwiGLU takes gate rows and up rows in turn, so that each thread ends up holding both halves of its outputs.
+    Rows past the end repeat the last one, which spares the loads a mask.
+    """
+    row = tile * BLOCK_N + tl.arange(0, BLOCK_N)
+    if ACTIVATION == "swiglu":
+        columns = tile * (BLOCK_N // 2) + tl.arange(0, BLOCK_N // 2)
+        row = tl.minimum(row // 2, N - 1) + row % 2 * N
+    else:
+        columns = row
+        row = tl.minimum(row, N - 1)
+    return row.to(tl.int64), columns[None, :]
+
+
+@triton.jit
+def activate(y, ACTIVATION: tl.constexpr):
+    """y [rows, BLOCK_N], in the order of `weight_rows`. SwiGLU halves its width."""
+    if ACTIVATION == "gelu":
+        y = y * 0.5 * (1 + tl.erf(y * 0.7071067811865476))
+    if ACTIVATION == "swiglu":
+        gate, up = tl.split(tl.reshape(y, [y.shape[0], y.shape[1] // 2, 2]))
+        y = gate * tl.sigmoid(gate) * up
+    return y
+
+
+@triton.jit
+def attend(scores, v, top, total, acc, scale):
+    """Fold a tile of keys into an online softmax. `top` is in base-2 units, and `scale` takes scores there."""
+    new_top = tl.maximum(top, tl.max(scores, axis=1) * scale)
+    shrink = tl.exp2(top - new_top)
+    p = tl.exp2(scores * scale - new_top[:, None])
+    return new_top, total * shrink + tl.sum(p, axis=1), tl.dot(p.to(v.dtype), v, acc * shrink[:, None])

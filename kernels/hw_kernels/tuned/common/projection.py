@@ -1,0 +1,31 @@
+"""Every dense layer is one pattern: norm, matrix product, bias, activation, scale, residual, each but one optional.
+
+How many rows there are decides which kernel does it.
+"""
+
+import torch
+from torch import Tensor
+
+from hw_kernels.launch import as_rows
+from hw_kernels.tuned.common.matmul import Epilogue, matmul
+from hw_kernels.tuned.common.matmul_tma import fits_tma, matmul_tma
+from hw_kernels.tuned.common.matvec import matvec
+from hw_kernels.tuned.common.norm import Norm, normalized
+
+
+def project(
+    x: Tensor, weight: Tensor, epilogue: Epilogue, norm: Norm | None = None, out_dtype: torch.dtype | None = None
+) -> Tensor:
+    """x [..., K], weight [N, K] -> [..., N]; with SwiGLU the weight is [2 × N, K]"""
+    rows = as_rows(x)
+    out = x.new_empty(len(rows), len(weight) // (2 if epilogue.activation == "swiglu" else 1), dtype=out_dtype)
+    if epilogue.residual is not None:
+        epilogue = epilogue._replace(residual=as_rows(epilogue.residual).contiguous())
+
+    if len(rows) == 1:
+        matvec(rows, weight, out, epilogue, norm)
+    else:
+        # With many rows, every column of tiles would repeat the norm. Once, in a kernel of its own, is cheaper.
+        rows = rows if norm is None else normalized(rows, norm)
+        (matmul_tma if fits_tma(rows, weight, out, epilogue) else matmul)(rows, weight, out, epilogue)
+    return out.view(*x.shape[:-1], out.shape[1])

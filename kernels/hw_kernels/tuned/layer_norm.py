@@ -1,0 +1,12 @@
+"""LayerNorm that starts while the kernel ahead of it ends."""
+
+from torch import Tensor
+
+from hw_kernels.launch import launcher
+from hw_kernels.tuned.common.norm import Norm, normalized
+
+
+@launcher
+def layer_norm(x: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
+    """x [..., width], weight and bias [width] -> [..., width]"""
+    return normalized(x, Norm(weight, bias, eps))
