@@ -1,0 +1,9 @@
+"""One table of cases for each op: inputs, tolerance, bytes and FLOPs.
+
+The checker, the project's tests and the benchmarks all read it.
+"""
+
+from hw_course.cases import attention, dense, layers, moe, rows  # noqa: F401  (each enters its ops in the table)
+from hw_course.cases.table import TABLE, Case, OpCases
+
+__all__ = ["TABLE", "Case", "OpCases"]

@@ -1,0 +1,163 @@
+"""Cases for attention, over a prompt and over a cache."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from hw_course.cases.inputs import Maker
+from hw_course.cases.table import Arguments, Case, Cost, cases
+from scratch_reference import attention as reference
+
+# `heads` is (query heads, key heads).
+PROMPTS = (
+    Case("tiny", batch=1, queries=16, keys=16, heads=(1, 1), D=16),
+    Case("several tiles", batch=2, queries=32, keys=48, heads=(2, 2), D=32),
+    Case("ragged", batch=1, queries=19, keys=37, heads=(1, 1), D=24),
+    Case("grouped heads", batch=1, queries=5, keys=19, heads=(6, 2), D=16),
+    Case("strided", batch=2, queries=5, keys=19, heads=(2, 2), D=24, strided=True),
+    Case("head size 96", batch=1, queries=3, keys=5, heads=(2, 1), D=96),
+)
+CAUSAL = (
+    Case("causal", batch=1, queries=37, keys=37, heads=(1, 1), D=16, causal=True),
+    Case("causal after a cache", batch=1, queries=3, keys=37, heads=(2, 1), D=16, causal=True),
+    Case("queries with no key", batch=1, queries=21, keys=3, heads=(1, 1), D=16, causal=True),
+)
+ENCODER = Case("model encoder", batch=1, queries=1500, keys=1500, heads=(20, 20), D=64)
+
+
+def scores_cost(q: Tensor, k: Tensor, scale: float, causal: bool = False) -> Cost:
+    queries, keys = q.shape[1], k.shape[1]
+    hidden = min(queries, keys) * (min(queries, keys) - 1) / 2 if causal else 0
+    return Cost(2 * q.numel() / queries * (queries * keys - hidden))
+
+
+@cases(*PROMPTS, *CAUSAL, ENCODER, cost=scores_cost, dots=True)
+def attention_scores(
+    make: Maker, batch: int, queries: int, keys: int, heads: tuple[int, int], D: int, causal: bool = False
+) -> Arguments:
+    return make.input(batch, queries, heads[0], D), make.input(batch, keys, heads[1], D), 0.9 * D**-0.5, causal
+
+
+@cases(*PROMPTS, ENCODER, cost=lambda p, v: Cost(2 * int(p.count_nonzero()) * v.shape[-1]), dots=True)
+def weighted_sum(make: Maker, batch: int, queries: int, keys: int, heads: tuple[int, int], D: int) -> Arguments:
+    p = reference.softmax(make.normal(batch, heads[0], queries, keys))
+    return make.place(p, torch.float32), make.input(batch, keys, heads[1], D)
+
+
+@cases(
+    *PROMPTS,
+    *CAUSAL,
+    Case("narrower values", batch=1, queries=19, keys=19, heads=(2, 2), D=24, Dv=16, causal=True),
+    Case("large values", batch=1, queries=5, keys=37, heads=(1, 1), D=16, magnitude=8, slack=20),
+    ENCODER,
+    Case("model encoder batch", batch=8, queries=1500, keys=1500, heads=(20, 20), D=64),
+    Case("model grouped", batch=1, queries=4096, keys=4096, heads=(16, 4), D=128, causal=True, slack=2),
+    Case("model latent", batch=1, queries=512, keys=512, heads=(16, 16), D=192, Dv=128, causal=True, slack=2),
+    dots=True,
+)
+def attention(make: Maker, Dv: int | None = None, **sizes: Any) -> Arguments:
+    q, k, scale, causal = attention_scores(make, **sizes)
+    return q, k, make.input(*k.shape[:-1], Dv or k.shape[-1]), scale, causal
+
+
+def filled(make: Maker, lengths: Sequence[int], *shape: int) -> Tensor:
+    """A cache [batch, *shape], with NaN past each sequence's length."""
+    cache = make.input(len(lengths), *shape)
+    for rows, length in zip(cache, lengths, strict=True):
+        rows[length:] = torch.nan
+    return cache
+
+
+def paged(make: Maker, lengths: Sequence[int], page: int, width: int, spare: int = 0) -> tuple[Tensor, Tensor]:
+    """A cache of shuffled pages with room for `spare` more tokens each, and its table. What is unused is poisoned."""
+    most = (max(lengths) + spare) // page + 1
+    table = make.shuffled(len(lengths) * most).view(len(lengths), most)
+    cache = make.input(table.numel(), page, width)
+    cache[table] = filled(make, lengths, most * page, width).unflatten(1, (most, page))
+    for pages, length in zip(table, lengths, strict=True):
+        pages[-(-(length + spare) // page) :] = 2147480000
+    return cache, make.integers(table)
+
+
+@cases(
+    Case("tiny", lengths=[3], tokens=1, width=16),
+    Case("several tokens", lengths=[0, 5], tokens=3, width=16),
+    Case("ragged", lengths=[2, 7], tokens=3, width=37),
+    Case("paged", lengths=[3, 9], tokens=4, width=37, page=4),
+    Case("strided", lengths=[3, 9], tokens=4, width=37, page=4, strided=True),
+    Case("model", lengths=[0] * 32, tokens=2048, width=576, page=64),
+    cost=lambda cache, rows, *others: Cost(stored=[(cache, rows.nbytes)]),
+    writes=[0],
+)
+def cache_append(make: Maker, lengths: list[int], tokens: int, width: int, page: int | None = None) -> Arguments:
+    cache, table = paged(make, lengths, page, width, tokens) if page else (filled(make, lengths, 12, width), None)
+    positions = make.integers([range(length, length + tokens) for length in lengths], torch.int64)
+    return cache, make.input(len(lengths), tokens, width), positions, table
+
+
+STEPS = (
+    Case("tiny", lengths=[16], capacity=17, heads=(1, 1), D=16),
+    Case("several tiles", lengths=[48, 32], capacity=49, heads=(2, 2), D=16),
+    Case("ragged", lengths=[37, 1], capacity=40, heads=(2, 2), D=24),
+    Case("grouped heads", lengths=[19], capacity=20, heads=(6, 2), D=16),
+    Case("an empty cache", lengths=[0, 3], capacity=8, heads=(2, 1), D=16),
+    Case("strided", lengths=[19, 7], capacity=20, heads=(2, 2), D=24, strided=True),
+    Case("large values", lengths=[37], capacity=40, heads=(2, 1), D=16, magnitude=8, slack=20),
+    Case("long", lengths=[150], capacity=200, heads=(2, 1), D=96),
+    Case("model grouped", lengths=[576], capacity=1024, heads=(16, 4), D=128),
+    Case("model batch", lengths=[1499] * 32, capacity=1500, heads=(20, 20), D=64),
+)
+
+
+def decode_cost(q: Tensor, keys: Tensor, values: Tensor, lengths: Tensor, scale: float) -> Cost:
+    tokens = int(lengths.sum())
+    return Cost(4 * q[0].numel() * tokens, [(cache, tokens * cache[0, 0].nbytes) for cache in (keys, values)])
+
+
+@cases(*STEPS, cost=decode_cost, dots=True)
+def decode_attention(make: Maker, lengths: list[int], capacity: int, heads: tuple[int, int], D: int) -> Arguments:
+    keys, values = (filled(make, lengths, capacity, heads[1] * D).unflatten(2, (-1, D)) for _ in range(2))
+    return make.input(len(lengths), heads[0], D), keys, values, make.integers(lengths), 0.9 * D**-0.5
+
+
+@cases(*STEPS, writes=[3, 4], dots=True)
+def cached_attention(make: Maker, **sizes: Any) -> Arguments:
+    q, keys, values, lengths, scale = decode_attention(make, **sizes)
+    k, v = (make.input(len(q), 1, *keys.shape[2:]) for _ in range(2))
+    return q[:, None], k, v, keys, values, make.integers(lengths[:, None], torch.int64), scale
+
+
+@cases(*STEPS, writes=[5, 6], dots=True)
+def rope_cached_attention(make: Maker, **sizes: Any) -> Arguments:
+    q, k, v, *others = cached_attention(make, **sizes)
+    return q, k, v, *make.angles(len(q), 1, min(q.shape[-1] // 2, 40)), *others
+
+
+def mla_cost(q: Tensor, cache: Tensor, table: Tensor, lengths: Tensor, scale: float, latent: int) -> Cost:
+    tokens, (_, queries, heads, width) = int(lengths.sum()), q.shape
+    return Cost(2 * queries * heads * (width + latent) * tokens, [(cache, tokens * cache[0, 0].nbytes)])
+
+
+# `widths` is (latent, rotary).
+@cases(
+    Case("tiny", lengths=[16], heads=16, widths=(16, 16), page=16),
+    Case("several pages", lengths=[48, 32], heads=16, widths=(32, 16), page=16),
+    Case("ragged", lengths=[37, 1], heads=3, widths=(24, 6), page=5),
+    Case("many heads", lengths=[9], heads=20, widths=(16, 8), page=4),
+    Case("several queries", lengths=[19, 2], heads=2, widths=(16, 8), page=8, queries=3),
+    Case("an empty cache", lengths=[0, 3], heads=2, widths=(16, 8), page=8),
+    Case("strided", lengths=[19, 7], heads=3, widths=(24, 6), page=8, strided=True),
+    Case("large values", lengths=[37], heads=2, widths=(16, 8), page=8, magnitude=8, slack=20),
+    Case("long", lengths=[150], heads=2, widths=(48, 8), page=64),
+    Case("model", lengths=[576], heads=16, widths=(512, 64), page=64),
+    Case("model batch", lengths=[4096] * 128, heads=16, widths=(512, 64), page=64),
+    cost=mla_cost,
+    dots=True,
+)
+def mla_decode(
+    make: Maker, lengths: list[int], heads: int, widths: tuple[int, int], page: int, queries: int = 1
+) -> Arguments:
+    q = make.input(len(lengths), queries, heads, sum(widths))
+    return q, *paged(make, lengths, page, sum(widths)), make.integers(lengths), 0.9 * sum(widths) ** -0.5, widths[0]

@@ -1,0 +1,122 @@
+"""Cases for the matrix products, and the fusions around them."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from hw_course.cases.inputs import Maker
+from hw_course.cases.table import Arguments, Case, Cost, cases
+
+PRODUCTS = (
+    Case("tiny", M=16, N=16, K=16),
+    Case("several tiles", M=32, N=48, K=64),
+    Case("ragged", M=19, N=21, K=37),
+    Case("one row", M=1, N=37, K=50),
+    Case("strided", M=19, N=21, K=37, strided=True),
+    Case("large values", M=3, N=21, K=37, magnitude=1e4, slack=3),
+    Case("small values", M=3, N=21, K=37, magnitude=1e-3),
+    Case("deep", M=16, N=16, K=2100),
+)
+ALIGNED = Case("tall", M=130, N=24, K=40)  # enough rows, well enough aligned, for a descriptor kernel
+
+
+def product_cost(x: Tensor, weight: Tensor, *others: Any) -> Cost:
+    return Cost(2 * x.numel() * len(weight), [(weight, weight.nbytes)])
+
+
+@cases(
+    *PRODUCTS,
+    Case("bias", M=19, N=21, K=37, bias=True),
+    Case("bias, scale and residual", M=19, N=21, K=37, bias=True, residual=True, scale=0.22),
+    Case("one row with all three", M=1, N=21, K=2100, bias=True, residual=True, scale=0.22),
+    Case("fp32 output", M=3, N=21, K=37, out_dtype=torch.float32),
+    Case("tall", M=130, N=24, K=40, bias=True, residual=True),
+    Case("model decode", M=1, N=102400, K=2048),
+    Case("model batch decode", M=32, N=1280, K=5120, bias=True, residual=True),
+    Case("model qkv", M=1500, N=3840, K=1280),
+    Case("model up", M=1500, N=5120, K=1280),
+    Case("model down", M=1500, N=1280, K=5120),
+    Case("model batch", M=48000, N=1280, K=1280, bias=True, residual=True),
+    Case("model square", M=8192, N=8192, K=8192),
+    cost=product_cost,
+    dots=True,
+)
+def linear(
+    make: Maker,
+    M: int,
+    N: int,
+    K: int,
+    bias: bool = False,
+    residual: bool = False,
+    scale: float = 1.0,
+    out_dtype: torch.dtype | None = None,
+) -> Arguments:
+    extras = make.bias(N) if bias else None, make.input(M, N) if residual else None
+    return make.input(M, K), make.weight(N, K), *extras, scale, out_dtype
+
+
+@cases(
+    *PRODUCTS,
+    Case("no bias", M=3, N=21, K=37, bias=False),
+    ALIGNED,
+    Case("model", M=1500, N=5120, K=1280),
+    Case("model batch", M=24000, N=5120, K=1280),
+    dots=True,
+)
+def linear_gelu(make: Maker, M: int, N: int, K: int, bias: bool = True) -> Arguments:
+    return make.input(M, K), make.weight(N, K), make.bias(N) if bias else None
+
+
+@cases(*PRODUCTS, Case("model decode", M=1, N=6144, K=2048), Case("model", M=512, N=6144, K=2048), dots=True)
+def linear_swiglu(make: Maker, M: int, N: int, K: int) -> Arguments:
+    return make.input(M, K), make.weight(2 * N, K)
+
+
+@cases(
+    *PRODUCTS,
+    Case("scaled, in fp32", M=3, N=21, K=37, scale=1 / 6, out_dtype=torch.float32),
+    Case("model decode", M=1, N=3648, K=2048),
+    Case("model", M=512, N=3648, K=2048),
+    dots=True,
+)
+def norm_linear(
+    make: Maker, M: int, N: int, K: int, scale: float = 1.0, out_dtype: torch.dtype | None = None
+) -> Arguments:
+    return make.input(M, K), make.gain(K), 1e-5, make.weight(N, K), scale, out_dtype
+
+
+@cases(*PRODUCTS, Case("model decode", M=1, N=3840, K=1280), Case("model", M=1500, N=3840, K=1280), dots=True)
+def layer_norm_linear(make: Maker, M: int, N: int, K: int) -> Arguments:
+    return make.input(M, K), make.gain(K), make.bias(K), 1e-5, make.weight(N, K), make.bias(N), None
+
+
+@cases(
+    Case("tiny", M=16, heads=1, N=16, K=16),
+    Case("several tiles", M=32, heads=2, N=32, K=48),
+    Case("ragged", M=3, heads=3, N=21, K=37),
+    Case("strided", M=3, heads=3, N=21, K=37, strided=True),
+    Case("deep", M=16, heads=1, N=16, K=2100),
+    Case("model", M=32, heads=16, N=128, K=512),
+    cost=lambda x, weight: Cost(2 * len(x) * weight.numel(), [(weight, weight.nbytes)]),
+    dots=True,
+)
+def head_linear(make: Maker, M: int, heads: int, N: int, K: int) -> Arguments:
+    return make.input(M, heads, K), make.weight(heads, N, K)
+
+
+@cases(
+    Case("tiny", batch=1, frames=16, N=16, K=16, taps=1),
+    Case("three taps", batch=2, frames=32, N=16, K=32),
+    Case("ragged", batch=2, frames=19, N=21, K=19),
+    Case("every second frame", batch=2, frames=37, N=16, K=19, stride=2),
+    Case("five taps", batch=1, frames=9, N=5, K=7, taps=5),
+    Case("strided", batch=2, frames=19, N=7, K=19, strided=True),
+    Case("model", batch=4, frames=3000, N=1280, K=1280, stride=2),
+    cost=lambda x, weight, bias, stride: Cost(
+        2 * len(x) * -(-x.shape[1] // stride) * weight.numel(), [(weight, weight.nbytes)]
+    ),
+    dots=True,
+)
+def conv1d(make: Maker, batch: int, frames: int, N: int, K: int, taps: int = 3, stride: int = 1) -> Arguments:
+    return make.input(batch, frames, K), make.weight(N, taps, K), make.bias(N), stride

@@ -1,0 +1,51 @@
+"""Random tensors for a case."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+class Maker:
+    """Makes one case's inputs: at its magnitude and, if it is a strided case, as views with NaN in the gaps."""
+
+    def __init__(self, seed: int, dtype: torch.dtype, device: torch.device, magnitude: float, strided: bool) -> None:
+        self.dtype, self.device, self.magnitude, self.strided = dtype, device, magnitude, strided
+        self.generator = torch.Generator(device if device.type == "cuda" else "cpu").manual_seed(seed)
+        self.made = 0
+
+    def normal(self, *shape: int) -> Tensor:
+        return torch.randn(shape, generator=self.generator, device=self.device)
+
+    def input(self, *shape: int) -> Tensor:
+        return self.place(self.normal(*shape) * self.magnitude)
+
+    def weight(self, *shape: int) -> Tensor:
+        return self.place(self.normal(*shape) / math.sqrt(shape[-1]))
+
+    def gain(self, width: int) -> Tensor:
+        return self.place(1 + self.normal(width) / 2)
+
+    def bias(self, width: int) -> Tensor:
+        return self.place(self.normal(width))
+
+    def angles(self, *shape: int) -> tuple[Tensor, Tensor]:
+        angles = 3 * self.normal(*shape)
+        return self.place(angles.cos(), torch.float32), self.place(angles.sin(), torch.float32)
+
+    def shuffled(self, *shape: int) -> Tensor:
+        """Each row holds 0 to its width, in some order."""
+        return self.normal(*shape).argsort(dim=-1)
+
+    def integers(self, values: Any, dtype: torch.dtype = torch.int32) -> Tensor:
+        return self.place(torch.as_tensor(values, device=self.device), dtype)
+
+    def place(self, values: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+        values = values.to(dtype or self.dtype).contiguous()
+        if not self.strided:
+            return values
+        self.made += 1  # no two tensors get the same strides, so one's cannot stand in for another's
+        room = [size + 1 for size in values.shape[:-1]] + [values.shape[-1] + 2 + self.made]
+        whole = values.new_full(room, math.nan if values.is_floating_point() else 0)
+        return whole[tuple(slice(1, 1 + size) for size in values.shape)].copy_(values)

@@ -1,0 +1,53 @@
+"""Hold an op's outputs against the reference's, computed in fp64."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from hw_course.cases.table import Arguments, OpCases
+from hw_kernels.plan import Plan
+from scratch_reference import Op
+
+
+def bound(op: str, plan: str = "torch") -> Op:
+    """The op as a model would get it under `plan`, with its parts handed in."""
+    return Plan(plan).bind("decoder.0", [op]).functions[op]
+
+
+def outputs_of(entry: OpCases, result: Any, arguments: Arguments) -> list[Any]:
+    """All that a call produced: what it returned, then the caches that it wrote."""
+    returned = () if result is None else result if isinstance(result, tuple | list) else (result,)
+    return [*returned, *(arguments[index] for index in entry.writes)]
+
+
+def copies(arguments: Arguments, dtype: torch.dtype | None = None) -> Arguments:
+    """Arguments that a call can write to freely, with their floats in `dtype` if one is given."""
+    return tuple(
+        x.to(dtype if dtype and x.is_floating_point() else x.dtype, copy=True) if isinstance(x, Tensor) else x
+        for x in arguments
+    )
+
+
+def reference_outputs(entry: OpCases, arguments: Arguments, dtype: torch.dtype | None = None) -> list[Tensor]:
+    own = copies(arguments, dtype)
+    return outputs_of(entry, bound(entry.op)(*own), own)
+
+
+def wrong_elements(actual: Tensor, exact: Tensor, tolerance: float) -> Tensor:
+    """True where `actual` is too far from `exact`. Integers, infinities and NaNs must match as they are."""
+    if not exact.is_floating_point():
+        return actual != exact
+    actual, exact = actual.double(), exact.double()
+    finite = exact.isfinite()
+    typical = (exact.where(finite, 0).square().sum() / finite.sum().clamp(min=1)).sqrt()
+    near = (actual - exact).abs() <= tolerance * (exact.abs() + typical)
+    return ~torch.where(finite, near, (actual == exact) | (actual.isnan() & exact.isnan()))
+
+
+def mistakes(entry: OpCases, outputs: Sequence[Tensor], arguments: Arguments, tolerance: float) -> list[Tensor]:
+    """For each output, where it is wrong. `arguments` are as they were before the call."""
+    exact = entry.settle(reference_outputs(entry, arguments, torch.float64), *arguments)
+    pairs = zip(entry.settle(outputs, *arguments), exact, strict=True)
+    return [wrong_elements(actual, wanted, tolerance) for actual, wanted in pairs]

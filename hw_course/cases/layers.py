@@ -1,0 +1,79 @@
+"""Cases for whole layers."""
+
+import torch
+from torch import Tensor
+
+from hw_course.cases.attention import paged
+from hw_course.cases.inputs import Maker
+from hw_course.cases.moe import V2_LITE
+from hw_course.cases.table import Arguments, Case, cases
+from scratch_reference.moe import Routing, route
+from scratch_reference.norms import rms_norm
+
+FEED_FORWARD = (
+    Case("tiny", tokens=(1,), width=16, hidden=32),
+    Case("ragged", tokens=(1, 1), width=37, hidden=50),
+    Case("several tokens", tokens=(2, 3), width=37, hidden=21),
+    Case("strided", tokens=(3,), width=21, hidden=19, strided=True),
+    Case("model decode", tokens=(1,), width=2048, hidden=6144),
+)
+
+
+@cases(*FEED_FORWARD, dots=True)
+def mlp(make: Maker, tokens: tuple[int, ...], width: int, hidden: int) -> Arguments:
+    x = make.input(*tokens, width)
+    return x, make.gain(width), 1e-5, make.weight(2 * hidden, width), make.weight(width, hidden)
+
+
+@cases(*FEED_FORWARD, dots=True)
+def gelu_mlp(make: Maker, tokens: tuple[int, ...], width: int, hidden: int) -> Arguments:
+    up, down = (make.weight(hidden, width), make.bias(hidden)), (make.weight(width, hidden), make.bias(width))
+    return make.input(*tokens, width), make.gain(width), make.bias(width), 1e-5, *up, *down
+
+
+# `widths` is (latent, rotary, nope, Dv).
+@cases(
+    Case("tiny", lengths=[3], heads=2, widths=(16, 16, 16, 16), page=16),
+    Case("ragged", lengths=[19], heads=3, widths=(24, 6, 10, 12), page=5),
+    Case("several sequences", lengths=[0, 21, 7], heads=2, widths=(24, 6, 10, 12), page=8),
+    Case("strided", lengths=[9, 4], heads=3, widths=(24, 6, 10, 12), page=8, strided=True),
+    Case("long", lengths=[150], heads=2, widths=(24, 6, 10, 12), page=64),
+    Case("model", lengths=[576], heads=16, widths=(512, 64, 128, 128), page=64),
+    Case("model batch", lengths=[576] * 32, heads=16, widths=(512, 64, 128, 128), page=64),
+    writes=[8],
+    dots=True,
+)
+def absorbed_mla(make: Maker, lengths: list[int], heads: int, widths: tuple[int, ...], page: int) -> Arguments:
+    batch, (latent, rotary, nope, Dv) = len(lengths), widths
+    q, kv = make.input(batch, 1, heads, nope + rotary), make.input(batch, 1, latent + rotary).mul_(2)
+    ups = make.weight(heads, latent, nope), make.weight(heads, Dv, latent)
+    cache = paged(make, lengths, page, latent + rotary, spare=1)
+    positions = make.integers([[length] for length in lengths], torch.int64)
+    angles = make.angles(batch, 1, rotary // 2)
+    return q, kv, make.gain(latent), 1e-6, *angles, *ups, *cache, positions, (latent + rotary) ** -0.5
+
+
+def decisive(make: Maker, logits: Tensor, bias: Tensor | None, routing: Routing) -> Tensor:
+    """Token numbers, those first whose choice of experts no rounding error could change."""
+    choices = [route(logits + 0.03 * make.normal(*logits.shape), bias, routing)[1].sort().values for _ in range(32)]
+    return (torch.stack(choices) != choices[0]).sum(dim=(0, 2)).argsort(stable=True)
+
+
+@cases(
+    Case("tiny", tokens=1, width=16, hidden=16, routed=4, routing=Routing(1)),
+    Case("two experts", tokens=1, width=21, hidden=19, routed=5, routing=Routing(2, normalize=True, scale=0.5)),
+    Case("several tokens", tokens=5, width=21, hidden=19, routed=5, routing=Routing(2, shared=1)),
+    Case("sigmoid groups", tokens=1, width=21, hidden=19, routed=9, routing=Routing(2, True, 3, 2, True, 2.5, 1)),
+    Case("strided", tokens=1, width=21, hidden=19, routed=5, routing=Routing(2, shared=2), strided=True),
+    Case("model decode", tokens=1, width=2048, hidden=1408, routed=64, routing=V2_LITE),
+    Case("model batch decode", tokens=32, width=2048, hidden=1408, routed=64, routing=V2_LITE),
+    dots=True,
+)
+def moe(make: Maker, tokens: int, width: int, hidden: int, routed: int, routing: Routing) -> Arguments:
+    gain, router = make.gain(width), make.weight(routed, width)
+    bias = make.place(make.normal(routed) / 8, torch.float32) if routing.sigmoid else None
+    candidates = 2 * make.normal(32 * tokens, width)
+    order = decisive(make, rms_norm(candidates, gain, 1e-6) @ router.float().T, bias, routing)
+    experts = routed + routing.shared
+    gate_up, down = make.weight(experts, 2 * hidden, width), make.weight(experts, width, hidden)
+    return make.place(candidates[order[:tokens]]), gain, 1e-6, router, bias, routing, gate_up, down

@@ -1,0 +1,138 @@
+"""Cases for the steps of a mixture of experts."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from hw_course.cases.inputs import Maker
+from hw_course.cases.table import Arguments, Case, Cost, cases
+from scratch_reference import moe as reference
+from scratch_reference.moe import Routing
+
+V2_LITE = Routing(6, shared=2)
+V3 = Routing(8, sigmoid=True, groups=8, top_groups=4, normalize=True, scale=2.5, shared=1)
+
+
+@cases(
+    Case("tiny", tokens=1, experts=16, routing=Routing(1)),
+    Case("top three", tokens=3, experts=16, routing=Routing(3)),
+    Case("ragged", tokens=3, experts=11, routing=Routing(3)),
+    Case("normalised and scaled", tokens=3, experts=11, routing=Routing(3, normalize=True, scale=2.5)),
+    Case("shared experts", tokens=3, experts=11, routing=Routing(3, shared=2)),
+    Case("ties", tokens=3, experts=11, routing=Routing(3), ties=True),
+    Case("large values", tokens=3, experts=11, routing=Routing(3), shift=200, slack=5),
+    Case("strided", tokens=3, experts=11, routing=Routing(3), strided=True),
+    Case("sigmoid and bias", tokens=4, experts=11, routing=Routing(3, sigmoid=True)),
+    Case("groups", tokens=6, experts=12, routing=Routing(3, groups=4, top_groups=2)),
+    Case("sigmoid groups", tokens=6, experts=20, routing=Routing(4, True, groups=4, top_groups=2, normalize=True)),
+    Case("model", tokens=512, experts=64, routing=V2_LITE),
+    Case("model grouped", tokens=64, experts=256, routing=V3),
+)
+def route(make: Maker, tokens: int, experts: int, routing: Routing, shift: float = 0, ties: bool = False) -> Arguments:
+    logits = make.place(make.normal(tokens, experts) + shift, torch.float32)
+    if ties:
+        logits[0], logits[1] = 1.0, -torch.inf
+        logits[1, 4] = logits[2, [2, 7]] = 9.0
+    # Large enough to make a merit negative, so that 0 cannot stand in for "closed".
+    bias = make.place(make.normal(experts) / 2 - 1, torch.float32) if routing.sigmoid else None
+    return logits, bias, routing
+
+
+SLOTS = (
+    Case("tiny", tokens=16, slots=1, experts=2),
+    Case("two slots", tokens=8, slots=2, experts=4),
+    Case("ragged", tokens=13, slots=3, experts=5),
+    Case("idle experts", tokens=2, slots=2, experts=9),
+    Case("dropped slots", tokens=7, slots=3, experts=5, dropped=True),
+    Case("strided", tokens=7, slots=3, experts=5, strided=True),
+    Case("model", tokens=8192, slots=8, experts=66),
+)
+
+
+def sorted_within_experts(outputs: Sequence[Tensor], experts: Tensor, num_experts: int) -> Sequence[Tensor]:
+    """Deal each expert's rows to its slots in rising order."""
+    positions, chosen = outputs[0].flatten(), experts.flatten()
+    by_row = positions.argsort(stable=True)
+    dealt = torch.empty_like(positions)
+    dealt[chosen.argsort(stable=True)] = positions[by_row[chosen[by_row].argsort(stable=True)]]
+    return dealt.view(experts.shape), *outputs[1:]
+
+
+@cases(*SLOTS, settle=sorted_within_experts)
+def moe_map(make: Maker, tokens: int, slots: int, experts: int, dropped: bool = False) -> Arguments:
+    chosen = make.shuffled(tokens, experts)[:, :slots]
+    if dropped:
+        chosen[1] = chosen[::3, 0] = -1
+    return make.integers(chosen), experts
+
+
+def positions_and_width(make: Maker, tokens: int, **sizes: Any) -> tuple[Tensor, int]:
+    width = 2048 if tokens > 1000 else 32 if tokens % 8 == 0 else 21
+    return make.integers(reference.moe_map(*moe_map(make, tokens, **sizes))[0]), width
+
+
+def named_rows(positions: Tensor) -> Tensor:
+    return torch.arange(positions.numel(), device=positions.device)[:, None] <= positions.max()
+
+
+def only_named_rows(outputs: Sequence[Tensor], x: Tensor, positions: Tensor) -> Sequence[Tensor]:
+    return [outputs[0].where(named_rows(positions), 0)]
+
+
+@cases(*SLOTS, settle=only_named_rows)
+def moe_expand(make: Maker, **sizes: Any) -> Arguments:
+    positions, width = positions_and_width(make, **sizes)
+    return make.input(len(positions), width), positions
+
+
+@cases(*SLOTS[:-1], Case("residual", tokens=7, slots=3, experts=5, residual=True), SLOTS[-1])
+def moe_reduce(make: Maker, residual: bool = False, **sizes: Any) -> Arguments:
+    positions, width = positions_and_width(make, **sizes)
+    y = make.input(positions.numel(), width)
+    y.masked_fill_(~named_rows(positions), torch.nan)
+    weights = make.place(make.normal(*positions.shape).sigmoid(), torch.float32)
+    return y, positions, weights, make.input(len(positions), width) if residual else None
+
+
+GROUPS = (
+    Case("tiny", counts=[16], N=16, K=16),
+    Case("several experts", counts=[16, 32, 16], N=32, K=32),
+    Case("ragged", counts=[3, 19, 1], N=21, K=37),
+    Case("idle experts", counts=[0, 5, 0, 2, 0], N=21, K=19),
+    Case("masked layout", counts=[3, 0, 18], N=21, K=19, room=20),
+    Case("strided", counts=[3, 7], N=21, K=19, strided=True),
+    Case("deep", counts=[16], N=16, K=2100),
+    Case("model batch decode", counts=[3] * 64 + [32] * 2, N=2048, K=1408),
+    Case("model", counts=[48] * 64 + [512] * 2, N=2048, K=1408),
+    Case("model batch", counts=[1024] * 16, N=2048, K=1408),
+)
+
+
+def grouped_rows(rows: int, starts: Tensor, counts: Tensor) -> Tensor:
+    row = torch.arange(rows, device=starts.device)[:, None]
+    return ((row >= starts) & (row < starts + counts)).any(dim=1, keepdim=True)
+
+
+def only_grouped_rows(outputs: Sequence[Tensor], x: Tensor, weight: Tensor, *groups: Tensor) -> Sequence[Tensor]:
+    return [outputs[0].where(grouped_rows(len(x), *groups), 0)]
+
+
+def grouped_cost(x: Tensor, weight: Tensor, starts: Tensor, counts: Tensor) -> Cost:
+    return Cost(2 * int(counts.sum()) * weight[0].numel(), [(weight, int(counts.count_nonzero()) * weight[0].nbytes)])
+
+
+@cases(*GROUPS, cost=grouped_cost, settle=only_grouped_rows, dots=True)
+def grouped_linear(make: Maker, counts: list[int], N: int, K: int, room: int | None = None) -> Arguments:
+    """With `room`, every expert has that many rows set aside, used or not."""
+    *starts, rows = accumulate([room] * len(counts) if room else counts, initial=0)
+    x, groups = make.input(rows, K), (make.integers(starts), make.integers(counts))
+    x.masked_fill_(~grouped_rows(rows, *groups), torch.nan)
+    return x, make.weight(len(counts), N, K), *groups
+
+
+@cases(*GROUPS, settle=only_grouped_rows, dots=True)
+def grouped_linear_swiglu(make: Maker, N: int, **sizes: Any) -> Arguments:
+    return grouped_linear(make, N=2 * N, **sizes)

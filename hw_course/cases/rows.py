@@ -1,0 +1,99 @@
+"""Cases for the ops that work along a row."""
+
+import torch
+
+from hw_course.cases.inputs import Maker
+from hw_course.cases.table import Arguments, Case, Cost, cases
+
+ROWS = (
+    Case("tiny", shape=(1, 16)),
+    Case("several blocks", shape=(3, 64)),
+    Case("ragged", shape=(3, 37)),
+    Case("narrow", shape=(2, 3)),
+    Case("three axes", shape=(2, 3, 21)),
+    Case("strided", shape=(4, 37), strided=True),
+    Case("large values", shape=(3, 37), magnitude=300),
+    Case("small values", shape=(3, 37), magnitude=1e-3),
+)
+WIDE = Case("wide", shape=(2, 4500))
+LONG = Case("wide", shape=(1, 1100))  # for the ops that spend a program on every 16 elements
+
+
+@cases(*ROWS, LONG, Case("model", shape=(12000, 5120)))
+def gelu(make: Maker, shape: tuple[int, ...]) -> Arguments:
+    return (make.input(*shape),)
+
+
+@cases(*ROWS, LONG, Case("model", shape=(8192, 6144)))
+def swiglu(make: Maker, shape: tuple[int, ...]) -> Arguments:
+    return (make.input(*shape[:-1], 2 * shape[-1]),)
+
+
+@cases(*ROWS, WIDE, Case("model", shape=(32768, 2048)))
+def rms_norm(make: Maker, shape: tuple[int, ...]) -> Arguments:
+    return make.input(*shape), make.gain(shape[-1]), 1e-5
+
+
+@cases(*ROWS, Case("far from zero", shape=(3, 37), mean=1000, slack=50), WIDE, Case("model", shape=(48000, 1280)))
+def layer_norm(make: Maker, shape: tuple[int, ...], mean: float = 0.5) -> Arguments:
+    x = make.place((make.normal(*shape) + mean) * make.magnitude)
+    return x, make.gain(shape[-1]), make.bias(shape[-1]), 1e-5
+
+
+@cases(
+    *ROWS,
+    Case("very negative", shape=(3, 37), shift=-200),
+    Case("masked", shape=(4, 37), masked=True),
+    WIDE,
+    Case("model", shape=(16384, 4096)),
+)
+def softmax(make: Maker, shape: tuple[int, ...], shift: float = 0, masked: bool = False) -> Arguments:
+    x = make.input(*shape).add_(shift)
+    if masked:
+        x[0, 20:] = x[1, :20] = x[2] = -torch.inf
+    return (x,)
+
+
+@cases(
+    *ROWS,
+    Case("all negative", shape=(3, 37), shift=-20),
+    Case("ties", shape=(3, 70), ties=True),
+    Case("wide", shape=(2, 1100)),
+    Case("model", shape=(128, 102400)),
+)
+def argmax(make: Maker, shape: tuple[int, ...], shift: float = 0, ties: bool = False) -> Arguments:
+    x = make.input(*shape).add_(shift)
+    if ties:
+        x[0, [5, 9]] = x[1, [13, 18, 61]] = 10
+        x[2] = -torch.inf
+    return (x,)
+
+
+@cases(
+    Case("tiny", ids=(1,), width=16),
+    Case("several blocks", ids=(3,), width=48),
+    Case("ragged", ids=(2, 3), width=37),
+    Case("scaled", ids=(2, 3), width=37, scale=12.0),
+    Case("strided", ids=(2, 3), width=37, strided=True),
+    Case("wide", ids=(1,), width=1100),
+    Case("model", ids=(32, 512), width=2048, vocabulary=102400),
+    cost=lambda ids, table, scale=1.0: Cost(stored=[(table, ids.numel() * table[0].nbytes)]),
+)
+def embedding(make: Maker, ids: tuple[int, ...], width: int, scale: float = 1.0, vocabulary: int = 11) -> Arguments:
+    count = torch.Size(ids).numel()
+    chosen = 1 + make.shuffled(vocabulary - 1)[:count].view(ids)
+    return make.integers(chosen, torch.int64), make.input(vocabulary, width), scale
+
+
+@cases(
+    Case("tiny", shape=(1, 1, 1, 16), pairs=8),
+    Case("several heads", shape=(2, 3, 4, 16), pairs=8),
+    Case("interleaved", shape=(2, 3, 4, 16), pairs=8, interleaved=True),
+    Case("ragged", shape=(2, 3, 3, 96), pairs=48),
+    Case("partial", shape=(1, 2, 3, 128), pairs=48),
+    Case("partial and interleaved", shape=(1, 2, 3, 40), pairs=10, interleaved=True),
+    Case("strided", shape=(2, 3, 3, 24), pairs=12, strided=True),
+    Case("model", shape=(16, 1500, 40, 64), pairs=16),
+)
+def rope(make: Maker, shape: tuple[int, ...], pairs: int, interleaved: bool = False) -> Arguments:
+    return make.input(*shape), *make.angles(*shape[:2], pairs), interleaved

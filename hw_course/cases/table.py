@@ -1,0 +1,77 @@
+"""What the table holds for an op, and how an entry is written."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from hw_course.cases.inputs import Maker
+from scratch_reference import all_parts
+
+Arguments = tuple[Any, ...]
+
+
+class Case:
+    """The sizes to build an op's inputs with, and what is special about their values and layout."""
+
+    def __init__(
+        self, name: str, *, magnitude: float = 1, strided: bool = False, slack: float = 1, **sizes: Any
+    ) -> None:
+        self.name, self.magnitude, self.strided, self.sizes = name, magnitude, strided, sizes
+        self.slack = slack  # widens the tolerance, where the inputs magnify honest rounding
+
+    @property
+    def model_sized(self) -> bool:
+        """Too large for the interpreter: it runs only on a GPU, where it is also what gets timed."""
+        return self.name.startswith("model")
+
+
+@dataclass(frozen=True)
+class Cost:
+    """The least work that a call can do."""
+
+    flops: float = 0
+    stored: Sequence[tuple[Tensor, float]] = ()  # each weight or cache, and how many of its bytes are needed
+
+
+@dataclass(frozen=True)
+class OpCases:
+    op: str
+    build: Callable[..., Arguments]
+    cases: Sequence[Case]  # smallest first
+    cost: Callable[..., Cost] = lambda *arguments: Cost()
+    dots: bool = False  # a kernel for it may use tensor cores, which round fp32 operands to TF32
+    writes: Sequence[int] = ()  # which arguments are caches
+    # Where several answers are right, this maps them all to one: (outputs, *arguments) -> outputs.
+    settle: Callable[..., Sequence[Tensor]] = field(default=lambda outputs, *arguments: outputs)
+
+    def arguments(self, case: Case, dtype: torch.dtype, device: torch.device, seed: int = 0) -> Arguments:
+        return self.build(Maker(seed, dtype, device, case.magnitude, case.strided), **case.sizes)
+
+    def blank_arguments(self, case: Case, dtype: torch.dtype) -> Arguments:
+        """Arguments to compile with: on the CPU, and never written, so that even a model's size costs no memory."""
+        shapes = self.arguments(case, dtype, torch.device("meta"))
+        return tuple(
+            torch.empty_strided(x.shape, x.stride(), dtype=x.dtype) if isinstance(x, Tensor) else x for x in shapes
+        )
+
+    def tolerance(self, case: Case, dtype: torch.dtype) -> float:
+        """The error allowed in an element, as a share of its own size plus its tensor's root mean square."""
+        if dtype == torch.float32:
+            return case.slack * (6e-3 if self.dots else 2e-5)
+        return case.slack * (2.5e-2 if all_parts(self.op) else 1.2e-2)  # parts may round what passes between them
+
+
+TABLE: dict[str, OpCases] = {}
+
+
+def cases(*listed: Case, **details: Any) -> Callable[[Callable[..., Arguments]], Callable[..., Arguments]]:
+    """Enter an op in the table. The function is named after the op, and builds its arguments."""
+
+    def enter(build: Callable[..., Arguments]) -> Callable[..., Arguments]:
+        TABLE[build.__name__] = OpCases(build.__name__, build, listed, **details)
+        return build
+
+    return enter

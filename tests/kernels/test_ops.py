@@ -1,0 +1,93 @@
+"""Every kernel against the reference in fp64, on the table of cases."""
+
+from contextlib import nullcontext
+from dataclasses import replace
+
+import pytest
+import torch
+
+from hw_course.cases import TABLE
+from hw_course.cases.judge import bound, copies, mistakes, outputs_of, reference_outputs
+from hw_kernels.backends import PACKAGE, op_files
+from hw_kernels.cards import INTERPRETER, assume, installed_card
+from hw_kernels.launch import small_tiles
+from scratch_reference import OPS, all_parts
+
+CPU, GPU = torch.device("cpu"), torch.device("cuda")
+KERNELS = [(backend, op) for backend in ("example", "tuned") for op in sorted(op_files(PACKAGE / backend))]
+DTYPES = pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=["fp32", "bf16"])
+
+
+def assert_right(backend, op, case, dtype, device):
+    entry = TABLE[op]
+    arguments = entry.arguments(case, dtype, device)
+    before = copies(arguments)
+    outputs = outputs_of(entry, bound(op, backend)(*arguments), arguments)
+
+    layouts = [(x.shape, x.dtype) for x in reference_outputs(entry, before)]
+    assert [(x.shape, x.dtype) for x in outputs] == layouts, case.name
+    wrong = mistakes(entry, outputs, before, entry.tolerance(case, dtype))
+    assert [int(x.sum()) for x in wrong] == [0] * len(wrong), case.name
+
+
+def small_cases(op):
+    return [case for case in TABLE[op].cases if not case.model_sized]
+
+
+def test_every_op_has_cases_and_every_part_has_an_example():
+    assert TABLE.keys() == OPS.keys()
+    assert {op for op in OPS if not all_parts(op)} <= op_files(PACKAGE / "example").keys()
+
+
+@DTYPES
+@pytest.mark.parametrize("op", OPS)
+def test_the_reference_is_within_its_own_tolerance(op, dtype):
+    for case in small_cases(op):
+        assert_right("torch", op, case, dtype, CPU)
+
+
+@DTYPES
+@pytest.mark.parametrize("tiles", [small_tiles, nullcontext], ids=["small tiles", "large tiles"])
+@pytest.mark.parametrize(("backend", "op"), KERNELS)
+def test_interpreted(backend, op, tiles, dtype):
+    with tiles():
+        for case in small_cases(op):
+            assert_right(backend, op, case, dtype, CPU)
+
+
+@pytest.mark.parametrize("op", ["linear", "linear_gelu", "attention"])
+def test_descriptor_kernels_interpreted(op):
+    with assume(replace(INTERPRETER, tma=True)), small_tiles():
+        for case in small_cases(op):
+            assert_right("tuned", op, case, torch.bfloat16, CPU)
+
+
+@pytest.mark.parametrize(("backend", "op"), KERNELS)
+def test_a_strided_last_axis_gives_the_same_result_or_is_refused(backend, op):
+    entry, case = TABLE[op], TABLE[op].cases[1]
+    arguments = list(entry.arguments(case, torch.float32, CPU))
+    before = copies(tuple(arguments))
+    arguments[0] = torch.stack([arguments[0]] * 2, dim=-1)[..., 0]
+    try:
+        outputs = outputs_of(entry, bound(op, backend)(*arguments), arguments)
+    except ValueError as refusal:
+        assert "contiguous last axis" in str(refusal)
+    else:
+        assert not any(x.any() for x in mistakes(entry, outputs, before, entry.tolerance(case, torch.float32)))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("backend", "op"), KERNELS)
+def test_on_the_gpu(backend, op):
+    for case in TABLE[op].cases:
+        assert_right(backend, op, case, torch.bfloat16, GPU)
+    assert_right(backend, op, TABLE[op].cases[2], torch.float32, GPU)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("op", [op for backend, op in KERNELS if backend == "tuned"])
+def test_the_portable_path_on_the_gpu(op):
+    with assume(installed_card(GPU).portable()):
+        for case in TABLE[op].cases:
+            if case.model_sized:
+                assert_right("tuned", op, case, torch.bfloat16, GPU)
