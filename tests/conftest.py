@@ -1,4 +1,5 @@
 import os
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -27,3 +28,28 @@ def shared():
     if not (SHARED / "speech").is_dir():
         pytest.skip("the public recordings are not in ../shared")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def small(tmp_path_factory):
+    """A family's name -> transformers' model, and the folder that it saved itself to, in shards."""
+    import families
+
+    @cache
+    def made(name):
+        model = families.random_model(families.SMALL[name])
+        return model, families.save(model, tmp_path_factory.mktemp(name), seconds=2, max_shard_size="60KB")
+
+    return made
+
+
+@pytest.fixture
+def hw(capfd):
+    """Runs a command in this process -> its exit code, standard output and standard error."""
+    from hw_course.cli import run
+
+    def command(*arguments):
+        capfd.readouterr()
+        return run([str(argument) for argument in arguments]), *capfd.readouterr()
+
+    return command

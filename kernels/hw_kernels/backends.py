@@ -4,11 +4,12 @@ import ast
 import sys
 import traceback
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, wraps
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from runpy import run_path
+from typing import Any
 
 from hw_kernels.errors import UnavailableError, UsageError, UserError, suggest
 from scratch_reference import OPS, Op
@@ -21,6 +22,10 @@ BUILT_IN = {"example": ("example",), "tuned": ("example", "tuned")}
 
 class LoadError(UserError):
     """A kernel file that cannot be imported."""
+
+
+class KernelError(UserError):
+    """A student's op that raised."""
 
 
 @dataclass(eq=False)
@@ -49,7 +54,7 @@ class Backend:
             if self.name in BUILT_IN:
                 self.loaded[op] = getattr(import_module(f"hw_kernels.{file.parent.name}.{op}"), op)
             else:
-                self.loaded[op] = load_file(file)
+                self.loaded[op] = with_short_errors(load_file(file), file)
         return self.loaded[op]
 
 
@@ -112,6 +117,21 @@ def load_file(file: Path) -> Op:
     if not callable(namespace.get(file.stem)):
         raise LoadError(f"{file} defines no function named {file.stem}")
     return namespace[file.stem]
+
+
+def with_short_errors(op: Op, file: Path) -> Op:
+    """Deep in a model, a traceback is mostly our code. What the student needs is their own line, and the reason."""
+
+    @wraps(op)
+    def guarded(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return op(*args, **kwargs)
+        except UserError:
+            raise
+        except Exception as error:
+            raise KernelError(describe(error, file.parent.resolve()) or f"{file}: {error}") from error
+
+    return guarded
 
 
 def describe(error: BaseException, folder: Path) -> str | None:

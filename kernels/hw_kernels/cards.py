@@ -40,7 +40,7 @@ def card_of(x: Tensor) -> Card:
 def installed_card(device: torch.device) -> Card:
     gpu = torch.cuda.get_device_properties(device)
     capability = 10 * gpu.major + gpu.minor
-    memory = gpu.shared_memory_per_block_optin
+    memory = gpu.shared_memory_per_block_optin  # type: ignore[attr-defined]
     return Card(gpu.name, capability, gpu.multi_processor_count, memory, capability >= 90, capability == 90)
 
 

@@ -22,9 +22,9 @@ class UnavailableError(UserError):
     exit_code = 3
 
 
-def suggest(name: str, known: Iterable[str]) -> str:
-    """The end of a message about a misspelt `name`: the nearest known one, or else all of them."""
+def suggest(name: str, known: Iterable[str], otherwise: str | None = None) -> str:
+    """The end of a message about a misspelt `name`: the nearest known one, or else, by default, all."""
     choices = list(dict.fromkeys(known))
     if nearest := get_close_matches(name, choices, n=1):
         return f"did you mean '{nearest[0]}'?"
-    return f"choose from {', '.join(choices)}"
+    return otherwise or f"choose from {', '.join(choices)}"

@@ -90,6 +90,10 @@ class Plan:
         self.watcher = watcher
         self.calls: Counter[tuple[str, str]] = Counter()  # (op, backend) -> how often it has run
 
+    @property
+    def has_kernels(self) -> bool:
+        return any(rule.backend.name != "torch" for rule in self.rules)
+
     def bind(self, scope: str, uses: Iterable[str]) -> Ops:
         """The table for a scope that calls the ops in `uses`."""
         uses = set(uses)

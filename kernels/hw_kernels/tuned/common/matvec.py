@@ -49,7 +49,7 @@ def matvec_kernel(
 def matvec(x: Tensor, weight: Tensor, out: Tensor, epilogue: Epilogue, norm: Norm | None) -> None:
     """x [1, K] -> out [1, N]"""
     gain, shift, eps = norm or (None, None, 0.0)
-    launch = tables.matvec_launch(x, *weight.shape, whole_row=norm is not None)
+    launch = tables.matvec_launch(x, len(weight), x.shape[1], whole_row=norm is not None)
     matvec_kernel[(triton.cdiv(len(weight), launch["BLOCK_N"]),)](
         x, gain, shift, weight, epilogue.bias, epilogue.residual, out, weight.stride(0), eps, epilogue.scale,
         N=out.shape[1], K=x.shape[1], ACTIVATION=epilogue.activation, **launch, **overlap(x),

@@ -1,0 +1,95 @@
+"""GLM-ASR-Nano: an encoder turns audio into vectors that a Llama decoder reads as if they were tokens."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from hw_asr.audio import SAMPLE_RATE
+from hw_asr.encoder import Encoder, EncoderConfig, Names
+from hw_asr.layers import read_linear
+from hw_asr.mel import HOP
+from hw_asr.recognizer import Piece, Recognizer
+from hw_asr.windows import Windows
+from hw_kernels.errors import UsageError, UserError
+from hw_kernels.plan import Plan
+from hw_llm_decode.config import read_config, read_rope, stop_tokens
+from hw_llm_decode.model import Decoder
+from hw_llm_decode.published import GLM_ASR
+from hw_llm_decode.session import Session
+from hw_llm_decode.weights import Weights
+
+NAMES = Names("input_layernorm", "o_proj", "post_attention_layernorm", "mlp.", "norm")
+MERGED = 4  # encoder frames to an audio token
+
+# The chat template around the audio. After it comes "Please transcribe this audio into text".
+BEFORE_AUDIO = (59253, 10, 59261)
+AFTER_AUDIO = (59262, 59253, 10, 14215, 1700, 8091, 643, 14812, 1636, 2815, 59254, 10)
+
+
+class GlmAsr(Recognizer):
+    def __init__(self, weights: Weights, plan: Plan) -> None:
+        super().__init__(weights, plan)
+        checkpoint = weights.checkpoint
+        audio, text = (GLM_ASR[part] | checkpoint.config.get(part, {}) for part in ("audio_config", "text_config"))
+        self.window = checkpoint.settings("preprocessor_config.json").get("chunk_length", 30) * SAMPLE_RATE
+        shape = EncoderConfig(
+            mels=audio["num_mel_bins"],
+            frames=self.window // HOP // 2,
+            width=audio["hidden_size"],
+            hidden=audio["intermediate_size"],
+            heads=audio["num_attention_heads"],
+            layers=audio["num_hidden_layers"],
+            names=NAMES,
+            rope={"partial_rotary_factor": audio.get("partial_rotary_factor", 0.5)} | read_rope(audio),
+        )
+        config = read_config(text | {"tie_word_embeddings": checkpoint.config.get("tie_word_embeddings", True)})
+        if config.vocabulary <= max(AFTER_AUDIO):
+            raise UserError(f"{checkpoint.name}: a vocabulary of {config.vocabulary} cannot hold GLM-ASR's prompt")
+
+        self.stem = plan.bind("encoder.stem", (*Encoder.uses, "linear_gelu", "linear"))
+        self.encoder = Encoder(shape, weights.under("audio_tower"), plan, self.stem)
+        self.up = read_linear(weights, "multi_modal_projector.linear_1", 2 * config.width, MERGED * shape.width)
+        self.down = read_linear(weights, "multi_modal_projector.linear_2", config.width, 2 * config.width)
+        self.decoder = Decoder(config, weights.under("language_model"), plan)
+        self.scopes = [*self.encoder.scopes, *self.decoder.scopes]
+        self.stops = stop_tokens(checkpoint.generation, text)
+
+        # One prompt can hold many windows. Half of the context is kept for what is said in them.
+        self.longest_piece = max(1, config.context // (2 * shape.frames // MERGED)) * self.window
+        self.template = torch.tensor([BEFORE_AUDIO + AFTER_AUDIO]).to(weights.device)
+        self._windows: Windows[Tensor] = Windows(self, self.window)
+        self._session: Session | None = None
+
+    def begin(self, pieces: Sequence[Piece]) -> Session:
+        windows = [piece.audio.split(self.window) for piece in pieces]
+        encoded = iter(self._windows.hear([window for each in windows for window in each], self.audio_tokens))
+        before, after = self.decoder.embed(self.template)[0].split([len(BEFORE_AUDIO), len(AFTER_AUDIO)])
+        prompts = [
+            torch.cat([before, *(next(encoded)[: tokens_for(len(window))] for window in each), after])
+            for each in windows
+        ]
+        lengths = [len(prompt) for prompt in prompts]
+        if max(lengths) >= self.decoder.context:
+            raise UserError(f"audio of {max(lengths)} tokens leaves no room in a context of {self.decoder.context}")
+
+        if self._session is None or self._session.batch != len(pieces):
+            argmax = self.decoder.ops.argmax
+            self._session = Session(self, self.decoder, len(pieces), lambda logits, _: argmax(logits))
+        self._session.prefill(pad_sequence(prompts, batch_first=True), lengths)
+        return self._session
+
+    def audio_tokens(self, audio: Tensor) -> Tensor:
+        """audio [windows, samples] -> [windows, frames / MERGED, the decoder's width]"""
+        merged = self.encoder(audio).unflatten(1, (-1, MERGED)).flatten(2)
+        return self.stem.linear(self.stem.linear_gelu(merged, *self.up), *self.down)
+
+    def language_code(self, language: str | None) -> None:
+        if language is not None:
+            raise UsageError("GLM-ASR cannot be told the language; leave out --language")
+
+
+def tokens_for(samples: int) -> int:
+    """How many of a window's tokens are kept. The rest heard only its padding."""
+    return (-(-samples // HOP) + 1) // (2 * MERGED)

@@ -1,0 +1,91 @@
+"""Whisper's decoder. Each token attends to the tokens before it, and then to the audio."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from hw_asr.layers import FeedForward, read_linear, read_norm, read_projections
+from hw_kernels.plan import Plan
+from hw_llm_decode.cache import Cache
+from hw_llm_decode.weights import Weights
+
+
+class WhisperCache(Cache):
+    """Beside the tokens' rows, each layer keeps the audio's keys and values, which are the same at every step."""
+
+    def __init__(self, weights: Weights, layers: int, batch: int, width: int, heads: int, frames: int) -> None:
+        super().__init__(weights, layers, batch, 2 * width)
+        self.audio = self.rows.new_empty(layers, 2, batch, frames, heads, width // heads)
+        self.frames = torch.full((batch,), frames, dtype=torch.int32, device=weights.device)
+
+
+class WhisperBlock:
+    uses = ("layer_norm_linear", "cached_attention", "decode_attention", "linear", *FeedForward.uses)
+
+    def __init__(self, config: dict[str, Any], weights: Weights, layer: int, plan: Plan) -> None:
+        self.ops, self.layer = plan.bind(f"decoder.{layer}", self.uses), layer
+        width, self.heads = config["d_model"], config["decoder_attention_heads"]
+        self.scale = (width // self.heads) ** -0.5
+        self.self_norm = read_norm(weights, "self_attn_layer_norm", width)
+        self.self_qkv = read_projections(weights.under("self_attn"), "qkv", width)
+        self.self_output = read_linear(weights, "self_attn.out_proj", width, width)
+        self.cross_norm = read_norm(weights, "encoder_attn_layer_norm", width)
+        self.cross_q = read_projections(weights.under("encoder_attn"), "q", width)
+        self.cross_kv = read_projections(weights.under("encoder_attn"), "kv", width)
+        self.cross_output = read_linear(weights, "encoder_attn.out_proj", width, width)
+        self.feed_forward = FeedForward(weights, "final_layer_norm", "", width, config["decoder_ffn_dim"], self.ops)
+
+    def listen(self, encoded: Tensor, cache: WhisperCache) -> None:
+        kv = self.ops.linear(encoded, *self.cross_kv).unflatten(2, (2, self.heads, -1))
+        cache.audio[self.layer].copy_(kv.movedim(2, 0))
+
+    def __call__(self, x: Tensor, positions: Tensor, cache: WhisperCache) -> Tensor:
+        ops = self.ops
+        q, k, v = ops.layer_norm_linear(x, *self.self_norm, *self.self_qkv).unflatten(2, (3, self.heads, -1)).unbind(2)
+        mixed = ops.cached_attention(q, k, v, *cache.keys_and_values(self.layer, self.heads), positions, self.scale)
+        x = ops.linear(mixed.flatten(2), *self.self_output, x)
+
+        q = ops.layer_norm_linear(x, *self.cross_norm, *self.cross_q)[:, 0].unflatten(1, (self.heads, -1))
+        mixed = ops.decode_attention(q, *cache.audio[self.layer], cache.frames, self.scale)
+        x = ops.linear(mixed.flatten(1)[:, None], *self.cross_output, x)
+        return self.feed_forward(x)
+
+
+class WhisperDecoder:
+    """It reads one token at a time. The prompt is only four long, and its first step is what detects the language."""
+
+    def __init__(self, config: dict[str, Any], weights: Weights, plan: Plan) -> None:
+        self.config, self.weights, self.context = config, weights, config["max_target_positions"]
+        self.ops = plan.bind("decoder.head", ("embedding", "layer_norm_linear", "argmax"))
+        self.table = weights.tensor("embed_tokens.weight", config["vocab_size"], config["d_model"])
+        self.positions = weights.tensor("embed_positions.weight", self.context, config["d_model"])
+        self.blocks = [
+            WhisperBlock(config, weights.under(f"layers.{n}"), n, plan) for n in range(config["decoder_layers"])
+        ]
+        self.norm = read_norm(weights, "layer_norm", config["d_model"])
+        self.scopes = [*(block.ops for block in self.blocks), self.ops]
+
+    def new_cache(self, batch: int) -> WhisperCache:
+        width, heads, frames = (
+            self.config[key] for key in ("d_model", "decoder_attention_heads", "max_source_positions")
+        )
+        return WhisperCache(self.weights, len(self.blocks), batch, width, heads, frames)
+
+    def listen(self, encoded: Tensor, cache: WhisperCache) -> None:
+        """Fill the cache from the encoder's output [batch, frames, width]."""
+        for block in self.blocks:
+            block.listen(encoded, cache)
+
+    def embed(self, ids: Tensor) -> Tensor:
+        return self.ops.embedding(ids, self.table)
+
+    def __call__(self, x: Tensor, positions: Tensor, cache: WhisperCache) -> Tensor:
+        """x [batch, 1, width], positions [batch, 1] -> [batch, 1, width]"""
+        x = x + self.ops.embedding(positions, self.positions)
+        for block in self.blocks:
+            x = block(x, positions, cache)
+        return x
+
+    def logits(self, x: Tensor) -> Tensor:
+        return self.ops.layer_norm_linear(x, *self.norm, self.table, None, torch.float32)

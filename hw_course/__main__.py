@@ -1,0 +1,3 @@
+from hw_course.cli import main
+
+main()

@@ -1,0 +1,82 @@
+"""Go over a timed run again on the `torch` plan, fed the same tokens.
+
+That gives logits to compare at every step, even after a near-tie would have sent two free runs different ways. It
+also gives the floor, since every call passes by on the way: the experts that count are those really chosen.
+"""
+
+from typing import Any
+
+import torch
+
+from hw_course.bench.machine import ceilings
+from hw_course.bench.report import Row, logit_error_limit
+from hw_course.bench.tasks import Task
+from hw_course.bench.timing import Recording, some_rows
+from hw_course.cases import TABLE
+from hw_course.cases.table import Cost
+from hw_kernels.plan import Plan, Slot
+from scratch_reference import Op
+
+
+class Floor:
+    """Adds up each call's least time: for the weights and cache that it must read, or for its arithmetic."""
+
+    def __init__(self, device: torch.device, dtype: torch.dtype) -> None:
+        self.ceilings, self.ms = ceilings(device, dtype), 0.0
+
+    def __call__(self, slot: Slot, op: Op) -> Op:
+        def counted(*args: Any) -> Any:
+            cost: Cost = TABLE[slot.op].cost(*args)
+            self.ms += self.ceilings.floor_ms(sum(nbytes for _, nbytes in cost.stored), cost.flops)
+            return op(*args)
+
+        return counted
+
+
+def audit(task: Task, run: Recording, row: Row) -> None:
+    device, dtype = task.weights.device, task.weights.dtype
+    floor = Floor(device, dtype) if device.type == "cuda" else None
+    session = task.begin(task.build(task.weights, Plan("torch", floor)))
+    first_token_floor = floor.ms if floor else 0.0
+    logits, choices = [], []
+    for step in range(len(run.tokens)):
+        if step:
+            session.step(run.tokens[step - 1])
+        logits.append(some_rows(session.logits).clone())
+        choices.append(some_rows(session.tokens).clone())
+
+    chosen = torch.cat([some_rows(tokens) for tokens in run.tokens])
+    compare(row, torch.cat(run.logits), chosen, torch.cat(logits), torch.cat(choices), logit_error_limit(device, dtype))
+    if floor:
+        step_floor = (floor.ms - first_token_floor) / max(len(run.tokens) - 1, 1)
+        whole_floor = run.batches * first_token_floor + run.steps * step_floor
+        row.first_token_floor_ms = first_token_floor
+        row.floor_ms, taken = (step_floor, row.step_ms) if task.name == "llm" else (whole_floor, row.total_ms)
+        row.floor_share = row.floor_ms / taken if taken else None
+
+
+def compare(
+    row: Row,
+    logits: torch.Tensor,
+    tokens: torch.Tensor,
+    wanted: torch.Tensor,
+    wanted_tokens: torch.Tensor,
+    limit: float,
+) -> None:
+    """logits and wanted [steps, vocabulary], tokens and wanted_tokens [steps, 1]"""
+    row.top1_agreement = (tokens == wanted_tokens).float().mean().item()
+    row.logit_error = logit_errors(logits, wanted).median().item()
+    if not logits.isfinite().all():
+        row.fail("the logits hold NaN or infinity")
+    elif not row.logit_error <= limit:
+        row.fail(f"the logit error is {row.logit_error:.2g}, over the limit of {limit:g}")
+    # Two logits can change places only if the errors in them span the gap between them.
+    gap = (wanted.gather(1, wanted_tokens) - wanted.gather(1, tokens.clamp(0, wanted.shape[1] - 1))).abs()
+    if (gap > 2 * (logits - wanted).abs().amax(dim=1, keepdim=True)).any():
+        row.fail("a token was chosen that does not have the best logit")
+
+
+def logit_errors(logits: torch.Tensor, wanted: torch.Tensor) -> torch.Tensor:
+    """Each token's relative error. Adding a constant to its logits changes nothing, so they are centred first."""
+    logits, wanted = (x.float() - x.float().mean(dim=-1, keepdim=True) for x in (logits, wanted))
+    return (logits - wanted).norm(dim=-1) / wanted.norm(dim=-1)

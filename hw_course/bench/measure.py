@@ -1,0 +1,60 @@
+"""One row of the benchmark: warm up, time, check."""
+
+from collections.abc import Callable
+
+import torch
+
+from hw_course.bench.audit import audit
+from hw_course.bench.report import Row
+from hw_course.bench.tasks import Task
+from hw_course.bench.timing import Recording, enter_times
+from hw_kernels.backends import KernelError
+from hw_kernels.plan import Plan
+from scratch_reference import OPS
+
+
+def measure(task: Task, kernels: str, repeats: int, tick: Callable[[], None]) -> Row:
+    row = task.new_row(kernels)
+    try:
+        last = time_plan(task, Plan(kernels), repeats, tick, row)
+    except KernelError as error:
+        row.fail(str(error))
+        return row
+    if last.tokens:
+        audit(task, last, row)
+    return row
+
+
+def time_plan(task: Task, plan: Plan, repeats: int, tick: Callable[[], None], row: Row) -> Recording:
+    device = task.weights.device
+    model = task.build(task.weights, plan)
+    row.todo = plan.unfinished(model.scopes)
+    row.status = "TODO" if row.todo else "PASS"
+
+    def record() -> Recording:
+        plan.calls.clear()
+        return Recording(lambda watch: task.run(model, watch), device, tick)
+
+    if device.type == "cuda":
+        row.mode, row.eager_because = "eager" if model.eager_because else "graph", model.eager_because
+        torch.cuda.reset_peak_memory_stats(device)
+        record()  # compiles the kernels, and records the graphs
+    else:
+        row.mode = "interpreted" if plan.has_kernels else "eager"
+    runs = [record() for _ in range(repeats)]
+
+    enter_times(row, runs)
+    row.weight_bytes, row.cache_bytes = task.weights.nbytes, runs[-1].cache_bytes
+    if device.type == "cuda":
+        row.peak_bytes = torch.cuda.max_memory_allocated(device)
+    # An op that has a backend but no calls was inside a fusion of the same rule's.
+    for op, backend in sorted(
+        {(s.op, s.backend) for scope in model.scopes for s in scope.slots.values()}, key=in_order
+    ):
+        row.calls.setdefault(op, {})[backend] = plan.calls[op, backend]
+    task.score(model, runs[-1].output, row)
+    return runs[-1]
+
+
+def in_order(slot: tuple[str, str]) -> tuple[int, str]:
+    return list(OPS).index(slot[0]), slot[1]

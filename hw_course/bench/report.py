@@ -1,0 +1,81 @@
+"""A benchmark's results, and the thresholds that make a row PASS."""
+
+import math
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import torch
+
+SCHEMA = 1
+WER_MARGIN = 0.02  # or one word, if that is more
+PERPLEXITY_MARGIN = 0.02
+
+
+def logit_error_limit(device: torch.device, dtype: torch.dtype) -> float:
+    """On a GPU, tensor cores round fp32 operands to 11 bits."""
+    return 0.1 if dtype != torch.float32 else 0.02 if device.type == "cuda" else 1e-3
+
+
+@dataclass
+class Row:
+    """One plan on one model. docs/benchmark.md defines each field; those that do not apply are None."""
+
+    model: str
+    kernels: str
+    task: str
+    weights: str
+    dtype: str
+    batch: int
+    status: str = "PASS"
+    mode: str | None = None
+    eager_because: str | None = None
+    wer: float | None = None
+    perplexity: float | None = None
+    top1_agreement: float | None = None
+    logit_error: float | None = None
+    prompt_tokens: int | None = None
+    new_tokens: int | None = None
+    first_token_ms: float | None = None
+    step_ms: float | None = None
+    total_ms: float | None = None
+    spread: float | None = None
+    tokens_per_s: float | None = None
+    real_time_factor: float | None = None
+    floor_ms: float | None = None
+    floor_share: float | None = None
+    first_token_floor_ms: float | None = None
+    peak_bytes: int | None = None
+    weight_bytes: int | None = None
+    cache_bytes: int | None = None
+    sample: str | None = None
+    calls: dict[str, dict[str, int]] = field(default_factory=dict)
+    todo: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
+
+    def fail(self, reason: str) -> None:
+        self.status = "FAIL"
+        self.failures.append(reason)
+
+    def as_json(self) -> dict[str, Any]:
+        """JSON has no NaN, so a figure that is not finite becomes null."""
+        present = {key: value for key, value in asdict(self).items() if value not in (None, [], {})}
+        return {key: tidy(value) if isinstance(value, float) else value for key, value in present.items()}
+
+
+def tidy(figure: float) -> float | None:
+    return float(f"{figure:.6g}") if math.isfinite(figure) else None
+
+
+@dataclass(frozen=True)
+class Report:
+    machine: dict[str, Any]
+    rows: list[Row]
+
+    @property
+    def exit_code(self) -> int:
+        statuses = {row.status for row in self.rows}
+        return 1 if "FAIL" in statuses else 2 if "TODO" in statuses else 0
+
+    def as_json(self) -> dict[str, Any]:
+        return {"schema": SCHEMA, "machine": self.machine, "rows": [row.as_json() for row in self.rows]}

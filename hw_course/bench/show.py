@@ -1,0 +1,102 @@
+"""A benchmark's results, for a person to read."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from hw_course.bench.report import Report, Row
+from hw_kernels.plan import UNFUSED
+
+STYLES = {"PASS": "bold green", "FAIL": "bold red", "TODO": "bold yellow", "PEER": "dim"}
+
+
+def duration(ms: float) -> str:
+    return f"{ms / 1e3:.1f} s" if ms >= 1e3 else f"{ms:.3g} ms"
+
+
+def rate(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+Columns = dict[str, tuple[str, Callable[[Any], str]]]  # field -> heading, format
+ACCURACY: Columns = {
+    "wer": ("WER", "{:.2%}".format),
+    "perplexity": ("perplexity", "{:.4g}".format),
+    "top1_agreement": ("top-1 agreement", "{:.0%}".format),
+    "logit_error": ("logit error", "{:.1e}".format),
+}
+SPEED: Columns = {
+    "tokens_per_s": ("tokens/s", rate),
+    "first_token_ms": ("first token", duration),
+    "step_ms": ("step", duration),
+    "total_ms": ("total", duration),
+    "spread": ("spread", "{:.0%}".format),
+    "real_time_factor": ("real-time factor", "{:.2g}".format),
+    "floor_share": ("share of floor", "{:.0%}".format),
+    "peak_bytes": ("peak GB", lambda nbytes: f"{nbytes / 1e9:.2f}"),
+}
+
+
+def show(report: Report, console: Console) -> None:
+    machine = report.machine
+    console.print(f"{machine['device']}, torch {machine['torch']}, Triton {machine['triton'] or 'absent'}", style="dim")
+    for _, group in groupby(report.rows, key=lambda row: (row.model, row.notes[:1])):
+        rows = list(group)
+        first = rows[0]
+        console.print()
+        console.print(f"{first.model}: {first.weights} weights, {first.dtype}, batch {first.batch}", style="bold")
+        for note in dict.fromkeys(note for row in rows for note in row.notes):
+            console.print(note, style="dim")
+        console.print(table(rows, "result", lambda row: Text(row.status, STYLES[row.status]), ACCURACY))
+        console.print()
+        console.print(table(rows, "mode", lambda row: Text(row.mode or ""), SPEED))
+        console.print()
+        for row in rows:
+            if lines := list(details(row)):
+                console.print(Text(f"  {row.kernels}", "bold"))
+                console.print(Padding(Text("\n").join(lines), (0, 0, 0, 4), expand=False))
+    if any(row.mode == "interpreted" for row in report.rows):
+        console.print("\nAn interpreter's time is no measure of a kernel's speed on a GPU.", style="dim")
+
+
+def table(rows: Sequence[Row], heading: str, cell: Callable[[Row], Text], columns: Columns) -> Table:
+    shown = {key: column for key, column in columns.items() if any(getattr(row, key) is not None for row in rows)}
+    result = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1), collapse_padding=True)
+    result.add_column("kernels", overflow="fold")
+    result.add_column(heading, no_wrap=True)
+    for title, _ in shown.values():
+        result.add_column(title.replace(" ", "\n", 1), justify="right", no_wrap=True)
+    for row in rows:
+        figures = ("" if getattr(row, key) is None else form(getattr(row, key)) for key, (_, form) in shown.items())
+        result.add_row(Text(row.kernels), cell(row), *figures)
+    return result
+
+
+def details(row: Row) -> Iterator[Text]:
+    yield from (Text(reason, "red") for reason in row.failures)
+    if row.sample is not None:
+        yield Text(f'"{" ".join(row.sample.split())[:100]}"', "italic")
+    if row.todo:
+        yield Text(f"TODO: {', '.join(row.todo)}", "yellow")
+    if row.eager_because:
+        yield Text(f"No CUDA graph: {row.eager_because}.")
+    if row.kernels == "torch":
+        return
+    ran, fused = defaultdict(list), defaultdict(list)
+    for op, backends in row.calls.items():
+        for backend, count in backends.items():
+            if count:
+                ran[backend].append(f"{op}×{count}")
+            else:
+                fused[backend].append(op)
+    for backend, calls in ran.items():
+        yield Text(f"{'run as their parts' if backend == UNFUSED else f'run by {backend}'}: {', '.join(calls)}", "dim")
+    for backend in sorted(fused.keys() - {"torch", "example", "tuned", UNFUSED}):
+        yield Text(f"in {backend}, but hidden by a fusion or not needed: {', '.join(fused[backend])}", "yellow")

@@ -1,0 +1,42 @@
+"""The `hw` command. Each subcommand imports what is heavy only when it runs, so that `hw --help` answers at once."""
+
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from hw_course.cli.bench import bench
+from hw_course.cli.doctor import doctor
+from hw_course.cli.generate import generate
+from hw_course.cli.output import complain
+from hw_course.cli.transcribe import transcribe
+from hw_kernels.errors import UnavailableError, UserError
+
+app = typer.Typer(
+    help="Write Triton kernels, and swap them into a speech recogniser and a language model.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (bench, transcribe, generate, doctor):
+    app.command()(command)
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command, and return its exit code. A user's mistake gets one line, never a traceback."""
+    try:
+        return int(app(list(arguments) or ["--help"], prog_name="hw", standalone_mode=False) or 0)
+    except UserError as error:
+        complain(str(error))
+        return error.exit_code
+    except Exception as error:
+        if hasattr(error, "format_message"):  # a usage error; its class is private to typer
+            complain(error.format_message())
+            return 2
+        if "out of memory" in str(error) or "can't allocate memory" in str(error):
+            complain("out of memory: try a smaller --batch, a shorter input or a smaller model")
+            return UnavailableError.exit_code
+        raise
+
+
+def main() -> None:
+    sys.exit(run(sys.argv[1:]))

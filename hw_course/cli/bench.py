@@ -1,0 +1,71 @@
+"""hw bench"""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from hw_course.cli import options
+from hw_course.cli.output import console, print_json, working
+
+
+class Which(StrEnum):
+    asr = "asr"
+    llm = "llm"
+
+
+class Peer(StrEnum):
+    transformers = "transformers"
+
+
+def bench(
+    which: Annotated[Which | None, Argument(help="Speech, or the language model.", show_default="both")] = None,
+    model: options.Model = None,
+    kernels: Annotated[
+        list[str] | None, Option(help="A plan; give it again for more.", show_default="torch, example and tuned")
+    ] = None,
+    data: Annotated[
+        Path | None, Option(help="A folder of audio with transcripts, or a text file.", show_default="the samples")
+    ] = None,
+    limit: Annotated[int | None, Option(min=1, help="Use only the first clips, or windows of text.")] = None,
+    batch: Annotated[int, Option(min=1, help="Clips or prompts at a time.")] = 1,
+    random_weights: Annotated[
+        bool, Option("--random-weights", help="Time a model at its published shapes, with no download.")
+    ] = False,
+    against: Annotated[Peer | None, Option(help="Add this library's rows.")] = None,
+    prompt_tokens: Annotated[int | None, Option(min=1, show_default="512; fewer on a CPU")] = None,
+    new_tokens: Annotated[int | None, Option(min=1, show_default="64; fewer on a CPU")] = None,
+    repeats: Annotated[int | None, Option(min=1, help="Timed runs.", show_default="5; on a CPU, 1")] = None,
+    language: options.Language = None,
+    device: options.Device = None,
+    dtype: options.Dtype = None,
+    as_json: options.Json = False,
+) -> int:
+    """Measure the accuracy and the speed of plans in whole models."""
+    from hw_course.bench.run import Request, benchmark
+    from hw_course.bench.show import show
+
+    request = Request(
+        task=which and which.value,
+        model=model,
+        plans=kernels or (),
+        data=data,
+        limit=limit,
+        batch=batch,
+        random_weights=random_weights,
+        against_transformers=against is not None,
+        device=device,
+        dtype=dtype,
+        language=language,
+        prompt_tokens=prompt_tokens,
+        new_tokens=new_tokens,
+        repeats=repeats,
+    )
+    with working() as activity:
+        report = benchmark(request, activity.stage, activity.tick)
+    if as_json:
+        print_json(report.as_json())
+    else:
+        show(report, console())
+    return report.exit_code

@@ -1,0 +1,48 @@
+"""hw generate"""
+
+import time
+from typing import Annotated
+
+from typer import Argument, Option
+
+from hw_course.cli import options
+from hw_course.cli.output import print_json, remark, remark_on_plan, working
+
+
+def generate(
+    prompts: Annotated[list[str], Argument(help="One prompt is streamed; several are answered as one batch.")],
+    model: options.Model = None,
+    kernels: options.Kernels = None,
+    max_new_tokens: Annotated[int, Option(min=1, help="The most tokens in an answer.")] = 128,
+    raw: Annotated[bool, Option("--raw", help="Skip the chat template, and continue the prompt as it is.")] = False,
+    temperature: Annotated[float, Option(help="0 always takes the likeliest token.")] = 0.0,
+    top_p: Annotated[float, Option(help="Draw only from the likeliest tokens that add up to this.")] = 1.0,
+    seed: Annotated[int, Option(help="The same seed gives the same answer.")] = 0,
+    device: options.Device = None,
+    dtype: options.Dtype = None,
+    as_json: options.Json = False,
+) -> None:
+    """Answer prompts with a language model."""
+    from hw_llm_decode.generate import DEFAULT_MODEL, load_language_model
+    from hw_llm_decode.sampling import Sampling
+
+    sampling, streamed = Sampling(temperature, top_p, seed), len(prompts) == 1 and not as_json
+    with working() as activity:
+        writer = load_language_model(model or DEFAULT_MODEL, kernels, device, dtype)
+        remark_on_plan(writer)
+        if not streamed:
+            activity.stage("Generating")
+            answers = writer.generate(prompts, max_new_tokens, sampling, raw, activity.tick)
+
+    if streamed:
+        arrivals = []
+        for piece in writer.stream(prompts[0], max_new_tokens, sampling, raw):
+            print(piece, end="", flush=True)
+            arrivals.append(time.perf_counter())
+        print(flush=True)
+        if len(arrivals) > 2:  # the first step compiles, and so is left out
+            remark(f"{len(arrivals)} tokens, {(len(arrivals) - 2) / (arrivals[-1] - arrivals[1]):.1f} a second")
+    elif as_json:
+        print_json([vars(answer) for answer in answers])
+    else:
+        print("\n\n".join(f"> {answer.prompt}\n{answer.text}" for answer in answers))

@@ -1,0 +1,63 @@
+"""Results go to standard output; progress and complaints go to standard error."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from typing import Any
+
+from rich.console import Console
+from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+
+def console(stderr: bool = False) -> Console:
+    """Markup and emoji codes are off, so that a transcript or a file name is printed as it is."""
+    width = None if (sys.stderr if stderr else sys.stdout).isatty() else 120
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
+
+
+def complain(message: str) -> None:
+    console(stderr=True).print(f"error: {' '.join(message.splitlines())}", style="red", soft_wrap=True)
+
+
+def remark(message: str) -> None:
+    console(stderr=True).print(message, style="dim", soft_wrap=True)
+
+
+def print_json(document: Any) -> None:
+    print(json.dumps(document, indent=2))
+
+
+class Activity:
+    """What is being done now, for how long, and how many steps it has taken. In a log, a line for each stage."""
+
+    def __init__(self, progress: Progress) -> None:
+        self.progress, self.task, self.steps = progress, progress.add_task("", steps=""), 0
+
+    def stage(self, name: str) -> None:
+        self.steps = 0
+        self.progress.reset(self.task, description=name, steps="")
+        if self.progress.disable:
+            remark(f"{name} ...")
+
+    def tick(self, *_: Any) -> None:
+        self.steps += 1
+        self.progress.update(self.task, steps=f"step {self.steps}")
+
+
+@contextmanager
+def working() -> Iterator[Activity]:
+    """Show progress. Whatever a kernel prints meanwhile goes to standard error too, and so cannot spoil JSON."""
+    columns = SpinnerColumn(), TextColumn("{task.description}  {task.fields[steps]}", markup=False), TimeElapsedColumn()
+    progress = Progress(
+        *columns, console=console(stderr=True), transient=True, refresh_per_second=4, disable=not sys.stderr.isatty()
+    )
+    with redirect_stdout(sys.stderr), progress:
+        yield Activity(progress)
+
+
+def remark_on_plan(model: Any) -> None:
+    if todo := model.plan.unfinished(model.scopes):
+        remark(f"Still TODO, and so not run from your folder: {', '.join(todo)}.")
+    if model.plan.has_kernels and model.weights.device.type == "cpu":
+        remark("Without a GPU, kernels run in Triton's interpreter: slowly, but with the same results.")

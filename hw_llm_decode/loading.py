@@ -1,0 +1,107 @@
+"""From a model's name to a model on a device, refusing early whatever cannot work."""
+
+from collections.abc import Callable, Sequence
+from typing import Self, TypeVar
+
+import psutil
+import torch
+
+from hw_kernels.errors import UnavailableError, UsageError, UserError, suggest
+from hw_kernels.plan import Ops, Plan
+from hw_llm_decode.checkpoint import Checkpoint, RandomCheckpoint
+from hw_llm_decode.weights import Weights
+
+DTYPES = {
+    **dict.fromkeys(("fp32", "float32"), torch.float32),
+    **dict.fromkeys(("bf16", "bfloat16"), torch.bfloat16),
+    **dict.fromkeys(("fp16", "float16"), torch.float16),
+}
+
+
+class Model:
+    """Weights, and a plan bound to each of their scopes."""
+
+    scopes: Sequence[Ops]
+
+    def __init__(self, weights: Weights, plan: Plan) -> None:
+        self.weights, self.plan = weights, plan
+
+    def with_plan(self, plan: Plan | str) -> Self:
+        """The same weights under another plan, with caches and CUDA graphs of its own."""
+        model = type(self)(self.weights, Plan(plan) if isinstance(plan, str) else plan)
+        model.plan.check(model.scopes)
+        return model
+
+    @property
+    def eager_because(self) -> str | None:
+        """Why this model cannot replay CUDA graphs, if it cannot."""
+        if self.weights.device.type != "cuda":
+            return "no GPU"
+        if self.plan.watcher:
+            return "every call is being watched"
+        if waiting := sorted({op for scope in self.scopes for op in scope.waiting_ops}):
+            return f"torch's {' and '.join(waiting)} waits for the GPU"
+        return None
+
+
+M = TypeVar("M", bound=Model)
+
+
+def load(build: Callable[[Weights, Plan], M], weights: Weights, kernels: str | None) -> M:
+    """With no plan named, a GPU gets `tuned`, and a CPU gets `torch`, since it can only interpret Triton."""
+    plan = Plan(kernels if kernels is not None else "tuned" if weights.device.type == "cuda" else "torch")
+    plan.check(sketch(build, weights, plan).scopes)
+    return build(weights, plan)
+
+
+def sketch(build: Callable[[Weights, Plan], M], weights: Weights, plan: Plan) -> M:
+    """The model without its weights, once it is known that they will fit."""
+    name = weights.checkpoint.name
+    try:
+        model = build(weights.sketch(), plan)
+    except KeyError as missing:
+        raise UserError(f"{name}: config.json has no {missing}") from missing
+    needed, free = model.weights.nbytes - weights.nbytes, free_memory(weights.device)
+    if needed > free:
+        raise UnavailableError(
+            f"{name} needs {needed / 1e9:.1f} GB of memory in {dtype_name(weights.dtype)}, "
+            f"and the {'GPU' if weights.device.type == 'cuda' else 'machine'} has {free / 1e9:.1f} GB free"
+        )
+    return model
+
+
+def open_weights(name: str, device: str | None = None, dtype: str | None = None, random: bool = False) -> Weights:
+    """By default: the GPU if there is one; fp32 on a CPU, bf16 on a GPU that has it, and fp16 on an older one."""
+    where = choose_device(device)
+    if dtype is None:
+        dtype = "fp32" if where.type == "cpu" else "bf16" if torch.cuda.get_device_capability(where) >= (8,) else "fp16"
+    if dtype not in DTYPES:
+        raise UsageError(f"there is no dtype '{dtype}'; {suggest(dtype, DTYPES)}")
+    checkpoint = RandomCheckpoint(name) if random else Checkpoint(name)
+    if "quantization_config" in checkpoint.config and not random:
+        raise UserError(f"{checkpoint.name} is quantised; only fp32, bf16 and fp16 checkpoints are read")
+    return Weights(checkpoint, where, DTYPES[dtype])
+
+
+def choose_device(name: str | None) -> torch.device:
+    kind, _, number = (name or ("cuda" if torch.cuda.is_available() else "cpu")).partition(":")
+    if kind == "cpu":
+        return torch.device("cpu")
+    if kind != "cuda" or not (number or "0").isdigit():
+        raise UsageError(f"there is no device '{name}'; choose from cpu, cuda, cuda:N")
+    if int(number or 0) >= torch.cuda.device_count():
+        raise UnavailableError(f"PyTorch sees no GPU '{name}' here; `hw doctor` says why")
+    if number:
+        torch.cuda.set_device(int(number))  # Triton launches on the current device
+    return torch.device("cuda", torch.cuda.current_device())
+
+
+def free_memory(device: torch.device) -> int:
+    if device.type == "cpu":
+        return int(psutil.virtual_memory().available)
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + cached
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    return next(name for name, each in DTYPES.items() if each == dtype)

@@ -1,0 +1,60 @@
+"""RoPE's angles. Pair i turns by position × frequency[i]; long-context models slow the slowest pairs further."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from hw_kernels.errors import UserError
+
+
+class Rotary:
+    def __init__(self, rope: dict[str, Any], width: int, device: torch.device) -> None:
+        frequencies = 1 / rope["rope_theta"] ** (torch.arange(0, width, 2) / width)
+        self.magnitude = 1.0
+        match rope["rope_type"]:
+            case "default":
+                slowed = torch.zeros(())
+            case "linear":
+                slowed = torch.ones(())
+            case "llama3":
+                turns = rope["original_max_position_embeddings"] * frequencies / math.tau
+                slowed = (rope["high_freq_factor"] - turns) / (rope["high_freq_factor"] - rope["low_freq_factor"])
+            case "yarn":
+                slowed, self.magnitude = yarn_ramp(rope, width), yarn_magnitude(rope)
+            case other:
+                raise UserError(f"RoPE of the type '{other}' is not supported")
+        self.frequencies = frequencies.lerp(frequencies / rope.get("factor", 1), slowed.clamp(0, 1)).to(device)
+
+    def __call__(self, positions: Tensor) -> tuple[Tensor, Tensor]:
+        """positions [batch, tokens] -> fp32 cos and sin [batch, tokens, pairs]"""
+        angles = positions[..., None] * self.frequencies
+        if self.magnitude == 1:
+            return angles.cos(), angles.sin()
+        return angles.cos() * self.magnitude, angles.sin() * self.magnitude
+
+
+def yarn_ramp(rope: dict[str, Any], width: int) -> Tensor:
+    """0 for the pairs that turned many times within the trained context, rising to 1 for those that turned once."""
+
+    def pair_that_turns(times: float) -> float:
+        wavelength = rope["original_max_position_embeddings"] / times
+        return width / 2 * math.log(wavelength / math.tau, rope["rope_theta"])
+
+    low = max(math.floor(pair_that_turns(rope.get("beta_fast") or 32)), 0)
+    high = min(math.ceil(pair_that_turns(rope.get("beta_slow") or 1)), width - 1)
+    return (torch.arange(width // 2) - low) / (high - low or 0.001)
+
+
+def yarn_magnitude(rope: dict[str, Any]) -> float:
+    """The factor on cos and sin. DeepSeek's is 1: it sharpens attention through the softmax scale instead."""
+    if rope.get("attention_factor"):
+        return float(rope["attention_factor"])
+    if rope.get("mscale") and rope.get("mscale_all_dim"):
+        return yarn_mscale(rope["factor"], rope["mscale"]) / yarn_mscale(rope["factor"], rope["mscale_all_dim"])
+    return yarn_mscale(rope["factor"], 1)
+
+
+def yarn_mscale(factor: float, mscale: float) -> float:
+    return 0.1 * mscale * math.log(max(factor, 1)) + 1

@@ -1,0 +1,48 @@
+"""Choosing the next token from the logits."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hw_kernels.errors import UsageError
+
+Choose = Callable[[Tensor, Tensor], Tensor]  # logits [batch, vocabulary], positions [batch, 1] -> tokens [batch]
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """A temperature of 0 is greedy. Above it, a token is drawn from the likeliest ones that add up to `top_p`."""
+
+    temperature: float = 0.0
+    top_p: float = 1.0
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if not (self.temperature >= 0 and 0 < self.top_p <= 1 and self.seed >= 0):
+            raise UsageError("the temperature and the seed must be at least 0, and top-p above 0 and at most 1")
+        if self.top_p < 1 and self.temperature == 0:
+            raise UsageError("top-p needs a temperature above 0; at 0 the likeliest token is always chosen")
+
+    def chooser(self, argmax: Callable[[Tensor], Tensor], context: int, device: torch.device) -> Choose:
+        if self.temperature == 0:
+            return lambda logits, positions: argmax(logits)
+        # One random number for each position, drawn ahead. An answer then depends on its prompt and the seed alone,
+        # not on the rest of the batch, and a CUDA graph holds no generator.
+        draws = torch.from_numpy(np.random.default_rng(self.seed).random(context + 1, np.float32)).to(device)
+
+        def choose(logits: Tensor, positions: Tensor) -> Tensor:
+            below_best = logits - logits.amax(dim=-1, keepdim=True)  # so that no temperature is too small
+            chances, tokens = (below_best / self.temperature).softmax(dim=-1).sort(dim=-1, descending=True, stable=True)
+            before = chances.cumsum(dim=-1) - chances
+            kept = chances.where(before < self.top_p, 0).sum(dim=-1, keepdim=True)
+            # The draw lands somewhere along the kept chances, laid end to end.
+            index = (before[:, 1:] < draws[positions] * kept).sum(dim=-1, keepdim=True)
+            return tokens.gather(1, index)[:, 0]
+
+        return choose
+
+
+GREEDY = Sampling()

@@ -1,0 +1,119 @@
+"""A batch of sequences being decoded, for any of the models."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+
+from hw_llm_decode.cache import PAGE_SIZE, Cache
+from hw_llm_decode.graphs import Replay
+from hw_llm_decode.loading import Model
+from hw_llm_decode.sampling import Choose
+
+GRAPH_CAPACITY = 1024  # growing the cache means recording the step again, so under graphs it starts roomy
+
+
+class AnyDecoder(Protocol):
+    context: int
+
+    def new_cache(self, batch: int) -> Cache: ...
+    def embed(self, ids: Tensor) -> Tensor: ...
+    def __call__(self, x: Tensor, positions: Tensor, cache: Any) -> Tensor: ...
+    def logits(self, x: Tensor) -> Tensor: ...
+
+
+class Session:
+    """The cache, the next tokens and their positions. All are on the device, so a step needs nothing from the host."""
+
+    def __init__(self, model: Model, decoder: AnyDecoder, batch: int, choose: Choose) -> None:
+        self.decoder, self.batch, self.choose = decoder, batch, choose
+        self.cache = decoder.new_cache(batch)
+        self.tokens = torch.zeros(batch, 1, dtype=torch.int64, device=model.weights.device)
+        self.positions = torch.zeros_like(self.tokens)
+        self.longest = 0  # the largest of the positions, kept on the host
+        self.logits = torch.empty(0)  # [batch, vocabulary]: those that `tokens` were chosen from
+        self.replay: Replay[Tensor] = Replay(model)
+
+    def restart(self) -> None:
+        self.positions.zero_()
+        self.longest = 0
+
+    def reserve(self, tokens: int) -> None:
+        """Make room for sequences this long. The cache doubles, so its cost follows the length that is reached."""
+        if tokens > self.cache.capacity:
+            least = GRAPH_CAPACITY if self.replay.enabled else PAGE_SIZE
+            self.cache.grow(min(max(least, 1 << (tokens - 1).bit_length()), self.decoder.context))
+            self.replay.forget()
+
+    def prefill(self, x: Tensor, lengths: Sequence[int]) -> None:
+        """Begin with the embedded prompts x [batch, tokens, width], and choose each one's first token.
+
+        Shorter prompts are padded on the right. No real token looks at the padding, which comes after it, and
+        decoding writes over its rows in the cache; so no kernel needs to know about it.
+        """
+        self.longest = x.shape[1]
+        self.reserve(self.longest)
+        self.positions.copy_(torch.tensor(lengths)[:, None], non_blocking=True)
+        hidden = self.decoder(x, torch.arange(self.longest, device=x.device).expand(self.batch, -1), self.cache)
+        self.logits = self.decoder.logits(hidden[torch.arange(self.batch, device=x.device), self.positions[:, 0] - 1])
+        self.tokens.copy_(self.choose(self.logits, self.positions)[:, None])
+
+    def step(self, tokens: Tensor | None = None) -> None:
+        """Read one more token of each sequence, those last chosen unless others are given, and choose the next."""
+        if tokens is not None:
+            self.tokens.copy_(tokens.view(-1, 1), non_blocking=True)
+        self.longest += 1
+        self.reserve(self.longest)
+        self.logits = self.replay(self._step)
+
+    def _step(self) -> Tensor:
+        logits = self.decoder.logits(self.decoder(self.decoder.embed(self.tokens), self.positions, self.cache)[:, 0])
+        self.tokens.copy_(self.choose(logits, self.positions.add_(1))[:, None])
+        return logits
+
+    def stream(self, limit: int, stops: Collection[int] = (), watch: "Watch | None" = None) -> Iterator[dict[int, int]]:
+        """Each step's tokens by sequence, until all have stopped, or `limit` or the context is reached.
+
+        `watch` is shown the session, and the step's number, before that step's tokens and logits are overwritten.
+        """
+        running, steps = list(range(self.batch)), min(limit, self.decoder.context - self.longest)
+        for number in range(steps):
+            if watch:
+                watch(self, number)
+            remaining = steps - 1 - number
+            arrival = self._send_tokens()
+            # Under graphs, queue the next step before waiting for this one, so the GPU never waits for Python.
+            if remaining and self.replay.enabled:
+                self.step()
+            tokens = arrival()
+            running = [row for row in running if tokens[row] not in stops]
+            if not running:
+                return
+            yield {row: tokens[row] for row in running}
+            if remaining and not self.replay.enabled:
+                self.step()
+
+    def collect(self, steps: Iterator[dict[int, int]]) -> list[list[int]]:
+        """A stream's tokens, as one list for each sequence."""
+        sequences: list[list[int]] = [[] for _ in range(self.batch)]
+        for step in steps:
+            for row, token in step.items():
+                sequences[row].append(token)
+        return sequences
+
+    def _send_tokens(self) -> Callable[[], list[int]]:
+        """Start copying the tokens to the host. The result waits for that copy, and for nothing queued after it."""
+        tokens = self.tokens[:, 0].to("cpu", non_blocking=True)
+        if not self.tokens.is_cuda:
+            return tokens.tolist
+        copied = torch.cuda.current_stream().record_event()
+
+        def arrival() -> list[int]:
+            copied.synchronize()
+            return tokens.tolist()
+
+        return arrival
+
+
+Watch = Callable[[Session, int], None]

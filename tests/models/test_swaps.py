@@ -1,0 +1,43 @@
+"""No swap is ever skipped: a bad kernel in any one slot of any model spoils its output."""
+
+import pytest
+import torch
+
+from families import SMALL, load, our_run, sample_input
+from hw_kernels.plan import Plan
+
+# Each op's reference, with its parts from torch too, and its result spoiled.
+SPOILER = """
+import torch
+from hw_course.cases.judge import bound
+
+def spoil(x):
+    return x * torch.nan if x.is_floating_point() else x.flatten().roll(1).view(x.shape)
+
+def {op}(*args):
+    result = bound("{op}")(*args)
+    if result is None:
+        return args[0].fill_(torch.nan)
+    if "{op}" == "argmax":
+        return (result + 1) % args[0].shape[-1]
+    return (spoil(result[0]), *result[1:]) if isinstance(result, tuple) else spoil(result)
+"""
+MODELS = ["llama", "granite", "deepseek-v3", "whisper", "glm-asr"]
+SCOPES = [(name, scope) for name in MODELS for scope in ("decoder.1", "decoder.head")]
+SCOPES += [(name, scope) for name in MODELS[-2:] for scope in ("encoder.stem", "encoder.1")]
+
+
+@pytest.mark.parametrize("base", ["torch", pytest.param("tuned", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("name", "scope"), SCOPES)
+def test_a_bad_kernel_in_one_layer_spoils_the_output(small, tmp_path, name, scope, base):
+    model, inputs = load(small(name)[1], "torch"), [sample_input(SMALL[name]["model_type"], 5)]
+    good_tokens, good_logits = our_run(model, inputs, steps=2)
+    (table,) = (table for table in model.scopes if table.scope == scope)
+    for op in table.slots:
+        folder = tmp_path / op
+        folder.mkdir()
+        (folder / f"{op}.py").write_text(SPOILER.format(op=op))
+        plan = Plan(f"{base},{scope}={folder}")
+        tokens, logits = our_run(model.with_plan(plan), inputs, steps=2)
+        assert plan.calls[op, str(folder)] > 0, op
+        assert not (torch.equal(tokens, good_tokens) and torch.allclose(logits, good_logits, atol=1e-3)), op
