@@ -12,6 +12,8 @@ from hw_llm_decode.loading import Model
 from hw_llm_decode.sampling import Choose
 
 GRAPH_CAPACITY = 1024  # growing the cache means recording the step again, so under graphs it starts roomy
+GRAPH_PROMPT = 512  # shorter prompts are padded to this, so that one graph reads them all
+GRAPH_BATCH = 4  # with more prompts than this, or longer ones, the kernels take longer than their launches
 
 
 class AnyDecoder(Protocol):
@@ -33,7 +35,10 @@ class Session:
         self.positions = torch.zeros_like(self.tokens)
         self.longest = 0  # the largest of the positions, kept on the host
         self.logits = torch.empty(0)  # [batch, vocabulary]: those that `tokens` were chosen from
-        self.replay: Replay[Tensor] = Replay(model)
+        self.graphed = model.eager_because is None
+        self._replay_step: Replay[Tensor] = Replay(model)
+        self._replay_prefill: Replay[Tensor] = Replay(model)
+        self._padded_prompts: Tensor | None = None
 
     def restart(self) -> None:
         self.positions.zero_()
@@ -42,9 +47,10 @@ class Session:
     def reserve(self, tokens: int) -> None:
         """Make room for sequences this long. The cache doubles, so its cost follows the length that is reached."""
         if tokens > self.cache.capacity:
-            least = GRAPH_CAPACITY if self.replay.enabled else PAGE_SIZE
+            least = GRAPH_CAPACITY if self.graphed else PAGE_SIZE
             self.cache.grow(min(max(least, 1 << (tokens - 1).bit_length()), self.decoder.context))
-            self.replay.forget()
+            self._replay_step.forget()
+            self._replay_prefill.forget()
 
     def prefill(self, x: Tensor, lengths: Sequence[int]) -> None:
         """Begin with the embedded prompts x [batch, tokens, width], and choose each one's first token.
@@ -55,9 +61,14 @@ class Session:
         self.longest = x.shape[1]
         self.reserve(self.longest)
         self.positions.copy_(torch.tensor(lengths)[:, None], non_blocking=True)
-        hidden = self.decoder(x, torch.arange(self.longest, device=x.device).expand(self.batch, -1), self.cache)
-        self.logits = self.decoder.logits(hidden[torch.arange(self.batch, device=x.device), self.positions[:, 0] - 1])
-        self.tokens.copy_(self.choose(self.logits, self.positions)[:, None])
+        if not (self.graphed and self.batch <= GRAPH_BATCH and self.longest <= GRAPH_PROMPT <= self.cache.capacity):
+            self.logits = self._prefill(x)
+            return
+        if self._padded_prompts is None:
+            self._padded_prompts = x.new_empty(self.batch, GRAPH_PROMPT, x.shape[2])
+        padded = self._padded_prompts.zero_()
+        padded[:, : self.longest] = x
+        self.logits = self._replay_prefill(lambda: self._prefill(padded))
 
     def step(self, tokens: Tensor | None = None) -> None:
         """Read one more token of each sequence, those last chosen unless others are given, and choose the next."""
@@ -65,12 +76,7 @@ class Session:
             self.tokens.copy_(tokens.view(-1, 1), non_blocking=True)
         self.longest += 1
         self.reserve(self.longest)
-        self.logits = self.replay(self._step)
-
-    def _step(self) -> Tensor:
-        logits = self.decoder.logits(self.decoder(self.decoder.embed(self.tokens), self.positions, self.cache)[:, 0])
-        self.tokens.copy_(self.choose(logits, self.positions.add_(1))[:, None])
-        return logits
+        self.logits = self._replay_step(self._step)
 
     def stream(self, limit: int, stops: Collection[int] = (), watch: "Watch | None" = None) -> Iterator[dict[int, int]]:
         """Each step's tokens by sequence, until all have stopped, or `limit` or the context is reached.
@@ -84,14 +90,14 @@ class Session:
             remaining = steps - 1 - number
             arrival = self._send_tokens()
             # Under graphs, queue the next step before waiting for this one, so the GPU never waits for Python.
-            if remaining and self.replay.enabled:
+            if remaining and self.graphed:
                 self.step()
             tokens = arrival()
             running = [row for row in running if tokens[row] not in stops]
             if not running:
                 return
             yield {row: tokens[row] for row in running}
-            if remaining and not self.replay.enabled:
+            if remaining and not self.graphed:
                 self.step()
 
     def collect(self, steps: Iterator[dict[int, int]]) -> list[list[int]]:
@@ -101,6 +107,20 @@ class Session:
             for row, token in step.items():
                 sequences[row].append(token)
         return sequences
+
+    def _prefill(self, x: Tensor) -> Tensor:
+        hidden = self.decoder(x, torch.arange(x.shape[1], device=x.device).expand(self.batch, -1), self.cache)
+        return self._choose_after(hidden[torch.arange(self.batch, device=x.device), self.positions[:, 0] - 1])
+
+    def _step(self) -> Tensor:
+        hidden = self.decoder(self.decoder.embed(self.tokens), self.positions, self.cache)
+        self.positions += 1
+        return self._choose_after(hidden[:, 0])
+
+    def _choose_after(self, hidden: Tensor) -> Tensor:
+        logits = self.decoder.logits(hidden)
+        self.tokens.copy_(self.choose(logits, self.positions)[:, None])
+        return logits
 
     def _send_tokens(self) -> Callable[[], list[int]]:
         """Start copying the tokens to the host. The result waits for that copy, and for nothing queued after it."""

@@ -53,3 +53,10 @@ def hw(capfd):
         return run([str(argument) for argument in arguments]), *capfd.readouterr()
 
     return command
+
+
+@pytest.fixture(autouse=True)
+def _free_gpu_memory():
+    """Workers share one card."""
+    yield
+    torch.cuda.empty_cache()

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from hw_course.bench.machine import ceilings
+from hw_course.bench.machine import Ceilings, ceilings
 from hw_course.bench.report import Row, logit_error_limit
 from hw_course.bench.tasks import Task
 from hw_course.bench.timing import Recording, some_rows
@@ -21,8 +21,8 @@ from scratch_reference import Op
 class Floor:
     """Adds up each call's least time: for the weights and cache that it must read, or for its arithmetic."""
 
-    def __init__(self, device: torch.device, dtype: torch.dtype) -> None:
-        self.ceilings, self.ms = ceilings(device, dtype), 0.0
+    def __init__(self, ceilings: Ceilings) -> None:
+        self.ceilings, self.ms = ceilings, 0.0
 
     def __call__(self, slot: Slot, op: Op) -> Op:
         def counted(*args: Any) -> Any:
@@ -35,7 +35,7 @@ class Floor:
 
 def audit(task: Task, run: Recording, row: Row) -> None:
     device, dtype = task.weights.device, task.weights.dtype
-    floor = Floor(device, dtype) if device.type == "cuda" else None
+    floor = Floor(ceilings(device, dtype)) if device.type == "cuda" else None
     session = task.begin(task.build(task.weights, Plan("torch", floor)))
     first_token_floor = floor.ms if floor else 0.0
     logits, choices = [], []
