@@ -1,3 +1,4 @@
+import json
 import os
 from functools import cache
 from pathlib import Path
@@ -13,6 +14,14 @@ if "PYTEST_XDIST_WORKER" in os.environ:
 
 def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+    parser.addoption("--record", type=Path, help="write the figures that tests record to this JSON file")
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if file := config.getoption("--record"):
+        passed = [report for report in terminalreporter.getreports("passed") if report.user_properties]
+        figures = {report.nodeid.partition("[")[2][:-1]: dict(report.user_properties) for report in passed}
+        file.write_text(json.dumps(figures, indent=2, sort_keys=True) + "\n")
 
 
 def pytest_collection_modifyitems(config, items):

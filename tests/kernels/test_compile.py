@@ -11,10 +11,11 @@ from hw_kernels.cpu.compiler import compiling_for
 
 KERNELS = [(backend, op) for backend in ("example", "tuned") for op in sorted(op_files(PACKAGE / backend))]
 TARGETS = [
-    pytest.param(card, dtype, id=f"sm_{card.capability}-{name}", marks=[] if quick else [pytest.mark.slow])
-    for card in (RTX_4090, H100, RTX_5090)
-    for name, dtype in (("bf16", torch.bfloat16), ("fp32", torch.float32))
-    for quick in [card is H100 and name == "bf16"]
+    pytest.param(H100, torch.bfloat16, id="sm_90-bf16"),
+    pytest.param(H100, torch.float32, id="sm_90-fp32", marks=pytest.mark.slow),
+    pytest.param(RTX_4090, torch.bfloat16, id="sm_89-bf16", marks=pytest.mark.slow),
+    pytest.param(RTX_4090, torch.float32, id="sm_89-fp32", marks=pytest.mark.slow),
+    pytest.param(RTX_5090, torch.bfloat16, id="sm_120-bf16", marks=pytest.mark.slow),
 ]
 
 

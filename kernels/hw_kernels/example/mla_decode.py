@@ -67,6 +67,7 @@ def mla_decode(
     """
     batch, queries, heads, width = q.shape
     page_size, rotary = cache.shape[1], width - latent_width
+    capacity = block_table.shape[1] * page_size
     out = q.new_empty(batch, queries, heads, latent_width)
     lse = q.new_empty(batch, heads, queries, dtype=torch.float32)
     grid = lambda meta: (triton.cdiv(heads, meta["BLOCK_H"]), queries, batch)
@@ -74,6 +75,6 @@ def mla_decode(
         q, cache, block_table, lengths, out, lse,
         q.stride(), cache.stride(), block_table.stride(0), page_size, queries, heads, latent_width, rotary, scale,
         BLOCK_L=block_for(latent_width), BLOCK_R=block_for(rotary), num_stages=1,  # rows this wide leave no room
-        **tiles(q, BLOCK_H=(heads, 16), BLOCK_N=(block_table.shape[1] * page_size, 64 // q.itemsize)),
+        **tiles(q, BLOCK_H=(heads, 32 // q.itemsize), BLOCK_N=(capacity, 64 // q.itemsize)),
     )  # fmt: skip
     return out, lse

@@ -53,7 +53,7 @@ def mla_splits(
     """`mla_decode` over lengths + uncounted keys, before the merge: both results have an axis of splits."""
     batch, queries, heads, width = q.shape
     capacity = block_table.shape[1] * cache.shape[1]
-    block = tiles(q, BLOCK_H=(queries * heads, 16), BLOCK_N=(capacity, 64 // q.itemsize))
+    block = tiles(q, BLOCK_H=(queries * heads, 32 // q.itemsize), BLOCK_N=(capacity, 64 // q.itemsize))
     head_tiles = triton.cdiv(queries * heads, block["BLOCK_H"])
     splits = tables.key_splits(q, batch * head_tiles, capacity, block["BLOCK_N"])
     parts, lse = new_splits(q, splits, latent)
