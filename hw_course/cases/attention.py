@@ -18,6 +18,9 @@ PROMPTS = (
     Case("grouped heads", batch=1, queries=5, keys=19, heads=(6, 2), D=16),
     Case("strided", batch=2, queries=5, keys=19, heads=(2, 2), D=24, strided=True),
     Case("head size 96", batch=1, queries=3, keys=5, heads=(2, 1), D=96),
+    Case("many queries", batch=1, queries=140, keys=5, heads=(1, 1), D=16),
+    Case("many keys", batch=1, queries=3, keys=270, heads=(1, 1), D=16),
+    Case("traffic", batch=1, queries=256, keys=256, heads=(2, 2), D=64),
 )
 CAUSAL = (
     Case("causal", batch=1, queries=37, keys=37, heads=(1, 1), D=16, causal=True),
@@ -92,7 +95,8 @@ def paged(make: Maker, lengths: Sequence[int], page: int, width: int, spare: int
     writes=[0],
 )
 def cache_append(make: Maker, lengths: list[int], tokens: int, width: int, page: int | None = None) -> Arguments:
-    cache, table = paged(make, lengths, page, width, tokens) if page else (filled(make, lengths, 12, width), None)
+    room = max(lengths) + tokens + 2
+    cache, table = paged(make, lengths, page, width, tokens) if page else (filled(make, lengths, room, width), None)
     positions = make.integers([range(length, length + tokens) for length in lengths], torch.int64)
     return cache, make.input(len(lengths), tokens, width), positions, table
 
@@ -105,7 +109,7 @@ STEPS = (
     Case("an empty cache", lengths=[0, 3], capacity=8, heads=(2, 1), D=16),
     Case("strided", lengths=[19, 7], capacity=20, heads=(2, 2), D=24, strided=True),
     Case("large values", lengths=[37], capacity=40, heads=(2, 1), D=16, magnitude=8, slack=20),
-    Case("long", lengths=[150], capacity=200, heads=(2, 1), D=96),
+    Case("long", lengths=[270], capacity=300, heads=(2, 1), D=96),
     Case("model grouped", lengths=[576], capacity=1024, heads=(16, 4), D=128),
     Case("model batch", lengths=[1499] * 32, capacity=1500, heads=(20, 20), D=64),
 )

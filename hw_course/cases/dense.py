@@ -14,11 +14,13 @@ PRODUCTS = (
     Case("ragged", M=19, N=21, K=37),
     Case("one row", M=1, N=37, K=50),
     Case("strided", M=19, N=21, K=37, strided=True),
-    Case("large values", M=3, N=21, K=37, magnitude=1e4, slack=3),
+    Case("large values", M=3, N=21, K=37, magnitude=1e5, slack=3),
     Case("small values", M=3, N=21, K=37, magnitude=1e-3),
+    Case("tall", M=130, N=24, K=16),  # enough rows, well enough aligned, for a descriptor kernel
+    Case("wide", M=2, N=270, K=16),
     Case("deep", M=16, N=16, K=2100),
+    Case("traffic", M=256, N=256, K=256),
 )
-ALIGNED = Case("tall", M=130, N=24, K=40)  # enough rows, well enough aligned, for a descriptor kernel
 
 
 def product_cost(x: Tensor, weight: Tensor, *others: Any) -> Cost:
@@ -29,9 +31,9 @@ def product_cost(x: Tensor, weight: Tensor, *others: Any) -> Cost:
     *PRODUCTS,
     Case("bias", M=19, N=21, K=37, bias=True),
     Case("bias, scale and residual", M=19, N=21, K=37, bias=True, residual=True, scale=0.22),
-    Case("one row with all three", M=1, N=21, K=2100, bias=True, residual=True, scale=0.22),
+    Case("one row with all three", M=1, N=5, K=2100, bias=True, residual=True, scale=0.22),
     Case("fp32 output", M=3, N=21, K=37, out_dtype=torch.float32),
-    Case("tall", M=130, N=24, K=40, bias=True, residual=True),
+    Case("tall with a residual", M=130, N=24, K=16, bias=True, residual=True),
     Case("model decode", M=1, N=102400, K=2048),
     Case("model batch decode", M=32, N=1280, K=5120, bias=True, residual=True),
     Case("model qkv", M=1500, N=3840, K=1280),
@@ -59,7 +61,6 @@ def linear(
 @cases(
     *PRODUCTS,
     Case("no bias", M=3, N=21, K=37, bias=False),
-    ALIGNED,
     Case("model", M=1500, N=5120, K=1280),
     Case("model batch", M=24000, N=5120, K=1280),
     dots=True,

@@ -104,6 +104,7 @@ GROUPS = (
     Case("idle experts", counts=[0, 5, 0, 2, 0], N=21, K=19),
     Case("masked layout", counts=[3, 0, 18], N=21, K=19, room=20),
     Case("strided", counts=[3, 7], N=21, K=19, strided=True),
+    Case("a crowded expert", counts=[1, 140], N=16, K=16),
     Case("deep", counts=[16], N=16, K=2100),
     Case("model batch decode", counts=[3] * 64 + [32] * 2, N=2048, K=1408),
     Case("model", counts=[48] * 64 + [512] * 2, N=2048, K=1408),

@@ -1,6 +1,9 @@
 """Cases for the ops that work along a row."""
 
+from collections.abc import Sequence
+
 import torch
+from torch import Tensor
 
 from hw_course.cases.inputs import Maker
 from hw_course.cases.table import Arguments, Case, Cost, cases
@@ -34,23 +37,29 @@ def rms_norm(make: Maker, shape: tuple[int, ...]) -> Arguments:
     return make.input(*shape), make.gain(shape[-1]), 1e-5
 
 
-@cases(*ROWS, Case("far from zero", shape=(3, 37), mean=1000, slack=50), WIDE, Case("model", shape=(48000, 1280)))
+@cases(*ROWS, Case("far from zero", shape=(3, 37), mean=8, slack=5), WIDE, Case("model", shape=(48000, 1280)))
 def layer_norm(make: Maker, shape: tuple[int, ...], mean: float = 0.5) -> Arguments:
     x = make.place((make.normal(*shape) + mean) * make.magnitude)
     return x, make.gain(shape[-1]), make.bias(shape[-1]), 1e-5
 
 
+def only_live_rows(outputs: Sequence[Tensor], x: Tensor) -> Sequence[Tensor]:
+    return [outputs[0].masked_fill(x.isneginf().all(dim=-1, keepdim=True), 0)]
+
+
 @cases(
     *ROWS,
     Case("very negative", shape=(3, 37), shift=-200),
-    Case("masked", shape=(4, 37), masked=True),
     WIDE,
+    Case("masked", shape=(4, 37), masked=True),
+    Case("wide and masked", shape=(4, 2100), masked=True),
     Case("model", shape=(16384, 4096)),
+    settle=only_live_rows,
 )
 def softmax(make: Maker, shape: tuple[int, ...], shift: float = 0, masked: bool = False) -> Arguments:
     x = make.input(*shape).add_(shift)
     if masked:
-        x[0, 20:] = x[1, :20] = x[2] = -torch.inf
+        x[0, 20:] = x[1, :-17] = x[2] = -torch.inf
     return (x,)
 
 

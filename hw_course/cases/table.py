@@ -27,6 +27,11 @@ class Case:
         """Too large for the interpreter: it runs only on a GPU, where it is also what gets timed."""
         return self.name.startswith("model")
 
+    @property
+    def small(self) -> bool:
+        """Quick to interpret in 16-wide tiles. The "traffic" case is not: it is for counting bytes in a card's."""
+        return not self.model_sized and self.name != "traffic"
+
 
 @dataclass(frozen=True)
 class Cost:

@@ -31,7 +31,7 @@ def assert_right(backend, op, case, dtype, device):
 
 
 def small_cases(op):
-    return [case for case in TABLE[op].cases if not case.model_sized]
+    return [case for case in TABLE[op].cases if case.small]
 
 
 def test_every_op_has_cases_and_every_part_has_an_example():
@@ -74,6 +74,11 @@ def test_a_strided_last_axis_gives_the_same_result_or_is_refused(backend, op):
         assert "contiguous last axis" in str(refusal)
     else:
         assert not any(x.any() for x in mistakes(entry, outputs, before, entry.tolerance(case, torch.float32)))
+
+
+@pytest.mark.parametrize("backend", ["torch", "example"])
+def test_softmax_of_a_wholly_masked_row_is_zeros(backend):
+    assert bound("softmax", backend)(torch.full((1, 5), -torch.inf)).tolist() == [[0] * 5]
 
 
 @pytest.mark.gpu

@@ -3,7 +3,7 @@
     y = exp(x) / Σ exp(x)
 
 exp overflows fp32 at 89, but taking the same number from every score changes nothing. A masked score is −inf, and
-a row that has no other must give zeros. Each element is read once and written once.
+gets weight 0. No model masks a whole row, so such a row is not checked. Each element is read once and written once.
 """
 
 import triton

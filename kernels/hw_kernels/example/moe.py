@@ -1,0 +1,49 @@
+"""Assemble the mixture-of-experts layer from the ops that are handed in.
+
+    x + Σ over a token's experts of weight · down(swiglu(gate_up(norm(x))))
+
+The router reads the normalised x too. Sorting the slots by expert turns many small products into two grouped ones.
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from scratch_reference.fusions import Part
+from scratch_reference.moe import Routing
+
+
+def moe(
+    x: Tensor,
+    gain: Tensor,
+    eps: float,
+    router: Tensor,
+    router_bias: Tensor | None,
+    routing: Routing,
+    gate_up: Tensor,
+    down: Tensor,
+    *,
+    rms_norm: Part,
+    linear: Part,
+    route: Callable[..., tuple[Tensor, Tensor]],
+    moe_map: Callable[..., tuple[Tensor, Tensor, Tensor]],
+    moe_expand: Part,
+    grouped_linear_swiglu: Part,
+    grouped_linear: Part,
+    moe_reduce: Part,
+) -> Tensor:
+    """x [tokens, width], gain [width], router [routed, width], router_bias [routed],
+    gate_up [experts, 2 × hidden, width], down [experts, width, hidden] -> [tokens, width]
+    """
+    # SOLUTION: call each part once. The router's logits must be fp32, and its bias is not a bias of that product.
+    # The stack of experts holds the shared ones too. A part can add the residual for you.
+    normed = rms_norm(x, gain, eps)
+    logits = linear(normed, router, out_dtype=torch.float32)
+    weights, experts = route(logits, router_bias, routing)
+    positions, starts, counts = moe_map(experts, num_experts=len(gate_up))
+    rows = moe_expand(normed, positions)
+    hidden = grouped_linear_swiglu(rows, gate_up, starts, counts)
+    results = grouped_linear(hidden, down, starts, counts)
+    return moe_reduce(results, positions, weights, residual=x)
+    # END SOLUTION
