@@ -423,7 +423,7 @@ CONVENTIONS = [
         "deals heads to key heads in turn",
         "% for //",
         {
-            "v_strides, group, D": "v_strides, kv_heads, D",
+            "group, D, scale": "kv_heads, D, scale",
             "head // group * k": "head % kv_heads * k",
             "head // group * v": "head % kv_heads * v",
             "heads // kv_heads": "kv_heads",
