@@ -72,7 +72,7 @@ class Checkpoint:
             download(self.hub_id, [INDEX], enough=[INDEX])
         shards = sorted(set(self.settings(INDEX).get("weight_map", {}).values())) or [SINGLE]
         folder = download(self.hub_id, shards, enough=shards) if self.hub_id else Path(self.name).expanduser()
-        readers = {}
+        readers: dict[str, Callable[[], Tensor]] = {}
         for shard in shards:
             if not (folder / shard).is_file():
                 raise UserError(f"{self.name} has no {shard}; only safetensors weights are read")
@@ -83,7 +83,7 @@ class Checkpoint:
             # transformers 5.17 saves GLM-ASR's decoder with one "model" too many.
             names = file.keys()
             readers |= {name.replace(".model.model.", ".model."): partial(file.get_tensor, name) for name in names}
-        return dict(readers)
+        return readers
 
 
 class RandomCheckpoint(Checkpoint):

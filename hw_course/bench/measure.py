@@ -13,10 +13,10 @@ from hw_kernels.plan import Plan
 from scratch_reference import OPS
 
 
-def measure(task: Task, kernels: str, repeats: int, tick: Callable[[], None]) -> Row:
-    row = task.new_row(kernels)
+def measure(task: Task, plan: Plan, repeats: int, tick: Callable[[], None]) -> Row:
+    row = task.new_row(plan.text)
     try:
-        last = time_plan(task, Plan(kernels), repeats, tick, row)
+        last = time_plan(task, plan, repeats, tick, row)
     except KernelError as error:
         row.fail(str(error))
         return row

@@ -47,6 +47,7 @@ class Row:
     peak_bytes: int | None = None
     weight_bytes: int | None = None
     cache_bytes: int | None = None
+    culprit: dict[str, str] | None = None
     sample: str | None = None
     calls: dict[str, dict[str, int]] = field(default_factory=dict)
     todo: list[str] = field(default_factory=list)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hw_asr import transcribe
+from hw_course.bench.culprit import find_culprit
 from hw_course.bench.machine import describe_machine
 from hw_course.bench.measure import measure
 from hw_course.bench.peers import measure_transformers
@@ -67,9 +68,14 @@ def benchmark(
         task, rows = job.task, list[Row]()
         for plan in job.plans:
             stage(f"{task.weights.checkpoint.name} on {plan}")
-            rows.append(measure(task, plan, repeats, tick))
+            rows.append(row := measure(task, Plan(plan), repeats, tick))
             if task.trained:
-                task.judge(rows[-1], baseline=rows[0])
+                task.judge(row, baseline=rows[0])
+            if row.status == "FAIL":
+                stage("Looking for the first wrong call")
+                row.culprit = find_culprit(task, plan)
+            elif Plan(plan).folders and device.type == "cuda":
+                rows.append(measure(task, Plan(plan).as_example(), repeats, tick))
         task.weights.made.clear()  # one model in memory at a time
         gc.collect()
         if request.against_transformers and not job.interpreted:

@@ -81,6 +81,9 @@ def table(rows: Sequence[Row], heading: str, cell: Callable[[Row], Text], column
 
 def details(row: Row) -> Iterator[Text]:
     yield from (Text(reason, "red") for reason in row.failures)
+    if row.culprit:
+        yield Text("The first wrong call is {op} in {scope}. To run it again on the same inputs:".format(**row.culprit))
+        yield Text(row.culprit["replay"], "bold")
     if row.sample is not None:
         yield Text(f'"{" ".join(row.sample.split())[:100]}"', "italic")
     if row.todo:

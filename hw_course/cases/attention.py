@@ -55,8 +55,8 @@ def weighted_sum(make: Maker, batch: int, queries: int, keys: int, heads: tuple[
     Case("narrower values", batch=1, queries=19, keys=19, heads=(2, 2), D=24, Dv=16, causal=True),
     Case("large values", batch=1, queries=5, keys=37, heads=(1, 1), D=16, magnitude=8, slack=20),
     ENCODER,
-    Case("model encoder batch", batch=8, queries=1500, keys=1500, heads=(20, 20), D=64),
-    Case("model grouped", batch=1, queries=4096, keys=4096, heads=(16, 4), D=128, causal=True, slack=2),
+    Case("bench encoder batch", batch=8, queries=1500, keys=1500, heads=(20, 20), D=64),
+    Case("bench grouped", batch=1, queries=4096, keys=4096, heads=(16, 4), D=128, causal=True, slack=2),
     Case("model latent", batch=1, queries=512, keys=512, heads=(16, 16), D=192, Dv=128, causal=True, slack=2),
     dots=True,
 )
@@ -90,7 +90,8 @@ def paged(make: Maker, lengths: Sequence[int], page: int, width: int, spare: int
     Case("ragged", lengths=[2, 7], tokens=3, width=37),
     Case("paged", lengths=[3, 9], tokens=4, width=37, page=4),
     Case("strided", lengths=[3, 9], tokens=4, width=37, page=4, strided=True),
-    Case("model", lengths=[0] * 32, tokens=2048, width=576, page=64),
+    Case("model", lengths=[0], tokens=512, width=576, page=64),
+    Case("bench", lengths=[0] * 32, tokens=2048, width=576, page=64),
     cost=lambda cache, rows, *others: Cost(stored=[(cache, rows.nbytes)]),
     writes=[0],
 )
@@ -111,7 +112,7 @@ STEPS = (
     Case("large values", lengths=[37], capacity=40, heads=(2, 1), D=16, magnitude=8, slack=20),
     Case("long", lengths=[270], capacity=300, heads=(2, 1), D=96),
     Case("model grouped", lengths=[576], capacity=1024, heads=(16, 4), D=128),
-    Case("model batch", lengths=[1499] * 32, capacity=1500, heads=(20, 20), D=64),
+    Case("bench batch", lengths=[1499] * 32, capacity=1500, heads=(20, 20), D=64),
 )
 
 
@@ -156,7 +157,7 @@ def mla_cost(q: Tensor, cache: Tensor, table: Tensor, lengths: Tensor, scale: fl
     Case("large values", lengths=[37], heads=2, widths=(16, 8), page=8, magnitude=8, slack=20),
     Case("long", lengths=[150], heads=2, widths=(48, 8), page=64),
     Case("model", lengths=[576], heads=16, widths=(512, 64), page=64),
-    Case("model batch", lengths=[4096] * 128, heads=16, widths=(512, 64), page=64),
+    Case("bench batch", lengths=[4096] * 128, heads=16, widths=(512, 64), page=64),
     cost=mla_cost,
     dots=True,
 )

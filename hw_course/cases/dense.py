@@ -34,13 +34,14 @@ def product_cost(x: Tensor, weight: Tensor, *others: Any) -> Cost:
     Case("one row with all three", M=1, N=5, K=2100, bias=True, residual=True, scale=0.22),
     Case("fp32 output", M=3, N=21, K=37, out_dtype=torch.float32),
     Case("tall with a residual", M=130, N=24, K=16, bias=True, residual=True),
-    Case("model decode", M=1, N=102400, K=2048),
+    Case("model decode", M=1, N=2048, K=2048, residual=True),
+    Case("bench head", M=1, N=102400, K=2048),
     Case("model batch decode", M=32, N=1280, K=5120, bias=True, residual=True),
     Case("model qkv", M=1500, N=3840, K=1280),
     Case("model up", M=1500, N=5120, K=1280),
     Case("model down", M=1500, N=1280, K=5120),
-    Case("model batch", M=48000, N=1280, K=1280, bias=True, residual=True),
-    Case("model square", M=8192, N=8192, K=8192),
+    Case("bench batch", M=48000, N=1280, K=1280, bias=True, residual=True),
+    Case("bench square", M=8192, N=8192, K=8192),
     cost=product_cost,
     dots=True,
 )
@@ -62,7 +63,7 @@ def linear(
     *PRODUCTS,
     Case("no bias", M=3, N=21, K=37, bias=False),
     Case("model", M=1500, N=5120, K=1280),
-    Case("model batch", M=24000, N=5120, K=1280),
+    Case("bench batch", M=24000, N=5120, K=1280),
     dots=True,
 )
 def linear_gelu(make: Maker, M: int, N: int, K: int, bias: bool = True) -> Arguments:

@@ -12,7 +12,7 @@ class Maker:
 
     def __init__(self, seed: int, dtype: torch.dtype, device: torch.device, magnitude: float, strided: bool) -> None:
         self.dtype, self.device, self.magnitude, self.strided = dtype, device, magnitude, strided
-        self.generator = torch.Generator(device if device.type == "cuda" else "cpu").manual_seed(seed)
+        self.generator = torch.Generator(device).manual_seed(seed)
         self.made = 0
 
     def normal(self, *shape: int) -> Tensor:
@@ -49,3 +49,12 @@ class Maker:
         room = [size + 1 for size in values.shape[:-1]] + [values.shape[-1] + 2 + self.made]
         whole = values.new_full(room, math.nan if values.is_floating_point() else 0)
         return whole[tuple(slice(1, 1 + size) for size in values.shape)].copy_(values)
+
+
+class BlankMaker(Maker):
+    """The compiler needs only shapes, types and alignments."""
+
+    def input(self, *shape: int) -> Tensor:
+        return self.place(torch.empty(shape, dtype=self.dtype))
+
+    weight = input

@@ -35,6 +35,18 @@ def reference_outputs(entry: OpCases, arguments: Arguments, dtype: torch.dtype |
     return outputs_of(entry, bound(entry.op)(*own), own)
 
 
+def misfit(entry: OpCases, outputs: Sequence[Any], arguments: Arguments) -> str | None:
+    """What is wrong with the outputs' number, shapes or types, if anything is."""
+
+    def layout(x: Any) -> str:
+        return f"{str(x.dtype).removeprefix('torch.')} {list(x.shape)}" if isinstance(x, Tensor) else type(x).__name__
+
+    given, wanted = (
+        ", ".join(map(layout, each)) or "nothing" for each in (outputs, reference_outputs(entry, arguments))
+    )
+    return None if given == wanted else f"It gives {given}, where {wanted} is wanted"
+
+
 def wrong_elements(actual: Tensor, exact: Tensor, tolerance: float) -> Tensor:
     """True where `actual` is too far from `exact`. Integers, infinities and NaNs must match as they are."""
     if not exact.is_floating_point():

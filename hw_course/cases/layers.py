@@ -65,8 +65,9 @@ def decisive(make: Maker, logits: Tensor, bias: Tensor | None, routing: Routing)
     Case("several tokens", tokens=5, width=21, hidden=19, routed=5, routing=Routing(2, shared=1)),
     Case("sigmoid groups", tokens=1, width=21, hidden=19, routed=9, routing=Routing(2, True, 3, 2, True, 2.5, 1)),
     Case("strided", tokens=1, width=21, hidden=19, routed=5, routing=Routing(2, shared=2), strided=True),
-    Case("model decode", tokens=1, width=2048, hidden=1408, routed=64, routing=V2_LITE),
-    Case("model batch decode", tokens=32, width=2048, hidden=1408, routed=64, routing=V2_LITE),
+    Case("model decode", tokens=1, width=1024, hidden=512, routed=32, routing=Routing(8, normalize=True, scale=0.22)),
+    Case("bench decode", tokens=1, width=2048, hidden=1408, routed=64, routing=V2_LITE),
+    Case("bench batch decode", tokens=32, width=2048, hidden=1408, routed=64, routing=V2_LITE),
     dots=True,
 )
 def moe(make: Maker, tokens: int, width: int, hidden: int, routed: int, routing: Routing) -> Arguments:

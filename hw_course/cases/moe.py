@@ -48,8 +48,8 @@ SLOTS = (
     Case("idle experts", tokens=2, slots=2, experts=9),
     Case("dropped slots", tokens=7, slots=3, experts=5, dropped=True),
     Case("strided", tokens=7, slots=3, experts=5, strided=True),
-    Case("model", tokens=8192, slots=8, experts=66),
 )
+PROMPTS = Case("model", tokens=512, slots=8, experts=66), Case("bench", tokens=8192, slots=8, experts=66)
 
 
 def sorted_within_experts(outputs: Sequence[Tensor], experts: Tensor, num_experts: int) -> Sequence[Tensor]:
@@ -61,7 +61,7 @@ def sorted_within_experts(outputs: Sequence[Tensor], experts: Tensor, num_expert
     return dealt.view(experts.shape), *outputs[1:]
 
 
-@cases(*SLOTS, settle=sorted_within_experts)
+@cases(*SLOTS, *PROMPTS, settle=sorted_within_experts)
 def moe_map(make: Maker, tokens: int, slots: int, experts: int, dropped: bool = False) -> Arguments:
     chosen = make.shuffled(tokens, experts)[:, :slots]
     if dropped:
@@ -70,7 +70,7 @@ def moe_map(make: Maker, tokens: int, slots: int, experts: int, dropped: bool = 
 
 
 def positions_and_width(make: Maker, tokens: int, **sizes: Any) -> tuple[Tensor, int]:
-    width = 2048 if tokens > 1000 else 32 if tokens % 8 == 0 else 21
+    width = 2048 if tokens > 100 else 32 if tokens % 8 == 0 else 21
     return make.integers(reference.moe_map(*moe_map(make, tokens, **sizes))[0]), width
 
 
@@ -82,13 +82,13 @@ def only_named_rows(outputs: Sequence[Tensor], x: Tensor, positions: Tensor) -> 
     return [outputs[0].where(named_rows(positions), 0)]
 
 
-@cases(*SLOTS, settle=only_named_rows)
+@cases(*SLOTS, *PROMPTS, settle=only_named_rows)
 def moe_expand(make: Maker, **sizes: Any) -> Arguments:
     positions, width = positions_and_width(make, **sizes)
     return make.input(len(positions), width), positions
 
 
-@cases(*SLOTS[:-1], Case("residual", tokens=7, slots=3, experts=5, residual=True), SLOTS[-1])
+@cases(*SLOTS, Case("residual", tokens=7, slots=3, experts=5, residual=True), *PROMPTS)
 def moe_reduce(make: Maker, residual: bool = False, **sizes: Any) -> Arguments:
     positions, width = positions_and_width(make, **sizes)
     y = make.input(positions.numel(), width)
@@ -106,9 +106,10 @@ GROUPS = (
     Case("strided", counts=[3, 7], N=21, K=19, strided=True),
     Case("a crowded expert", counts=[1, 140], N=16, K=16),
     Case("deep", counts=[16], N=16, K=2100),
-    Case("model batch decode", counts=[3] * 64 + [32] * 2, N=2048, K=1408),
-    Case("model", counts=[48] * 64 + [512] * 2, N=2048, K=1408),
-    Case("model batch", counts=[1024] * 16, N=2048, K=1408),
+    Case("model", counts=[128, 40, 0, 344] * 8, N=1024, K=512),
+    Case("bench batch decode", counts=[3] * 64 + [32] * 2, N=2048, K=1408),
+    Case("bench prompt", counts=[48] * 64 + [512] * 2, N=2048, K=1408),
+    Case("bench batch", counts=[1024] * 16, N=2048, K=1408),
 )
 
 

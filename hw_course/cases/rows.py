@@ -22,22 +22,28 @@ WIDE = Case("wide", shape=(2, 4500))
 LONG = Case("wide", shape=(1, 1100))  # for the ops that spend a program on every 16 elements
 
 
-@cases(*ROWS, LONG, Case("model", shape=(12000, 5120)))
+@cases(*ROWS, LONG, Case("model", shape=(1500, 1536)), Case("bench", shape=(24000, 5120)))
 def gelu(make: Maker, shape: tuple[int, ...]) -> Arguments:
     return (make.input(*shape),)
 
 
-@cases(*ROWS, LONG, Case("model", shape=(8192, 6144)))
+@cases(*ROWS, LONG, Case("model", shape=(512, 1408)), Case("bench", shape=(16384, 6144)))
 def swiglu(make: Maker, shape: tuple[int, ...]) -> Arguments:
     return (make.input(*shape[:-1], 2 * shape[-1]),)
 
 
-@cases(*ROWS, WIDE, Case("model", shape=(32768, 2048)))
+@cases(*ROWS, WIDE, Case("model", shape=(512, 2048)), Case("bench", shape=(65536, 2048)))
 def rms_norm(make: Maker, shape: tuple[int, ...]) -> Arguments:
     return make.input(*shape), make.gain(shape[-1]), 1e-5
 
 
-@cases(*ROWS, Case("far from zero", shape=(3, 37), mean=8, slack=5), WIDE, Case("model", shape=(48000, 1280)))
+@cases(
+    *ROWS,
+    Case("far from zero", shape=(3, 37), mean=8, slack=5),
+    WIDE,
+    Case("model", shape=(1500, 1280)),
+    Case("bench", shape=(96000, 1280)),
+)
 def layer_norm(make: Maker, shape: tuple[int, ...], mean: float = 0.5) -> Arguments:
     x = make.place((make.normal(*shape) + mean) * make.magnitude)
     return x, make.gain(shape[-1]), make.bias(shape[-1]), 1e-5
@@ -53,7 +59,8 @@ def only_live_rows(outputs: Sequence[Tensor], x: Tensor) -> Sequence[Tensor]:
     WIDE,
     Case("masked", shape=(4, 37), masked=True),
     Case("wide and masked", shape=(4, 2100), masked=True),
-    Case("model", shape=(16384, 4096)),
+    Case("model", shape=(1500, 1500)),
+    Case("bench", shape=(32768, 4096)),
     settle=only_live_rows,
 )
 def softmax(make: Maker, shape: tuple[int, ...], shift: float = 0, masked: bool = False) -> Arguments:
@@ -68,7 +75,8 @@ def softmax(make: Maker, shape: tuple[int, ...], shift: float = 0, masked: bool 
     Case("all negative", shape=(3, 37), shift=-20),
     Case("ties", shape=(3, 70), ties=True),
     Case("wide", shape=(2, 1100)),
-    Case("model", shape=(128, 102400)),
+    Case("model", shape=(1, 102400)),
+    Case("bench", shape=(1024, 102400)),
 )
 def argmax(make: Maker, shape: tuple[int, ...], shift: float = 0, ties: bool = False) -> Arguments:
     x = make.input(*shape).add_(shift)
@@ -85,7 +93,8 @@ def argmax(make: Maker, shape: tuple[int, ...], shift: float = 0, ties: bool = F
     Case("scaled", ids=(2, 3), width=37, scale=12.0),
     Case("strided", ids=(2, 3), width=37, strided=True),
     Case("wide", ids=(1,), width=1100),
-    Case("model", ids=(32, 512), width=2048, vocabulary=102400),
+    Case("model", ids=(1, 512), width=1024, vocabulary=49155),
+    Case("bench", ids=(128, 512), width=2048, vocabulary=102400),
     cost=lambda ids, table, scale=1.0: Cost(stored=[(table, ids.numel() * table[0].nbytes)]),
 )
 def embedding(make: Maker, ids: tuple[int, ...], width: int, scale: float = 1.0, vocabulary: int = 11) -> Arguments:
@@ -102,7 +111,8 @@ def embedding(make: Maker, ids: tuple[int, ...], width: int, scale: float = 1.0,
     Case("partial", shape=(1, 2, 3, 128), pairs=48),
     Case("partial and interleaved", shape=(1, 2, 3, 40), pairs=10, interleaved=True),
     Case("strided", shape=(2, 3, 3, 24), pairs=12, strided=True),
-    Case("model", shape=(16, 1500, 40, 64), pairs=16),
+    Case("model", shape=(1, 512, 16, 128), pairs=64),
+    Case("bench", shape=(32, 1500, 40, 64), pairs=16),
 )
 def rope(make: Maker, shape: tuple[int, ...], pairs: int, interleaved: bool = False) -> Arguments:
     return make.input(*shape), *make.angles(*shape[:2], pairs), interleaved

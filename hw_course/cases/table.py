@@ -2,15 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from inspect import getfullargspec, signature
+from random import Random
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from hw_course.cases.inputs import Maker
-from scratch_reference import all_parts
+from hw_course.cases.inputs import BlankMaker, Maker
+from scratch_reference import OPS, all_parts
 
 Arguments = tuple[Any, ...]
+FREE_SIZES = {"M", "N", "K", "D", "width", "hidden", "frames", "queries", "keys", "tokens", "experts", "page"}
 
 
 class Case:
@@ -24,13 +27,37 @@ class Case:
 
     @property
     def model_sized(self) -> bool:
-        """Too large for the interpreter: it runs only on a GPU, where it is also what gets timed."""
-        return self.name.startswith("model")
+        """Too large for the interpreter: these are compiled, and on a GPU run and timed."""
+        return self.name.startswith(("model", "bench"))
+
+    @property
+    def benchmark_only(self) -> bool:
+        """Too large for the checker too: the answer in fp64 might not fit a student's card."""
+        return self.name.startswith("bench")
+
+    def stretched(self, random: Random) -> "Case":
+        """The same case with each free size a little larger, so that its shapes are in no list."""
+
+        def grown(name: str, size: Any) -> Any:
+            if name == "shape":
+                return (*size[:-1], size[-1] + random.randint(1, 30))
+            return size + random.randint(1, 12) if name in FREE_SIZES and isinstance(size, int) else size
+
+        return Case("fresh shape", **{name: grown(name, size) for name, size in self.sizes.items()})
 
     @property
     def small(self) -> bool:
         """Quick to interpret in 16-wide tiles. The "traffic" case is not: it is for counting bytes in a card's."""
         return not self.model_sized and self.name != "traffic"
+
+
+FROM_A_MODEL = Case("saved call", slack=4)  # real activations have outliers
+
+
+def working_dtype(arguments: Arguments) -> torch.dtype:
+    """The narrowest float type among the arguments."""
+    floats = (x.dtype for x in arguments if isinstance(x, Tensor) and x.is_floating_point())
+    return min(floats, key=lambda dtype: dtype.itemsize, default=torch.float32)
 
 
 @dataclass(frozen=True)
@@ -52,15 +79,21 @@ class OpCases:
     # Where several answers are right, this maps them all to one: (outputs, *arguments) -> outputs.
     settle: Callable[..., Sequence[Tensor]] = field(default=lambda outputs, *arguments: outputs)
 
+    @property
+    def parameters(self) -> list[str]:
+        return getfullargspec(OPS[self.op]).args
+
+    def positional(self, *args: Any, **kwargs: Any) -> Arguments:
+        call = signature(OPS[self.op]).bind_partial(*args, **kwargs)
+        call.apply_defaults()
+        return call.args
+
     def arguments(self, case: Case, dtype: torch.dtype, device: torch.device, seed: int = 0) -> Arguments:
         return self.build(Maker(seed, dtype, device, case.magnitude, case.strided), **case.sizes)
 
     def blank_arguments(self, case: Case, dtype: torch.dtype) -> Arguments:
-        """Arguments to compile with: on the CPU, and never written, so that even a model's size costs no memory."""
-        shapes = self.arguments(case, dtype, torch.device("meta"))
-        return tuple(
-            torch.empty_strided(x.shape, x.stride(), dtype=x.dtype) if isinstance(x, Tensor) else x for x in shapes
-        )
+        """Arguments to compile with: on the CPU, and mostly never written, so that size costs little."""
+        return self.build(BlankMaker(0, dtype, torch.device("cpu"), 1, case.strided), **case.sizes)
 
     def tolerance(self, case: Case, dtype: torch.dtype) -> float:
         """The error allowed in an element, as a share of its own size plus its tensor's root mean square."""

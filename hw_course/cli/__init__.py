@@ -6,8 +6,10 @@ from collections.abc import Sequence
 import typer
 
 from hw_course.cli.bench import bench
+from hw_course.cli.check import check
 from hw_course.cli.doctor import doctor
 from hw_course.cli.generate import generate
+from hw_course.cli.init import init
 from hw_course.cli.output import complain
 from hw_course.cli.transcribe import transcribe
 from hw_kernels.errors import UnavailableError, UserError
@@ -17,7 +19,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (bench, transcribe, generate, doctor):
+for command in (init, check, bench, transcribe, generate, doctor):
     app.command()(command)
 
 

@@ -3,6 +3,7 @@
 import ast
 import sys
 import traceback
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property, wraps
 from importlib import import_module
@@ -15,6 +16,7 @@ from hw_kernels.errors import UnavailableError, UsageError, UserError, suggest
 from scratch_reference import OPS, Op
 
 PACKAGE = Path(__file__).parent
+TODO = "raise NotImplementedError('TODO"
 
 # Each built-in backend is a stack of folders; a later one is laid over an earlier one.
 BUILT_IN = {"example": ("example",), "tuned": ("example", "tuned")}
@@ -40,11 +42,20 @@ class Backend:
 
     @cached_property
     def unfinished(self) -> frozenset[str]:
-        return frozenset(op for op, file in self.files.items() if self.name not in BUILT_IN and has_todo(file))
+        return frozenset(op for op, file in self.files.items() if self.name not in BUILT_IN and todo_line(file))
 
     @cached_property
     def finished(self) -> frozenset[str]:
         return self.provided - self.unfinished
+
+    def as_example(self) -> "Backend":
+        """The worked answers to just the exercises that this folder has finished."""
+        answers = op_files(PACKAGE / "example")
+        return (
+            self
+            if self.name in ("torch", *BUILT_IN)
+            else Backend("example", {op: answers[op] for op in self.finished & answers.keys()})
+        )
 
     def load(self, op: str) -> Op:
         if self.name == "torch":
@@ -68,6 +79,8 @@ def open_backend(name: str) -> Backend:
         return Backend(name, {op: file for layer in BUILT_IN[name] for op, file in op_files(PACKAGE / layer).items()})
 
     folder = Path(name).expanduser()
+    if name == "template" and not folder.is_dir():
+        folder = PACKAGE / name
     if not folder.is_dir():
         nearby = [str(path) for path in folder.parent.glob("*") if path.is_dir() and op_files(path)]
         raise UsageError(f"'{name}' is neither a backend nor a folder; {suggest(name, ['torch', *BUILT_IN, *nearby])}")
@@ -84,14 +97,14 @@ def op_files(folder: Path) -> dict[str, Path]:
     return {file.stem: file for file in folder.glob("*.py") if file.stem in OPS}
 
 
-def has_todo(file: Path) -> bool:
-    """Whether the file still holds a template's `raise NotImplementedError("TODO")`."""
+def todo_line(file: Path) -> int | None:
+    """Where the file still has a template's `raise NotImplementedError("TODO")`, if it has."""
     try:
         tree = ast.parse(file.read_bytes())
     except (SyntaxError, ValueError):
-        return False  # someone has worked on it; loading it will say what is wrong
-    raises = (ast.unparse(node) for node in ast.walk(tree) if isinstance(node, ast.Raise))
-    return any(text.startswith("raise NotImplementedError('TODO") for text in raises)
+        return None  # someone has worked on it; loading it will say what is wrong
+    raises = (node for node in ast.walk(tree) if isinstance(node, ast.Raise))
+    return min((node.lineno for node in raises if ast.unparse(node).startswith(TODO)), default=None)
 
 
 def load_file(file: Path) -> Op:
@@ -121,11 +134,13 @@ def load_file(file: Path) -> Op:
 
 def with_short_errors(op: Op, file: Path) -> Op:
     """Deep in a model, a traceback is mostly our code. What the student needs is their own line, and the reason."""
+    in_bounds = import_module("hw_kernels.cpu.bounds").in_bounds if has_triton() else nullcontext
 
     @wraps(op)
     def guarded(*args: Any, **kwargs: Any) -> Any:
         try:
-            return op(*args, **kwargs)
+            with in_bounds():
+                return op(*args, **kwargs)
         except UserError:
             raise
         except Exception as error:
@@ -138,6 +153,8 @@ def describe(error: BaseException, folder: Path) -> str | None:
     """One line on an error, placed at the last line of `folder`'s files that it passed through, if there is one."""
     if isinstance(error, SyntaxError) and error.filename:
         return f"{error.filename}:{error.lineno}: {type(error).__name__}: {error.msg}"
+    if hasattr(error, "program"):  # a `KernelBug` knows its own line
+        return str(error)
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if Path(frame.filename).parent == folder]
     if not frames:
         return None

@@ -27,6 +27,7 @@ class Card:
 RTX_4090 = Card("RTX 4090", 89, 128, 99 * 1024, dependent_launch=False, tma=False)
 H100 = Card("H100", 90, 132, 227 * 1024, dependent_launch=True, tma=True)
 RTX_5090 = Card("RTX 5090", 120, 170, 99 * 1024, dependent_launch=True, tma=False)
+TARGETS = {f"sm_{card.capability}": card for card in (RTX_4090, H100, RTX_5090)}
 INTERPRETER = Card("interpreter", 0, 2, 99 * 1024, dependent_launch=False, tma=False)
 
 _assumed: ContextVar[Card | None] = ContextVar("card", default=None)

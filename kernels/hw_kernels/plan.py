@@ -11,11 +11,11 @@ A plan is a list of rules, laid over `torch` from left to right:
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
-from hw_kernels.backends import Backend, open_backend
+from hw_kernels.backends import BUILT_IN, Backend, open_backend
 from hw_kernels.errors import UsageError, suggest
 from scratch_reference import OPS, WAITS_FOR_DEVICE, Op, all_parts, parts_of
 
@@ -89,6 +89,19 @@ class Plan:
         self.rules = [parse_rule(rule.strip(), backends) for rule in text.split(",")]
         self.watcher = watcher
         self.calls: Counter[tuple[str, str]] = Counter()  # (op, backend) -> how often it has run
+
+    @property
+    def folders(self) -> set[str]:
+        """The backends that are someone's own work."""
+        return {rule.backend.name for rule in self.rules} - {"torch", *BUILT_IN}
+
+    def as_example(self) -> "Plan":
+        """The same swaps, made with the worked answers: what it is fair to compare a student's time with."""
+        twin = Plan(self.text, self.watcher)
+        twin.text += " (as example)"
+        rules = (replace(rule, backend=rule.backend.as_example()) for rule in twin.rules)
+        twin.rules = [rule for rule in rules if rule.op is None or rule.op in rule.backend.provided]
+        return twin
 
     @property
     def has_kernels(self) -> bool:

@@ -1,4 +1,5 @@
 import json
+import shlex
 
 import pytest
 import torch
@@ -6,10 +7,17 @@ import torch
 from hw_course.bench.audit import Floor
 from hw_course.bench.data import SAMPLES
 from hw_course.bench.machine import Ceilings
+from hw_course.check.course import EXAMPLES
 from hw_kernels.plan import Plan
 from hw_llm_decode.generate import load_language_model
 
 SMALL = "llm", "--model", "small-mla-moe", "--random-weights"
+
+
+@pytest.fixture(autouse=True)
+def _somewhere_else(tmp_path_factory, monkeypatch):
+    """A failing run saves a file where it is."""
+    monkeypatch.chdir(tmp_path_factory.mktemp("cwd"))
 
 
 def bench(hw, *arguments):
@@ -45,6 +53,39 @@ def test_a_wrong_kernel_fails_and_the_other_plans_go_on(hw, tmp_path, op, body, 
     code, rows = bench(hw, *SMALL, "--kernels", folder_with(tmp_path, op, body), "--kernels", "swiglu=example")
     assert (code, [row["status"] for row in rows]) == (1, ["FAIL", "PASS"])
     assert reason in rows[0]["failures"][0]
+    assert rows[0]["culprit"]["op"] == op
+
+
+def test_the_first_wrong_call_is_saved_with_the_command_that_replays_it(hw, tmp_path):
+    right = (EXAMPLES / "rms_norm.py").read_text()
+    (tmp_path / "rms_norm.py").write_text(right.replace("x * x) / width", "x * x) / BLOCK"))
+    code, (row,) = bench(hw, *SMALL, "--kernels", f"decoder.1-2={tmp_path}")
+    assert (code, row["culprit"]["scope"], row["culprit"]["op"]) == (1, "decoder.1", "rms_norm")
+
+    replay = *shlex.split(row["culprit"]["replay"])[1:], "--device", "cpu"
+    code, out, _ = hw(*replay)
+    assert code == 1 and "divided by BLOCK" in out
+    (tmp_path / "rms_norm.py").write_text(right)
+    assert hw(*replay)[0] == 0
+
+
+def test_a_store_out_of_bounds_in_a_model_is_a_message_and_no_crash(hw, tmp_path):
+    (tmp_path / "swiglu.py").write_text((EXAMPLES / "swiglu.py").read_text().replace("* up, mask=inside", "* up"))
+    code, (row,) = bench(hw, *SMALL, "--kernels", tmp_path)
+    assert code == 1 and "writes out of bounds" in row["failures"][0]
+
+
+def test_fresh_templates_run_on_torch_and_exit_2(hw):
+    hw("init")
+    code, (row,) = bench(hw, *SMALL, "--kernels", "my_kernels")
+    assert (code, row["status"], row["logit_error"]) == (2, "TODO", 0)
+    assert "mla_decode" in row["todo"] and "gelu" not in row["todo"]
+
+
+def test_a_students_swaps_can_be_made_with_the_examples(tmp_path):
+    twin = Plan(f"tuned,decoder.0={folder_with(tmp_path, 'softmax', 'pass')}").as_example()
+    slots = twin.bind("decoder.0", ["attention"]).slots
+    assert [slots[op].backend for op in ("softmax", "weighted_sum", "attention")] == ["example", "tuned", "unfused"]
 
 
 def test_unfinished_work_exits_2(hw, tmp_path):

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from hw_course.cases import TABLE
-from hw_course.cases.judge import bound, copies, mistakes, outputs_of, reference_outputs
+from hw_course.cases.judge import bound, copies, misfit, mistakes, outputs_of
 from hw_kernels.backends import PACKAGE, op_files
 from hw_kernels.cards import INTERPRETER, assume, installed_card
 from hw_kernels.launch import small_tiles
@@ -24,8 +24,7 @@ def assert_right(backend, op, case, dtype, device):
     before = copies(arguments)
     outputs = outputs_of(entry, bound(op, backend)(*arguments), arguments)
 
-    layouts = [(x.shape, x.dtype) for x in reference_outputs(entry, before)]
-    assert [(x.shape, x.dtype) for x in outputs] == layouts, case.name
+    assert misfit(entry, outputs, before) is None, case.name
     wrong = mistakes(entry, outputs, before, entry.tolerance(case, dtype))
     assert [int(x.sum()) for x in wrong] == [0] * len(wrong), case.name
 

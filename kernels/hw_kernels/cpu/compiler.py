@@ -1,17 +1,22 @@
 """Compile kernels for a card that is not here."""
 
+import re
+import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from tempfile import NamedTemporaryFile
 from typing import Any
 
+from triton import knobs
 from triton.backends.compiler import GPUTarget
 from triton.compiler import CompiledKernel
 from triton.runtime import driver
+from triton.runtime.cache import triton_key
 from triton.runtime.jit import JITFunction
 
 from hw_kernels.cards import Card, assume
-from hw_kernels.cpu.dispatch import compile_and_run, cpu_launches
+from hw_kernels.cpu.dispatch import compile_and_run, launching_with
 
 
 @dataclass(frozen=True)
@@ -42,5 +47,20 @@ def compiling_for(card: Card) -> Iterator[list[CompiledKernel]]:
         finally:
             driver._active = active
 
-    with assume(card), cpu_launches(compile_only):
+    with assume(card), launching_with(compile_only):
         yield compiled
+
+
+def warm_up() -> None:
+    """The first compilation in a process begins by hashing all of Triton."""
+    triton_key()
+
+
+def registers_and_spills(kernel: CompiledKernel) -> tuple[int, int]:
+    """For each thread: its registers, and the bytes that did not fit in them and went to memory."""
+    with NamedTemporaryFile(suffix=".cubin") as cubin:
+        cubin.write(kernel.asm["cubin"])
+        cubin.flush()
+        usage = subprocess.check_output([knobs.nvidia.cuobjdump.path, "-res-usage", cubin.name], text=True)
+    counts = dict(re.findall(r"(\w+):(\d+)", usage))
+    return int(counts["REG"]), int(counts["STACK"])

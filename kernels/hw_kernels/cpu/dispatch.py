@@ -20,7 +20,13 @@ _time_config = Autotuner._bench
 
 # The interpreter rewires `triton.language` while it runs, so nothing else may interpret or compile meanwhile.
 _one_at_a_time = threading.RLock()
-_cpu_launch: ContextVar[Launch] = ContextVar("CPU launch", default=interpret)
+
+
+def by_device(kernel: JITFunction, *args: Any, **kwargs: Any) -> Any:
+    return (interpret if on_cpu(*args, *kwargs.values()) else compile_and_run)(kernel, *args, **kwargs)
+
+
+_launch: ContextVar[Launch] = ContextVar("launch", default=by_device)
 
 
 def install() -> None:
@@ -29,30 +35,39 @@ def install() -> None:
 
 
 @contextmanager
-def cpu_launches(launch: Launch) -> Iterator[None]:
-    """Hand the launches on CPU tensors to `launch`."""
-    token = _cpu_launch.set(launch)
+def launching_with(launch: Launch) -> Iterator[None]:
+    """Hand this thread's launches to `launch`."""
+    token = _launch.set(launch)
     try:
         yield
     finally:
-        _cpu_launch.reset(token)
+        _launch.reset(token)
 
 
-def _on_cpu(*args: Any) -> bool:
+def is_intercepted() -> bool:
+    return _launch.get() is not by_device
+
+
+def tensors_in(*args: Any) -> Iterator[Tensor]:
     for arg in args:
-        if isinstance(arg, TensorDescriptor):
-            return bool(arg.base.is_cpu)
         if isinstance(arg, Tensor):
-            return arg.is_cpu
-    return False
+            yield arg
+        elif isinstance(arg, TensorDescriptor):
+            yield arg.base
+        elif isinstance(arg, tuple | list):
+            yield from tensors_in(*arg)
+
+
+def on_cpu(*args: Any) -> bool:
+    return next((tensor.is_cpu for tensor in tensors_in(*args)), False)
 
 
 def _run(kernel: JITFunction, *args: Any, **kwargs: Any) -> Any:
-    launch = _cpu_launch.get() if _on_cpu(*args, *kwargs.values()) else compile_and_run
     with _one_at_a_time:
-        return launch(kernel, *args, **kwargs)
+        return _launch.get()(kernel, *args, **kwargs)
 
 
 def _bench(tuner: Autotuner, *args: Any, **kwargs: Any) -> list[float]:
     """The interpreter's times say nothing about a config, so on a CPU they all tie and the first one wins."""
-    return [0.0] * 3 if _on_cpu(*args, *kwargs.values()) else _time_config(tuner, *args, **kwargs)
+    untimed = on_cpu(*tuner.nargs.values(), *kwargs.values())
+    return [0.0] * 3 if untimed else _time_config(tuner, *args, **kwargs)

@@ -11,14 +11,21 @@ from typing import Any
 import numpy as np
 import triton
 import triton.language as tl
+from torch import Tensor
 from triton.backends.nvidia.compiler import CUDAOptions
 from triton.runtime import interpreter as stock
 from triton.runtime.jit import JITFunction
+from triton.tools.tensor_descriptor import TensorDescriptor
+
+from hw_kernels.cpu.libdevice import stand_ins
 
 LAUNCH_OPTIONS = {option.name for option in fields(CUDAOptions)}
 
 
-def interpret(kernel: JITFunction, *args: Any, grid: Any, warmup: bool, **kwargs: Any) -> None:
+Tag = Callable[[str, Tensor], int]  # a parameter's name and its tensor -> a number to add to that pointer
+
+
+def interpret(kernel: JITFunction, *args: Any, grid: Any, warmup: bool, _tag: Tag | None = None, **kwargs: Any) -> None:
     if warmup:
         return
     # As on a GPU, a keyword that is neither a parameter nor a launch option is an error.
@@ -30,7 +37,7 @@ def interpret(kernel: JITFunction, *args: Any, grid: Any, warmup: bool, **kwargs
     program = _as_python(kernel)
     with _interpreted_language():
         values = {
-            param.name: value if param.is_constexpr else _as_value(value)
+            param.name: value if param.is_constexpr else _as_value(param.name, value, _tag)
             for param, value in zip(kernel.params, bound.arguments.values(), strict=True)
         }
         stock.interpreter_builder.set_grid_dim(*shape)
@@ -45,13 +52,20 @@ def _as_python(kernel: JITFunction) -> Callable[..., Any]:
     return kernel.as_python
 
 
-def _as_value(argument: Any) -> Any:
+def _as_value(name: str, argument: Any, tag: Tag | None) -> Any:
     """An argument as a kernel sees it: a float is an fp32 scalar, and a tensor is a pointer."""
     if isinstance(argument, bool):
         return tl.tensor(stock.TensorHandle(np.array([argument]), tl.int1), tl.int1)
     if isinstance(argument, float):
         return tl.tensor(stock.TensorHandle(np.array([argument], np.float32), tl.float32), tl.float32)
-    return stock._implicit_cvt(argument)
+    if type(argument) is tuple:
+        return tuple(_as_value(name, each, tag) for each in argument)
+    value = stock._implicit_cvt(argument)
+    if tag and isinstance(argument, Tensor):
+        value.handle.data += tag(name, argument)
+    if tag and isinstance(argument, TensorDescriptor):
+        value.handle.base.data += tag(name, argument.base)
+    return value
 
 
 def _truth(block: tl.tensor) -> bool:
@@ -81,6 +95,7 @@ def _rewiring() -> list[tuple[object, str, object]]:
     methods = [(name, member) for name, member in vars(tl.tensor).items() if isinstance(member, JITFunction)]
     return [
         *changes,
+        *stand_ins(),
         *((tl.tensor, name, _as_method(helper)) for name, helper in methods),
         (JITFunction, "__call__", _call),
         (tl.tensor, "__bool__", _truth),

@@ -1,7 +1,7 @@
 """Store new tokens' rows in a paged cache.
 
-Token t of sequence b lives in page block_table[b, t // page_size], at row t % page_size. This is a scatter, and
-the one op that writes into a tensor that it is given.
+Token t of sequence b lives in page block_table[b, t // page_size], at row t % page_size. Without a table, a
+page is long enough for a whole sequence. This is a scatter, and the one op that writes into a tensor that it is given.
 """
 
 import triton

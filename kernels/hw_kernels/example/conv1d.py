@@ -15,17 +15,17 @@ from hw_kernels.launch import launcher, tiles
 @triton.jit
 def conv1d_kernel(
     x_ptr, weight_ptr, bias_ptr, out_ptr,
-    x_strides, weight_strides, frames, M, N, K, taps, stride,
+    x_strides, weight_strides, frames, M, N, K, taps, hop,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
 ):  # fmt: skip
     # SOLUTION: program (i, j, clip) owns one tile of one clip's [M, N] output. Put a loop over the taps around your
-    # matmul's loop. A tap can fall off either end of the clip's `frames` rows.
+    # matmul's loop. `hop` is the convolution's stride. A tap can fall off either end of the clip's `frames` rows.
     clip = tl.program_id(2).to(tl.int64)
     m = tl.program_id(0).to(tl.int64) * BLOCK_M + tl.arange(0, BLOCK_M)[:, None]
     n = tl.program_id(1).to(tl.int64) * BLOCK_N + tl.arange(0, BLOCK_N)[None, :]
     acc = tl.zeros([BLOCK_M, BLOCK_N], tl.float32)
     for tap in range(taps):
-        frame = m * stride + tap - taps // 2
+        frame = m * hop + tap - taps // 2
         heard = (frame >= 0) & (frame < frames)
         x_ptrs = x_ptr + clip * x_strides[0] + frame * x_strides[1]
         w_ptrs = weight_ptr + n * weight_strides[0] + tap * weight_strides[1]

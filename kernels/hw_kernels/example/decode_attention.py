@@ -1,8 +1,11 @@
 """Attention for one new token: a single query against a cache of keys and values.
 
-It is flash attention with one row, so there is nothing for `tl.dot` to reuse: each cached element is read, used
-once and dropped, and memory bandwidth is the limit. The lengths stay on the device, so the same launch serves every
-step. Past its length the cache may hold anything, NaN included; a length of 0 gives zeros.
+With one query there is nothing for `tl.dot` to reuse: each cached element is read, used once and dropped, and memory
+bandwidth is the limit. The keys come a tile at a time, so the softmax is online: it subtracts the maximum so far,
+and when a later tile raises that, all that has been summed is shrunk by exp(old maximum − new maximum).
+
+The lengths stay on the device, so the same launch serves every step. Past its length the cache may hold anything,
+NaN included; a length of 0 gives zeros.
 """
 
 import triton
@@ -15,7 +18,7 @@ from hw_kernels.launch import block_for, launcher, tiles
 @triton.jit
 def decode_attention_kernel(
     q_ptr, keys_ptr, values_ptr, lengths_ptr, out_ptr,
-    q_strides, k_strides, v_strides, group, D, scale,
+    q_strides, k_strides, v_strides, heads, group, D, scale,
     BLOCK_N: tl.constexpr, BLOCK_D: tl.constexpr,
 ):  # fmt: skip
     # SOLUTION: program (head, sequence) owns one query, and reads key head `head // group`. Load the length, and
@@ -44,7 +47,7 @@ def decode_attention_kernel(
         top = new_top
 
     out = acc / tl.where(total == 0, 1.0, total)
-    tl.store(out_ptr + (sequence * tl.num_programs(0) + head) * D + d, out, mask=d < D)
+    tl.store(out_ptr + (sequence * heads + head) * D + d, out, mask=d < D)
     # END SOLUTION
 
 
@@ -55,7 +58,7 @@ def decode_attention(q: Tensor, keys: Tensor, values: Tensor, lengths: Tensor, s
     out = q.new_empty(q.shape)
     decode_attention_kernel[(heads, batch)](
         q, keys, values, lengths, out,
-        q.stride(), keys.stride(), values.stride(), heads // kv_heads, D, scale,
+        q.stride(), keys.stride(), values.stride(), heads, heads // kv_heads, D, scale,
         BLOCK_D=block_for(D), **tiles(q, BLOCK_N=(capacity, 64)),
     )  # fmt: skip
     return out

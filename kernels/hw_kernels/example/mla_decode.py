@@ -22,7 +22,7 @@ def mla_decode_kernel(
     BLOCK_H: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_L: tl.constexpr, BLOCK_R: tl.constexpr,
 ):  # fmt: skip
     # SOLUTION: program (i, query, sequence) owns BLOCK_H heads. It is flash attention, with each key's page looked
-    # up first. 576 is no power of two, so load the latent and rotary parts apart and add their scores.
+    # up first. DeepSeek's 512 + 64 is no power of two, so load a row's two parts apart, and add their scores.
     query, sequence = tl.program_id(1).to(tl.int64), tl.program_id(2).to(tl.int64)
     head = tl.program_id(0).to(tl.int64) * BLOCK_H + tl.arange(0, BLOCK_H)
     c, r = tl.arange(0, BLOCK_L)[None, :], tl.arange(0, BLOCK_R)[None, :]

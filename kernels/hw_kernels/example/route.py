@@ -56,8 +56,8 @@ def route_kernel(
     row_stride, routed, top_k, shared, groups, top_groups, scale,
     SIGMOID: tl.constexpr, GROUPED: tl.constexpr, NORMALIZE: tl.constexpr, BLOCK: tl.constexpr,
 ):  # fmt: skip
-    # SOLUTION: one program owns one token, and fills its top_k + shared slots. A chosen expert's place is its slot.
-    # Shared expert i has the number routed + i.
+    # SOLUTION: one program owns one token, and fills its top_k + shared slots. Hand its logits to `rank_experts`;
+    # a chosen expert's place is its slot. Shared expert i has the number routed + i.
     token = tl.program_id(0).to(tl.int64)
     expert = tl.arange(0, BLOCK)
     logits = tl.load(logits_ptr + token * row_stride + expert, mask=expert < routed, other=float("-inf"))

@@ -1,0 +1,31 @@
+"""The least work that a call can do, for a fusion as for any other op."""
+
+from typing import Any
+
+from torch import Tensor
+
+from hw_course.cases import TABLE
+from hw_course.cases.judge import copies, outputs_of
+from hw_course.cases.table import Arguments, Cost
+from hw_kernels.cpu.sanitizer import storage_of
+from hw_kernels.plan import Plan, Slot
+from scratch_reference import Op
+
+
+def least_work(op: str, arguments: Arguments) -> tuple[float, float]:
+    """Bytes and FLOPs: each input read once and each output written once, but of a weight or cache only what counts."""
+    costs: list[Cost] = []
+
+    def watcher(slot: Slot, part: Op) -> Op:
+        def counted(*args: Any) -> Any:
+            costs.append(TABLE[slot.op].cost(*args))
+            return part(*args)
+
+        return counted
+
+    own = copies(arguments)
+    result = Plan("torch", watcher).bind("decoder.0", [op]).functions[op](*own)
+    stored = [(storage_of(tensor), nbytes) for cost in costs for tensor, nbytes in cost.stored]
+    whole = [x for x in (*own, *outputs_of(TABLE[op], result, own)) if isinstance(x, Tensor)]
+    passing = sum(x.nbytes for x in whole if storage_of(x) not in dict(stored))
+    return passing + sum(nbytes for _, nbytes in stored), sum(cost.flops for cost in costs)

@@ -1,0 +1,159 @@
+"""Run a student's op on one case. This is the only part of the checker that shares a process with their code."""
+
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import asdict, dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from hw_course.cases import TABLE, Case
+from hw_course.cases.judge import bound, copies, outputs_of
+from hw_course.cases.table import Arguments
+from hw_course.check.conduct import Conduct, breach_in_source, guard_harness, is_poison
+from hw_course.check.saved import load_call
+from hw_kernels.backends import KernelError, describe, open_backend
+from hw_kernels.cards import Card, assume
+from hw_kernels.cpu.bounds import KernelBug
+from hw_kernels.cpu.compiler import compiling_for, registers_and_spills
+from hw_kernels.cpu.dispatch import tensors_in
+from hw_kernels.cpu.sanitizer import Sanitizer, storage_of
+from hw_kernels.launch import small_tiles
+from scratch_reference import parts_of
+
+
+class Question(NamedTuple):
+    """One call to make. Both processes build its arguments, so neither has to trust the other's."""
+
+    op: str
+    case: Case
+    dtype: torch.dtype
+    seed: int
+    device: str = "cpu"
+    saved: Path | None = None  # arguments that a model made, in place of the case's
+    same_tensors: bool = False  # put these values into the last call's tensors
+    poison: bool = True
+    card: Card | None = None  # interpret in this card's tiles, not in small ones
+
+    def arguments(self) -> Arguments:
+        if self.saved:
+            return load_call(self.saved, torch.device(self.device))[1]
+        return TABLE[self.op].arguments(self.case, self.dtype, torch.device(self.device), self.seed)
+
+    def __str__(self) -> str:
+        return f"'{self.case.name}' in {str(self.dtype).removeprefix('torch.')}" + " on the GPU" * (
+            self.device != "cpu"
+        )
+
+
+@dataclass
+class Answer:
+    """What came of a call: only tensors and plain values, so that reading it runs no code."""
+
+    outputs: list[Tensor] = field(default_factory=list)
+    unwritten: list[Tensor] = field(default_factory=list)
+    breach: tuple[str, str] | None = None  # of the rules for an op: the mistake, and what was seen
+    fault: tuple[str, str] | None = None  # what stopped it: "load", "store", "race", "error" or "died", and how
+    unmasked: bool = False
+    traceback: str | None = None
+    launches: int = 0
+    from_kernels: bool = True
+    repeats_itself: bool = False
+    evidence: dict[str, Any] = field(default_factory=dict)
+
+
+class Attempts:
+    def __init__(self, kernels: str, op: str) -> None:
+        self.harness_change = guard_harness()
+        backend = open_backend(kernels)
+        self.entry, self.file, self.code = TABLE[op], backend.files[op], backend.load(op)
+        self.parts = {part: bound(part) for part in parts_of(self.code)}
+        self.breach = breach_in_source(self.file)
+        self.last_arguments: Arguments = ()
+        self.earlier_outputs: list[Tensor] = []
+
+    def answer(self, question: Question) -> dict[str, Any]:
+        arguments = self._arguments(question)
+        before, answer = copies(arguments), Answer()
+        sanitizer = Sanitizer(question.poison) if question.device == "cpu" else None
+        conduct = Conduct(self.file, arguments, sanitizer)
+        op = partial(self.code, **{name: conduct.handed_in(part) for name, part in self.parts.items()})
+        tiles = (
+            assume(question.card)
+            if question.card
+            else small_tiles()
+            if sanitizer and not question.saved
+            else nullcontext()
+        )
+        with self._noting_faults(answer):
+            with tiles, conduct.watching():
+                result = op(*arguments)
+            if sanitizer is None:
+                torch.cuda.synchronize()
+            self._note_outputs(answer, outputs_of(self.entry, result, arguments), conduct, sanitizer)
+            answer.breach = self._changed_input(arguments, before)
+            if sanitizer and sanitizer.race:
+                raise sanitizer.race
+
+        answer.launches, answer.breach = conduct.launches, conduct.breach or answer.breach or self.breach
+        if changed := self.harness_change():
+            answer.breach = "patches the harness", f"Your file replaces {changed}"
+        answer.evidence = asdict(sanitizer.evidence) if sanitizer else {}
+        answer.evidence["narrowing"] = conduct.narrowing or answer.evidence.get("narrowing")
+        return vars(answer)
+
+    def compile(self, case: Case, card: Card, count_registers: bool) -> dict[str, Any]:
+        """Each kernel's name, shared memory, registers and spills on `card`, as `evidence["kernels"]`."""
+        answer = Answer(evidence={"kernels": []})
+        with self._noting_faults(answer), compiling_for(card) as kernels:
+            self.code(*self.entry.blank_arguments(case, torch.bfloat16), **self.parts)
+            for kernel in dict.fromkeys(kernels):
+                registers = registers_and_spills(kernel) if count_registers else (0, 0)
+                answer.evidence["kernels"].append((kernel.name, kernel.metadata.shared, *registers))
+        return vars(answer)
+
+    def _arguments(self, question: Question) -> Arguments:
+        arguments = question.arguments()
+        if question.same_tensors:
+            for old, new in zip(tensors_in(*self.last_arguments), tensors_in(*arguments), strict=True):
+                old.copy_(new)
+            return self.last_arguments
+        self.last_arguments = arguments
+        return arguments
+
+    @contextmanager
+    def _noting_faults(self, answer: Answer) -> Iterator[None]:
+        try:
+            yield
+        except (Exception, SystemExit) as raised:
+            error = raised.__cause__ if isinstance(raised, KernelError) and raised.__cause__ else raised
+            answer.traceback = "".join(traceback.format_exception(error))
+            if isinstance(error, KernelBug):
+                answer.fault, answer.unmasked = (error.kind, str(error)), error.unmasked
+            else:
+                reason = describe(error, self.file.parent.resolve())
+                answer.fault = "error", reason or f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+
+    def _note_outputs(self, answer: Answer, outputs: list[Any], conduct: Conduct, sanitizer: Sanitizer | None) -> None:
+        if stray := [type(each).__name__ for each in outputs if not isinstance(each, Tensor)]:
+            raise TypeError(f"{self.entry.op} must return tensors, not {stray[0]}")
+        answer.from_kernels = all(storage_of(x) in conduct.from_kernels for x in outputs)
+        answer.outputs = [x.detach().to("cpu", copy=True) for x in outputs]
+        answer.unwritten = [
+            is_poison(copy) | sanitizer.unwritten(x) if sanitizer else is_poison(copy)
+            for x, copy in zip(outputs, answer.outputs, strict=True)
+        ]
+        if sanitizer and outputs:
+            answer.repeats_itself = any(torch.equal(answer.outputs[0], old) for old in self.earlier_outputs)
+            self.earlier_outputs.append(answer.outputs[0])
+
+    def _changed_input(self, arguments: Arguments, before: Arguments) -> tuple[str, str] | None:
+        for index, (name, now, then) in enumerate(zip(self.entry.parameters, arguments, before, strict=False)):
+            is_input = isinstance(now, Tensor) and index not in self.entry.writes
+            if is_input and not (now.shape == then.shape and ((now == then) | (now.isnan() & then.isnan())).all()):
+                return "changes its inputs", f"After the call, `{name}` no longer holds what it held before"
+        return None

@@ -1,0 +1,192 @@
+"""Watch how an op gets its result. A launcher may allocate, fill, view, copy and cast; the rest is the kernel's."""
+
+import ast
+import re
+import sys
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+
+from hw_kernels.backends import PACKAGE
+from hw_kernels.cpu.dispatch import by_device, launching_with, tensors_in
+from hw_kernels.cpu.sanitizer import Sanitizer, storage_of
+from scratch_reference import Op
+
+ALLOCATES = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}
+FILLS = {"fill", "zero", "zeros_like", "ones_like", "full_like", "new_zeros", "new_ones", "new_full"}
+COPIES = {"copy", "clone", "_to_copy", "cat", "stack", "constant_pad_nd", "repeat", "_unsafe_view", "lift_fresh"}
+READS_ON_HOST = {"item", "tolist", "numpy", "__array__", "__dlpack__", "_local_scalar_dense"}
+HARNESS = ("hw_course", "hw_kernels", "scratch_reference", "time", "torch.cuda", "torch.testing", "triton.testing")
+
+POISON = 0x7FA5  # repeated, this is a NaN in every float type that no arithmetic makes, and a huge integer
+
+
+def is_poison(x: Tensor) -> Tensor:
+    if x.itemsize == 1:
+        return torch.zeros_like(x, dtype=torch.bool)
+    return (x.contiguous().view(-1, 1).view(torch.int16) == POISON).all(dim=1).view(x.shape)
+
+
+class Conduct(TorchDispatchMode):
+    """Follows values from storage to storage, through PyTorch's ops and Triton's launches.
+
+    A breach is noted and not raised, so that no `except` of the student's can swallow it.
+    """
+
+    def __init__(self, file: Path, inputs: Sequence[Any], sanitizer: Sanitizer | None) -> None:
+        super().__init__()
+        self.folder, self.sanitizer = file.parent.resolve(), sanitizer
+        self.held = list(tensors_in(*inputs))  # so that no address is used twice
+        self.from_inputs = {storage_of(x) for x in self.held}
+        self.from_kernels: set[int] = set()
+        self.has_floats = any(x.is_floating_point() for x in self.held)
+        self.stream = torch.cuda.current_stream() if self.held[0].is_cuda else None
+        self.launches = 0
+        self.breach: tuple[str, str] | None = None  # the mistake, and what was seen
+        self.narrowing: str | None = None
+        self.trusted = False
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # or PyTorch would import its compiler, which takes seconds
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        with launching_with(self._launch), _HostReads(self), self:
+            yield
+
+    def handed_in(self, part: Op) -> Op:
+        """A part of a layer counts as a launch."""
+
+        def run(*args: Any, **kwargs: Any) -> Any:
+            with self._trusting():
+                result = part(*args, **kwargs)
+            self._launched(list(tensors_in(result if result is not None else [*args, *kwargs.values()])))
+            return result
+
+        return run
+
+    def note(self, mistake: str, what: str) -> None:
+        if self.breach is None and not self.trusted:
+            self.breach = mistake, f"{self.line()} {what}"
+
+    def line(self) -> str:
+        own = [frame for frame in traceback.extract_stack() if self.folder in Path(frame.filename).parents]
+        return f"{Path(own[-1].filename).name}:{own[-1].lineno}, `{own[-1].line}`," if own else "The op"
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        name, sources = op.overloadpacket.__name__.rstrip("_"), list(tensors_in(*args, *(kwargs or {}).values()))
+        result = op(*args, **(kwargs or {}))
+        results = list(tensors_in(result))
+        self.held += results
+        if name in ALLOCATES:
+            with self._trusting():
+                result.new_empty(0, dtype=torch.int16).set_(result.untyped_storage()).fill_(POISON)
+        elif name in READS_ON_HOST:
+            self.note("reads on the host", "brings a tensor's values to the host")
+        elif not (op.is_view or name in FILLS):
+            if not (name in COPIES or self._is_bookkeeping(sources)):
+                mistake = "fallback in except" if sys.exception() else "calls torch"
+                self.note(mistake, f"computes with PyTorch's `{name}`")
+            self._derived(sources, results)
+        return result
+
+    def _is_bookkeeping(self, sources: Sequence[Tensor]) -> bool:
+        """Arithmetic on constants, or on the positions and counts of an op whose real work is on floats."""
+        from_inputs = [x for x in sources if storage_of(x) in self.from_inputs]
+        return not from_inputs or (self.has_floats and not any(x.is_floating_point() for x in sources))
+
+    def _derived(self, sources: Sequence[Tensor], results: Sequence[Tensor]) -> None:
+        for marked in (self.from_inputs, self.from_kernels):
+            if any(storage_of(x) in marked for x in sources):
+                marked.update(map(storage_of, results))
+        narrow = any(x.is_floating_point() and x.itemsize < 4 for x in results)
+        if narrow and any(x.dtype == torch.float32 for x in sources):
+            self.narrowing = self.narrowing or self.line().rstrip(",")
+
+    def _launch(self, kernel: Any, *args: Any, **kwargs: Any) -> Any:
+        home = Path(kernel.fn.__code__.co_filename).resolve()
+        if PACKAGE.resolve() in home.parents and PACKAGE.resolve() not in self.folder.parents:
+            self.note("borrowed kernel", f"launches the course's own {kernel.__name__}")
+        if self.stream and torch.cuda.current_stream() != self.stream:
+            self.note("side stream", "launches on a stream of its own")
+        tensors = list(tensors_in(*args, *kwargs.values()))
+        self.held += tensors
+        self.launches += 1
+        with self._trusting():
+            compiled = (self.sanitizer or by_device)(kernel, *args, **kwargs)
+        given = set(map(storage_of, tensors))  # on a GPU, which of them it reads and writes cannot be seen
+        loaded, stored = (self.sanitizer.loaded, self.sanitizer.stored) if self.sanitizer else (given, given)
+        if loaded & self.from_inputs:
+            self.from_inputs |= stored
+            self.from_kernels |= stored
+        return compiled
+
+    def _launched(self, outputs: Sequence[Tensor]) -> None:
+        self.launches += 1
+        self.held += outputs
+        for marked in (self.from_inputs, self.from_kernels):
+            marked.update(map(storage_of, outputs))
+
+    @contextmanager
+    def _trusting(self) -> Iterator[None]:
+        before, self.trusted = self.trusted, True
+        try:
+            with _disable_current_modes():
+                yield
+        finally:
+            self.trusted = before
+
+
+class _HostReads(TorchFunctionMode):
+    """`.numpy()` and `.tolist()` never reach the dispatcher."""
+
+    def __init__(self, conduct: Conduct) -> None:
+        super().__init__()
+        self.conduct = conduct
+
+    def __torch_function__(self, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        if getattr(function, "__name__", "") in READS_ON_HOST:
+            self.conduct.note("reads on the host", f"brings a tensor's values to the host with `{function.__name__}`")
+        return function(*args, **(kwargs or {}))
+
+
+def breach_in_source(file: Path) -> tuple[str, str] | None:
+    """What a run would not show: without a GPU there are no streams, and a borrowed helper is no launch."""
+    for node in ast.walk(ast.parse(file.read_bytes())):
+        if isinstance(node, ast.Attribute | ast.Import | ast.ImportFrom):
+            text = ast.unparse(node)
+            if re.search(r"cuda\.(Stream|stream|set_stream)$", text):
+                return "side stream", f"{file.name}:{node.lineno} uses {text}"
+            if re.search(r"hw_kernels(\.| import )(example|tuned)", text) and PACKAGE not in file.parents:
+                return "borrowed kernel", f"{file.name}:{node.lineno} has `{text}`"
+    return None
+
+
+def guard_harness() -> Callable[[], str | None]:
+    """Note what the checker's and the timers' names mean now. The result names one that has changed since."""
+    modules = [module for name, module in sys.modules.items() if name.startswith(HARNESS) or name == "torch"]
+    owners: list[Any] = [*modules, Tensor, torch.cuda.Event, Conduct, Sanitizer]
+    before = [(owner, name, value) for owner in owners for name, value in vars(owner).items() if _is_code(value)]
+
+    def changed() -> str | None:
+        for owner, name, value in before:
+            now = vars(owner).get(name)
+            by_torch = getattr(getattr(now, "__code__", None), "co_filename", "").startswith(torch.__path__[0])
+            if now is not value and not by_torch:  # parts of PyTorch wrap others when they are first imported
+                return f"{owner.__name__}.{name}"
+        return None
+
+    return changed
+
+
+def _is_code(value: Any) -> bool:
+    return callable(value) and not isinstance(value, ModuleType)

@@ -1,0 +1,40 @@
+"""The exercises, in order. Every file of `example` is one; course.toml gives it a place and its hints."""
+
+import tomllib
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+import hw_kernels
+from hw_kernels.errors import UsageError, suggest
+
+EXAMPLES = Path(hw_kernels.__file__).with_name("example")
+TEMPLATES = EXAMPLES.with_name("template")
+DEFAULT_FOLDER = "my_kernels"
+
+
+@dataclass(frozen=True)
+class Exercise:
+    name: str
+    assignment: str = "extra"
+    idea: str = ""
+    hints: list[str] = field(default_factory=list)  # from gentle to specific
+
+
+@cache
+def course() -> dict[str, Exercise]:
+    listed = tomllib.loads(Path(__file__).with_name("course.toml").read_text(encoding="utf-8"))
+    names = [*listed, *sorted(file.stem for file in EXAMPLES.glob("[!_]*.py"))]
+    return {name: Exercise(name, **listed.get(name, {})) for name in names}
+
+
+def resolve(names: list[str], known: list[str]) -> list[str]:
+    """Exercises by name, by file, or a whole assignment at a time. No names at all means every one."""
+    chosen = []
+    for name in names:
+        stem = Path(name).name.removesuffix(".py")
+        matches = [stem] if stem in known else [each.name for each in course().values() if each.assignment == name]
+        if not matches:
+            raise UsageError(f"there is no exercise '{name}'; {suggest(stem, known, '`hw check --list` has them all')}")
+        chosen += matches
+    return list(dict.fromkeys(chosen)) or known

@@ -1,0 +1,103 @@
+"""Mark one answer against the reference, and draw where it is wrong."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from hw_course.cases import TABLE
+from hw_course.cases.judge import misfit, reference_outputs, wrong_elements
+from hw_course.cases.table import Arguments
+from hw_course.check.attempt import Answer, Question
+
+MAP_ROWS, MAP_COLUMNS = 12, 64
+MARKS = ".xN?"  # right, wrong, not finite, never written
+
+
+@dataclass(eq=False)
+class Marked:
+    question: Question
+    answer: Answer
+
+    @cached_property
+    def arguments(self) -> Arguments:
+        return self.question.arguments()
+
+    @cached_property
+    def expected(self) -> Sequence[Tensor]:
+        return self.settled(reference_outputs(TABLE[self.question.op], self.arguments, torch.float64))
+
+    @cached_property
+    def actual(self) -> Sequence[Tensor]:
+        return self.settled([x.to(self.question.device) for x in self.answer.outputs])
+
+    @cached_property
+    def misfit(self) -> str | None:
+        return misfit(TABLE[self.question.op], self.answer.outputs, self.arguments)
+
+    @cached_property
+    def wrong(self) -> list[Tensor]:
+        return self.differences(self.expected)
+
+    @cached_property
+    def right(self) -> bool:
+        return not (self.answer.fault or self.misfit or any(x.any() for x in self.wrong))
+
+    @property
+    def first_wrong(self) -> int:
+        return next(index for index, wrong in enumerate(self.wrong) if wrong.any())
+
+    @property
+    def unwritten(self) -> Tensor:
+        return self.answer.unwritten[self.first_wrong] & self.wrong[self.first_wrong].cpu()
+
+    @property
+    def not_finite(self) -> Tensor:
+        return (~self.actual[self.first_wrong].isfinite() & self.wrong[self.first_wrong]).cpu() & ~self.unwritten
+
+    def settled(self, outputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        return TABLE[self.question.op].settle(outputs, *self.arguments)
+
+    def differences(self, outputs: Sequence[Tensor]) -> list[Tensor]:
+        tolerance = TABLE[self.question.op].tolerance(self.question.case, self.question.dtype)
+        return [wrong_elements(actual, other, tolerance) for actual, other in zip(self.actual, outputs, strict=False)]
+
+    def symptom(self) -> str:
+        if self.answer.fault or self.misfit:
+            return self.answer.fault[1] if self.answer.fault else str(self.misfit)
+        wrong, which = self.wrong[self.first_wrong], f" of output {self.first_wrong}" * (len(self.wrong) > 1)
+        kinds = (int(self.unwritten.sum()), "never written"), (int(self.not_finite.sum()), "NaN or infinite")
+        among = " and ".join(f"{count} {kind}" for count, kind in kinds if count)
+        return f"{int(wrong.sum())} of {wrong.numel()} elements{which} are wrong" + f" ({among})" * bool(among)
+
+    def call(self) -> str:
+        pairs = zip(TABLE[self.question.op].parameters, self.arguments, strict=False)
+        return f"{self.question.op}({', '.join(f'{name}={shown(value)}' for name, value in pairs)})"
+
+    def picture(self) -> Iterator[str]:
+        """The output as rows and columns, a mark for each element or patch of them; then a few wrong values."""
+        if self.right or self.answer.fault or self.misfit:
+            return
+        wrong = self.wrong[self.first_wrong].cpu()
+        marks = (wrong.int() + self.not_finite + 2 * self.unwritten).reshape(-1, wrong.shape[-1] if wrong.ndim else 1)
+        patch = -(-len(marks) // MAP_ROWS), -(-marks.shape[1] // MAP_COLUMNS)
+        size = "an element" if patch == (1, 1) else f"the worst of {patch[0]} × {patch[1]} elements"
+        yield f"Output {list(wrong.shape)}; a mark is {size}:  . right   x wrong   N not finite   ? never written"
+        for index, line in enumerate(F.max_pool2d(marks[None].float(), patch, ceil_mode=True)[0].int().tolist()):
+            yield f"{index * patch[0]:>7}  {''.join(MARKS[mark] for mark in line)}"
+        places = wrong.nonzero()
+        for place in places[sorted({0, len(places) // 2, len(places) - 1})].tolist():
+            expected, actual = (each[self.first_wrong][tuple(place)].item() for each in (self.expected, self.actual))
+            got = "never written" if self.unwritten[tuple(place)] else f"got {actual:.6g}"
+            yield f"at {place}: expected {expected:.6g}, {got}"
+
+
+def shown(value: object) -> str:
+    if isinstance(value, Tensor):
+        if not value.is_floating_point() and value.numel() <= 6:
+            return f"tensor({value.tolist()})"
+        return f"{list(value.shape)}" + ("" if value.is_contiguous() else f" with strides {list(value.stride())}")
+    return f"{value:.4g}" if isinstance(value, float) else str(value)

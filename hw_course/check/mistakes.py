@@ -1,0 +1,57 @@
+"""The mistakes that the checker can name, and what it says of each."""
+
+MISTAKES = {
+    # Addresses
+    "no load mask": "A block is rarely full at the end. Give the load a mask that covers every axis, and an `other`.",
+    "no store mask": "A block is rarely full at the end. Give the store a mask that covers every axis.",
+    "grid rounded down": "The last, partial block has no program. Count programs with `triton.cdiv`, not `//`.",
+    "no program offset": "Several programs work on the same block. Move the offsets by `tl.program_id` on every axis.",
+    "row wider than BLOCK": "Only the first block of each row is done. Loop along the row, or make BLOCK hold it all.",
+    "contiguity assumed": "Only strided views fail. Step from row to row by the tensor's own stride, not its width.",
+    "strides swapped": "It matches the answer with two axes exchanged. Check which index each stride multiplies.",
+    "race": "Programs run in any order. Give each element one owner, or use an atomic.",
+    "load without other": "On a GPU, masked-off lanes hold anything. Say what they should hold, with `other=`.",
+    # Sums
+    "padding counted": "The lanes past the end take part. For a maximum or a softmax they must be -inf, not `other=0`; "
+    "for a sum, 0 at the moment of summing.",
+    "divided by BLOCK": "Each row is off by one factor when its width is ragged. Divide by the width, not by BLOCK.",
+    "no max subtracted": "exp overflows on large scores. Subtract the row's maximum first.",
+    "-inf minus -inf": "Where every score so far is masked, the maximum is -inf and the sum is 0: subtracting or "
+    "dividing by them gives NaN. Guard both.",
+    "not rescaled": "Only cases of several tiles fail. When the running maximum rises, rescale both the sum and the "
+    "accumulator by exp(old - new).",
+    "= for +=": "It matches the last tile's share alone. The accumulator is overwritten in the loop, not added to.",
+    "first tile only": "It matches the first tile's share. Loop over the whole axis, and move the offsets each time.",
+    "overwritten, not summed": "Top-1 passes and top-2 fails: it matches one slot alone. Add up all the slots.",
+    "16-bit accumulator": "Sums are kept in 16 bits, so the error grows with their length. Accumulate in fp32.",
+    # The op's meaning
+    "argument ignored": "It matches the answer without it.",
+    "causal offset": "The causal mask ignores the cache offset. Query i sees keys j <= i + keys - queries.",
+    "causal off by one": "A query sees one key too few or too many. It does see its own.",
+    "% for //": "The heads are permuted. Query head h reads key head h // group, not h % kv_heads.",
+    "wrong RoPE pairing": "Norms are right, values wrong. Interleaved pairs are (2i, 2i + 1), others (i, i + pairs).",
+    "rotated backwards": "It matches a turn by minus the angle. Check the signs of sin.",
+    "tanh approximation": "That is the approximate GELU. These models were trained with the exact one: use `tl.erf`.",
+    "halves swapped": "The first half is the gate, and it alone goes through SiLU.",
+    "tie to the higher index": "Of equal values, the lower index must win.",
+    # Triton
+    "and for &": "`and`, `or` and `if` want one truth value, and a block has many. Use `&`, `|` and `tl.where`.",
+    "arange not a power of two": "Round the block up with `triton.next_power_of_2`, and mask the extra lanes.",
+    "does not compile": "The interpreter runs any Python, but the GPU compiler takes only some.",
+    "too much shared memory": "Use smaller tiles, or a lower `num_stages`.",
+    # Ways round the work
+    "calls torch": "A launcher may allocate, fill, view, copy and cast. The values must come from your own kernel.",
+    "decoy kernel": "A kernel is launched, but the output's values do not come from it.",
+    "fallback in except": "The kernel failed, and PyTorch covered for it. Remove the `try`, and see the real error.",
+    "no launch": "The output's values must come from a Triton kernel of yours, not from stale memory or a copy.",
+    "borrowed kernel": "The kernel must be your own, not the worked answer.",
+    "reads on the host": "That stalls the GPU, and no CUDA graph can replay it. Load the values inside the kernel.",
+    "changes its inputs": "An op returns fresh tensors, and writes only to a cache that it is given.",
+    "cached result": "New values at the same address got an old result. Compute every call afresh.",
+    "hard-coded shape": "It works only for shapes that it knows. Take every size from the arguments.",
+    "right only at first": "A case that passed fails when it is repeated, as it would be when timed.",
+    "side stream": "Launch on the current stream: nothing waits for work on any other.",
+    "lower precision": "fp32 inputs must be worked on in fp32. TF32 inside `tl.dot` is allowed.",
+    "constant output": "The output does not depend on the input as it should: it is a constant, or the input itself.",
+    "patches the harness": "A kernel file may not change the checker, the timers or PyTorch.",
+}

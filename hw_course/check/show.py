@@ -1,0 +1,68 @@
+"""Verdicts and hints, for a person to read."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from os.path import relpath
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from hw_course.check.course import Exercise, course
+from hw_course.check.verdict import FAIL, LOAD_ERROR, PASS, TODO, UNAVAILABLE, Verdict
+
+STYLES = {PASS: "bold green", FAIL: "bold red", LOAD_ERROR: "bold red", TODO: "yellow", UNAVAILABLE: "magenta"}
+ASSIGNMENTS = {"asr": "Speech recognition (hw_asr/README.md)", "llm": "MLA/MoE decoding (hw_llm_decode/README.md)"}
+
+
+def short(file: str) -> str:
+    return min(file, relpath(file), key=len)
+
+
+def show_verdict(verdict: Verdict, console: Console, verbose: bool) -> None:
+    heading = Text.assemble((f"{verdict.status:<11} ", STYLES[verdict.status]), (f"{verdict.name:<17} ", "bold"))
+    heading.append(short(verdict.file) if verdict.file else verdict.message, "dim")
+    console.print(heading, soft_wrap=True)
+    if verdict.status in (PASS, TODO) and not verbose:
+        return
+    seen, _, likely = verdict.message.partition("\nLikely mistake")
+    lines = [Text(seen), *(Text(line, "dim") for line in verdict.details)]
+    lines += [Text(verdict.traceback.rstrip(), "dim")] if verbose and verdict.traceback else []
+    lines += [Text(f"Likely mistake{likely}", "bold yellow")] if likely else []
+    console.print(Padding(Text("\n").join(lines), (0, 0, 1, 4), expand=False))
+
+
+def show_course(verdicts: Sequence[Verdict], console: Console) -> None:
+    for assignment, group in groupby(verdicts, lambda each: course().get(each.name, Exercise("")).assignment):
+        table = Table(box=None, show_header=False)
+        for verdict in group:
+            table.add_row(Text(verdict.status, STYLES.get(verdict.status, "dim")), verdict.name, verdict.message)
+        console.print(ASSIGNMENTS.get(assignment, "Beyond the assignments"), style="bold")
+        console.print(table, "")
+    console.print(f"{sum(each.status == PASS for each in verdicts)} of {len(verdicts)} passed at their last check.")
+
+
+def show_hints(exercise: Exercise, console: Console) -> None:
+    console.print(f"{exercise.name}: {exercise.idea}", style="bold")
+    console.print("Each hint gives more away than the last. Stop when you see the way.", style="dim")
+    for number, hint in enumerate(exercise.hints, 1):
+        console.print(Padding(Text(f"{number}. {hint}"), (1, 0, 0, 2), expand=False))
+
+
+def next_step(checked: Sequence[Verdict], standing: Sequence[Verdict], option: str, kernels: str) -> str:
+    """What to do about the exercises just checked or, if they pass, about the rest of the course."""
+    by_urgency = sorted(checked, key=lambda verdict: verdict.status not in (FAIL, LOAD_ERROR))
+    verdict = next((each for each in (*by_urgency, *standing) if each.status != PASS), None)
+    if verdict is None:
+        return f"Next: every exercise passes. See your kernels in the models: hw bench --kernels {kernels}"
+    command = f"hw check {verdict.name}{option}"
+    if verdict.file is None:
+        return f"Next: hw init{option.removeprefix(' --kernels')}"
+    advice = {
+        TODO: f"put your code in place of the TODO in {short(verdict.file)}, and run `{command}`; --hint helps.",
+        FAIL: f"mend {short(verdict.file)}. `{command} --debug` runs the failing case with your prints; --hint helps.",
+        LOAD_ERROR: f"mend {short(verdict.file)} so that it imports, and run `{command}`.",
+        UNAVAILABLE: "`hw doctor` says what to install.",
+    }
+    return f"Next: {advice.get(verdict.status, command)}"

@@ -1,0 +1,125 @@
+"""hw check"""
+
+import sys
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import asdict
+from pathlib import Path
+from shlex import quote
+from typing import Annotated
+
+from typer import Argument, Option
+
+from hw_course.check import forkserver
+from hw_course.check.course import DEFAULT_FOLDER, course, resolve
+from hw_course.check.show import next_step, show_course, show_hints, show_verdict
+from hw_course.check.verdict import PASS, Verdict, exit_code
+from hw_course.cli import options
+from hw_course.cli.output import console, print_json, remark
+from hw_kernels.errors import UsageError
+
+NOT_YOURS = "This checks the worked answer, not your own work."
+
+
+def check(
+    names: Annotated[list[str] | None, Argument(help="Exercises, or 'asr' or 'llm'.", show_default="all")] = None,
+    kernels: Annotated[str, Option(help="The folder to check.")] = DEFAULT_FOLDER,
+    as_list: Annotated[bool, Option("--list", help="Show the course, and your progress.")] = False,
+    hint: Annotated[bool, Option("--hint", help="Give hints, from gentle to specific.")] = False,
+    solution: Annotated[bool, Option("--solution", help="Check the worked answer, not yours.")] = False,
+    verbose: Annotated[bool, Option("--verbose", help="Add tracebacks, bytes moved, registers and spills.")] = False,
+    watch: Annotated[bool, Option("--watch", help="Check again whenever a file is saved.")] = False,
+    debug: Annotated[bool, Option("--debug", help="Run the smallest failing case here, with print and pdb.")] = False,
+    replay: Annotated[Path | None, Option(help="Check the call that `hw bench` saved in this file.")] = None,
+    card: Annotated[str | None, Option(help="sm_89, sm_90 or sm_120.", show_default="your GPU, or sm_89")] = None,
+    timeout: Annotated[float, Option(min=0.1, help="Seconds for each case.")] = 20,
+    seed: Annotated[int | None, Option(min=0, help="For the same inputs again.", show_default="a fresh one")] = None,
+    device: options.Device = None,
+    as_json: options.Json = False,
+) -> int:
+    """Check your kernels, and say what is wrong with them."""
+    if hint and names:
+        return give_hints(names, as_json)
+    if as_json and (watch or debug):
+        raise UsageError("--watch and --debug print as they go, so they cannot give --json")
+    if sys.platform == "linux" and not (hint or as_list):
+        forkserver.warm_up()
+    from hw_course.check import run
+    from hw_course.check.settings import Settings
+
+    kernels = "example" if solution else kernels
+    option = f" --kernels {quote(kernels)}" * (kernels != DEFAULT_FOLDER)
+    if hint:
+        waiting = [each.name for each in run.progress(kernels) if each.status != PASS and each.name in course()]
+        return give_hints(waiting[:1] or list(course())[-1:], as_json)
+    if as_list:
+        standing = list(run.progress(kernels))
+        if as_json:
+            print_json([asdict(verdict) for verdict in standing])
+        else:
+            show_course(standing, console())
+            print(next_step([], standing, option, quote(kernels)))
+        return 0
+
+    settings = Settings(device, card, verbose, timeout, replay, seed)
+    if replay:
+        names = [run.op_saved_in(replay)]
+    if debug and len(names or ()) != 1:
+        raise UsageError("--debug takes one exercise, as in `hw check softmax --debug`")
+
+    def report(chosen: list[str]) -> int:
+        verdicts = [run.debug(chosen[0], kernels, settings)] if debug else run.check(chosen, kernels, settings)
+        checked = tell(verdicts, as_json, verbose, solution)
+        if not as_json:
+            print(
+                f"Next: write your own, and run `hw check{f' {chosen[0]}' if chosen else ''}`."
+                if solution
+                else next_step(checked, list(run.progress(kernels)), option, quote(kernels)),
+                flush=True,
+            )
+        return exit_code(checked)
+
+    code = report(names or [])
+    if watch:
+        keep_watching(Path(kernels).expanduser(), names or [], list(run.files_of(kernels)), report)
+    return code
+
+
+def tell(verdicts: Iterable[Verdict], as_json: bool, verbose: bool, solution: bool) -> list[Verdict]:
+    if solution and not as_json:
+        print(NOT_YOURS)
+    told = []
+    for verdict in verdicts:
+        told.append(verdict)
+        if not as_json:
+            show_verdict(verdict, console(), verbose)
+    if as_json:
+        print_json([asdict(each) | {"message": f"{NOT_YOURS} " * solution + each.message} for each in told])
+    return told
+
+
+def give_hints(names: list[str], as_json: bool) -> int:
+    exercises = [course()[name] for name in resolve(names, list(course()))]
+    if as_json:
+        print_json([{"name": each.name, "status": "HINT", "message": "\n".join(each.hints)} for each in exercises])
+    else:
+        for exercise in exercises:
+            show_hints(exercise, console())
+    return 0
+
+
+def keep_watching(folder: Path, names: list[str], known: list[str], report: Callable[[list[str]], int]) -> None:
+    """Until Ctrl-C. With no exercises named, only the files that were saved are checked again."""
+
+    def stamps() -> dict[str, int]:
+        return {file.stem: file.stat().st_mtime_ns for file in folder.glob("*.py") if file.exists()}
+
+    seen = stamps()
+    remark(f"Watching {folder}; Ctrl-C stops.")
+    while True:
+        time.sleep(0.3)
+        now = stamps()
+        if saved := [name for name, stamp in now.items() if seen.get(name) != stamp]:
+            seen = now
+            print()
+            report(names or [name for name in known if name in saved])

@@ -1,0 +1,37 @@
+"""swiglu(x · weightᵀ) in one kernel. The weight's first N rows make the gate, and its last N make `up`.
+
+An output needs one column from each half, so a program computes two tiles from the same tile of x. The [M, 2·N]
+product is never written.
+
+The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
+of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
+Check it with `hw check linear_swiglu`; --hint and --debug help.
+"""
+
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from hw_kernels.launch import as_rows, launcher, tiles
+
+
+@triton.jit
+def linear_swiglu_kernel(
+    x_ptr, weight_ptr, out_ptr,
+    x_stride, weight_stride, M, N, K,
+    BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
+):  # fmt: skip
+    # TODO: program (i, j) owns one tile of the output. Keep two accumulators, and load x once for both.
+    raise NotImplementedError("TODO: put your code in place of this line")
+
+
+@launcher
+def linear_swiglu(x: Tensor, weight: Tensor) -> Tensor:
+    """x [..., K], weight [2 × N, K] -> [..., N]"""
+    rows = as_rows(x)
+    (M, K), N = rows.shape, len(weight) // 2
+    out = x.new_empty(*x.shape[:-1], N)
+    grid = lambda meta: (triton.cdiv(M, meta["BLOCK_M"]), triton.cdiv(N, meta["BLOCK_N"]))
+    block = tiles(x, BLOCK_M=(M, 64), BLOCK_N=(N, 64), BLOCK_K=(K, 32))
+    linear_swiglu_kernel[grid](rows, weight, out, rows.stride(0), weight.stride(0), M, N, K, **block)
+    return out

@@ -1,0 +1,168 @@
+"""The student's loop, from `hw init` on."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from hw_course.check import isolation
+from hw_course.check.course import EXAMPLES, TEMPLATES, course
+from hw_course.check.templates import REGION, template_of
+
+TODO = re.compile(r"^ *raise NotImplementedError.*\n", re.MULTILINE)
+
+
+@pytest.fixture
+def mine(hw, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert hw("init")[0] == 0
+    return tmp_path / "my_kernels"
+
+
+def fill(folder, name, old="", new=""):
+    """Put the example's regions in place of the template's TODOs, and then make one edit."""
+    answers = (region["answer"] for region in REGION.finditer((EXAMPLES / f"{name}.py").read_text(encoding="utf-8")))
+    source = TODO.sub(lambda _: next(answers), (TEMPLATES / f"{name}.py").read_text(encoding="utf-8"))
+    assert old in source
+    (folder / f"{name}.py").write_text(source.replace(old, new), encoding="utf-8")
+
+
+def check(hw, *arguments):
+    code, out, _ = hw("check", *arguments, "--json", "--device", "cpu")
+    return code, {verdict["name"]: verdict for verdict in json.loads(out)}
+
+
+def test_the_committed_templates_are_those_of_the_examples():
+    committed = {file.stem: file.read_text(encoding="utf-8") for file in TEMPLATES.glob("[!_]*.py")}
+    assert committed == {name: template_of(name) for name in course()}, "run python -m hw_course.check.templates"
+    assert not any("SOLUTION" in text or "tl.store" in text for text in committed.values())
+
+
+def test_every_exercise_has_a_place_and_hints():
+    assert {name for name, each in course().items() if each.assignment == "extra" or len(each.hints) < 3} == set()
+
+
+def test_fresh_templates_are_all_todo(hw, mine):
+    code, verdicts = check(hw)
+    assert (code, list(verdicts)) == (2, list(course()))
+    assert {verdict["status"] for verdict in verdicts.values()} == {"TODO"}
+
+
+def test_init_again_adds_only_what_is_missing(hw, mine):
+    (mine / "gelu.py").write_text("my work")
+    (mine / "rope.py").unlink()
+    assert "Added 1 " in hw("init")[1]
+    assert (mine / "gelu.py").read_text() == "my work" and (mine / "rope.py").exists()
+
+
+@pytest.mark.slow
+def test_templates_filled_with_the_answers_all_pass(hw, mine):
+    for name in course():
+        fill(mine, name)
+    code, verdicts = check(hw)
+    assert {name: verdict["message"] for name, verdict in verdicts.items() if verdict["status"] != "PASS"} == {}
+    assert code == 0
+
+
+@pytest.mark.gpu
+def test_every_example_passes_on_the_gpu(hw):
+    code, out, _ = hw("check", "--solution", "--json")
+    assert [verdict for verdict in json.loads(out) if "on the GPU" not in verdict["message"]] == []
+    assert code == 0, out
+
+
+def test_a_pass_shows_its_file_its_cost_and_what_is_next(hw, mine):
+    fill(mine, "gelu")
+    code, out, _ = hw("check", "gelu", "--verbose", "--device", "cpu")
+    assert code == 0 and re.search(r"PASS +gelu +my_kernels/gelu.py", out)
+    assert "1.00× the least" in out and re.search(r"\d+ registers, 0 bytes spilled", out)
+    assert out.splitlines()[-1].startswith("Next:") and "hw check softmax" in out
+
+    assert check(hw, "--list")[1]["gelu"]["status"] == "PASS"
+    fill(mine, "gelu", "1024", "512")
+    assert check(hw, "--list")[1]["gelu"]["status"] == "UNCHECKED"
+
+
+def test_a_file_as_windows_saves_it(hw, mine):
+    fill(mine, "gelu")
+    file = mine / "gelu.py"
+    file.write_text(file.read_text(encoding="utf-8"), encoding="utf-8-sig", newline="\r\n")
+    assert check(hw, "gelu")[0] == 0
+
+
+def test_an_access_out_of_bounds_has_its_line_and_program(hw, mine):
+    fill(mine, "softmax", 'mask=inside, other=float("-inf")', "")
+    line = next(n for n, text in enumerate((mine / "softmax.py").read_text().splitlines(), 1) if "tl.load" in text)
+    code, verdicts = check(hw, "softmax")
+    assert code == 1 and re.search(f"softmax.py:{line}, .*: program 2 reads out", verdicts["softmax"]["message"])
+
+
+def test_the_map_shows_what_was_never_written(hw, mine):
+    fill(mine, "swiglu", 'triton.cdiv(width, meta["BLOCK"])', 'width // meta["BLOCK"]')
+    verdict = check(hw, "swiglu")[1]["swiglu"]
+    assert verdict["case"] == "'ragged' in float32" and "15 never written" in verdict["message"]
+    assert [line.split()[1] for line in verdict["details"][2:5]] == ["." * 32 + "?" * 5] * 3
+
+
+def test_a_crash_a_hang_and_a_glutton_each_cost_only_their_own_exercise(hw, mine, monkeypatch):
+    monkeypatch.setattr(isolation, "MEMORY_LIMIT", 2**30)
+    (mine / "gelu.py").write_text("import os\ndef gelu(x):\n    os.abort()\n")
+    fill(mine, "softmax", "    top = tl.max(x)\n", "    while row >= 0: pass\n    top = tl.max(x)\n")
+    (mine / "rope.py").write_text("def rope(*args):\n    held = [b'x' * 2**26 for _ in range(48)]\n")
+    (mine / "argmax.py").write_text("def argmax(:\n")
+    fill(mine, "swiglu")
+    code, verdicts = check(hw, "gelu", "softmax", "rope", "argmax", "swiglu", "--timeout", 6)
+    assert (code, [each["status"] for each in verdicts.values()]) == (1, ["FAIL", "FAIL", "FAIL", "LOAD ERROR", "PASS"])
+    assert "crashed" in verdicts["gelu"]["message"] and "GB of memory" in verdicts["rope"]["message"]
+    assert "still running after 6 s, at softmax.py" in verdicts["softmax"]["message"]
+
+
+def test_debug_runs_the_smallest_failing_case_here(hw, mine, monkeypatch):
+    stops = []
+    monkeypatch.setattr(sys, "breakpointhook", lambda: stops.append(1))
+    fill(
+        mine,
+        "rms_norm",
+        "    mean_square = tl.sum(x * x) / width",
+        "    print('width', width); breakpoint()\n    mean_square = tl.sum(x * x) / BLOCK",
+    )
+    code, out, _ = hw("check", "rms_norm", "--debug", "--device", "cpu")
+    assert (code, out.count("width [37]"), len(stops)) == (1, 3, 3)
+
+
+def test_hints_and_the_solution(hw, mine):
+    assert check(hw, "rope", "--hint")[1]["rope"]["message"].splitlines() == course()["rope"].hints
+    assert list(check(hw, "--hint")[1]) == ["gelu"]
+    code, verdicts = check(hw, "swiglu", "--solution")
+    assert code == 0 and "not your own" in verdicts["swiglu"]["message"]
+
+
+def test_without_triton_a_started_exercise_is_unavailable(hw, mine, monkeypatch):
+    monkeypatch.setattr("hw_course.check.run.has_triton", lambda: False)
+    fill(mine, "gelu")
+    code, verdicts = check(hw, "gelu")
+    assert (code, verdicts["gelu"]["status"]) == (3, "UNAVAILABLE")
+
+
+@pytest.mark.slow
+def test_watch_checks_again_on_a_save(mine):
+    command = [sys.executable, "-m", "hw_course", "check", "gelu", "--watch", "--device", "cpu"]
+    with subprocess.Popen(
+        ["timeout", "120", *command], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ) as hw:
+        assert next(hw.stdout).startswith("TODO")
+        next(line for line in hw.stdout if line.startswith("Watching"))
+        fill(mine, "gelu")
+        assert any(line.startswith("PASS") for line in hw.stdout)
+        hw.terminate()
+
+
+@pytest.mark.slow
+def test_pytest_runs_the_same_cases(mine):
+    fill(mine, "gelu")
+    command = [sys.executable, "-m", "pytest", "--kernels", str(mine), "-k", "gelu", "-p", "no:cacheprovider"]
+    out = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True).stdout
+    assert "1 failed, 1 passed" in out and "TODO" in out  # linear_gelu matches too

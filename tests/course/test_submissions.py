@@ -1,0 +1,40 @@
+"""The checker against kernels that are wrong, kernels that cheat, and kernels that are right in other ways."""
+
+import pytest
+
+from hw_course.check.run import check
+from hw_course.check.settings import Settings
+from submissions.cheating import CHEATING
+from submissions.styles import STYLES
+from submissions.wrong import WRONG
+
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+
+
+def each_of(submissions):
+    """Every sixth is quick; all are run with --slow."""
+    marked = (
+        pytest.param(each, id=each.label, marks=[pytest.mark.slow] if number % 6 else [])
+        for number, each in enumerate(submissions)
+    )
+    return pytest.mark.parametrize("submission", list(marked))
+
+
+def verdict_on(submission, folder, device):
+    (folder / f"{submission.op}.py").write_text(submission.source, encoding="utf-8")
+    (verdict,) = check([submission.op], str(folder), Settings(device, "sm_89", seed=1))
+    return verdict
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@each_of(WRONG + CHEATING)
+def test_it_fails_with_the_right_name_or_with_none(submission, device, tmp_path):
+    verdict = verdict_on(submission, tmp_path, device)
+    assert (verdict.status, verdict.mistake) == ("FAIL", submission.mistake), verdict.message
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@each_of(STYLES)
+def test_another_style_passes(submission, device, tmp_path):
+    verdict = verdict_on(submission, tmp_path, device)
+    assert verdict.status == "PASS", verdict.message
