@@ -71,19 +71,27 @@ def sketch(build: Callable[[Weights, Plan], M], weights: Weights, plan: Plan) ->
 
 
 def open_weights(name: str, device: str | None = None, dtype: str | None = None, random: bool = False) -> Weights:
-    """By default: the GPU if there is one; fp32 on a CPU, bf16 on a GPU that has it, and fp16 on an older one."""
     where = choose_device(device)
-    if dtype is None:
-        dtype = "fp32" if where.type == "cpu" else "bf16" if torch.cuda.get_device_capability(where) >= (8,) else "fp16"
-    if dtype not in DTYPES:
-        raise UsageError(f"there is no dtype '{dtype}'; {suggest(dtype, DTYPES)}")
+    kind = choose_dtype(dtype, where)
     checkpoint = RandomCheckpoint(name) if random else Checkpoint(name)
     if "quantization_config" in checkpoint.config and not random:
         raise UserError(f"{checkpoint.name} is quantised; only fp32, bf16 and fp16 checkpoints are read")
-    return Weights(checkpoint, where, DTYPES[dtype])
+    return Weights(checkpoint, where, kind)
+
+
+def choose_dtype(name: str | None, device: torch.device) -> torch.dtype:
+    """By default: fp32 on a CPU, bf16 on a GPU that has it, and fp16 on an older one."""
+    if name is None:
+        name = (
+            "fp32" if device.type == "cpu" else "bf16" if torch.cuda.get_device_capability(device) >= (8,) else "fp16"
+        )
+    if name not in DTYPES:
+        raise UsageError(f"there is no dtype '{name}'; {suggest(name, DTYPES)}")
+    return DTYPES[name]
 
 
 def choose_device(name: str | None) -> torch.device:
+    """By default: the GPU, if there is one."""
     kind, _, number = (name or ("cuda" if torch.cuda.is_available() else "cpu")).partition(":")
     if kind == "cpu":
         return torch.device("cpu")

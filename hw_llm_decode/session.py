@@ -11,7 +11,7 @@ from hw_llm_decode.graphs import Replay
 from hw_llm_decode.loading import Model
 from hw_llm_decode.sampling import Choose
 
-GRAPH_CAPACITY = 1024  # growing the cache means recording the step again, so under graphs it starts roomy
+GRAPH_CAPACITY = 4096  # growing the cache means recording again, so under graphs a small batch's starts this roomy
 GRAPH_PROMPT = 512  # shorter prompts are padded to this, so that one graph reads them all
 GRAPH_BATCH = 4  # with more prompts than this, or longer ones, the kernels take longer than their launches
 
@@ -47,7 +47,7 @@ class Session:
     def reserve(self, tokens: int) -> None:
         """Make room for sequences this long. The cache doubles, so its cost follows the length that is reached."""
         if tokens > self.cache.capacity:
-            least = GRAPH_CAPACITY if self.graphed else PAGE_SIZE
+            least = PAGE_SIZE if not self.graphed else GRAPH_CAPACITY // (1 if self.batch <= GRAPH_BATCH else 4)
             self.cache.grow(min(max(least, 1 << (tokens - 1).bit_length()), self.decoder.context))
             self._replay_step.forget()
             self._replay_prefill.forget()

@@ -11,6 +11,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from hw_course.bench.ops import OpsReport
 from hw_course.bench.report import Report, Row
 from hw_kernels.plan import UNFUSED
 
@@ -103,3 +104,17 @@ def details(row: Row) -> Iterator[Text]:
         yield Text(f"{'run as their parts' if backend == UNFUSED else f'run by {backend}'}: {', '.join(calls)}", "dim")
     for backend in sorted(fused.keys() - {"torch", "example", "tuned", UNFUSED}):
         yield Text(f"in {backend}, but hidden by a fusion or not needed: {', '.join(fused[backend])}", "yellow")
+
+
+def show_ops(report: OpsReport, console: Console) -> None:
+    machine = report.machine
+    copy, matmul = machine["bytes_per_s"] / 1e9, machine["flops_per_s"] / 1e12
+    console.print(f"{machine['device']} copies {copy:,.0f} GB/s and multiplies {matmul:,.0f} TFLOP/s", style="dim")
+    result = Table("op", "case", "kernels", "", box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True)
+    for title in ("µs", "GB/s", "TFLOP/s", "share of\nroofline", "PyTorch\nµs"):
+        result.add_column(title, justify="right", no_wrap=True)
+    for row in report.rows:
+        rates = rate(row.time_us), rate(row.gb_per_s), rate(row.tflop_per_s) if row.tflop_per_s else ""
+        status = Text(row.status, STYLES[row.status])
+        result.add_row(row.op, row.case, Text(row.kernels), status, *rates, f"{row.floor_share:.0%}", rate(row.peer_us))
+    console.print(result)

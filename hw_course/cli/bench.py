@@ -8,11 +8,13 @@ from typer import Argument, Option
 
 from hw_course.cli import options
 from hw_course.cli.output import console, print_json, working
+from hw_kernels.errors import UsageError
 
 
 class Which(StrEnum):
     asr = "asr"
     llm = "llm"
+    ops = "ops"
 
 
 class Peer(StrEnum):
@@ -20,7 +22,9 @@ class Peer(StrEnum):
 
 
 def bench(
-    which: Annotated[Which | None, Argument(help="Speech, or the language model.", show_default="both")] = None,
+    which: Annotated[
+        Which | None, Argument(help="Speech, language, or each op alone.", show_default="asr and llm")
+    ] = None,
     model: options.Model = None,
     kernels: Annotated[
         list[str] | None, Option(help="A plan; give it again for more.", show_default="torch, example and tuned")
@@ -37,14 +41,24 @@ def bench(
     prompt_tokens: Annotated[int | None, Option(min=1, show_default="512; fewer on a CPU")] = None,
     new_tokens: Annotated[int | None, Option(min=1, show_default="64; fewer on a CPU")] = None,
     repeats: Annotated[int | None, Option(min=1, help="Timed runs.", show_default="5; on a CPU, 1")] = None,
+    op: Annotated[list[str] | None, Option(help="With `ops`: an op to time.", show_default="all")] = None,
     language: options.Language = None,
     device: options.Device = None,
     dtype: options.Dtype = None,
     as_json: options.Json = False,
 ) -> int:
     """Measure the accuracy and the speed of plans in whole models."""
+    from hw_course.bench.ops import benchmark_ops
     from hw_course.bench.run import Request, benchmark
-    from hw_course.bench.show import show
+    from hw_course.bench.show import show, show_ops
+
+    if op and which is not Which.ops:
+        raise UsageError("--op is for `hw bench ops`")
+    if which is Which.ops:
+        with working() as activity:
+            timings = benchmark_ops(kernels or (), op or (), device, dtype, activity.stage)
+        print_json(timings.as_json()) if as_json else show_ops(timings, console())
+        return timings.exit_code
 
     request = Request(
         task=which and which.value,
@@ -64,8 +78,5 @@ def bench(
     )
     with working() as activity:
         report = benchmark(request, activity.stage, activity.tick)
-    if as_json:
-        print_json(report.as_json())
-    else:
-        show(report, console())
+    print_json(report.as_json()) if as_json else show(report, console())
     return report.exit_code

@@ -8,6 +8,9 @@ from hw_course.cases.judge import bound
 from hw_kernels.backends import PACKAGE, op_files
 from hw_kernels.cards import H100, RTX_4090, RTX_5090
 from hw_kernels.cpu.compiler import compiling_for
+from hw_llm_decode.generate import load_language_model
+from hw_llm_decode.published import PUBLISHED
+from hw_llm_decode.session import GRAPH_CAPACITY, GRAPH_PROMPT
 
 KERNELS = [(backend, op) for backend in ("example", "tuned") for op in sorted(op_files(PACKAGE / backend))]
 TARGETS = [
@@ -29,3 +32,21 @@ def test_compiles_within_shared_memory(backend, op, card, dtype):
                 bound(op, backend)(*entry.blank_arguments(case, dtype))
             assert kernels
             assert max(kernel.metadata.shared for kernel in kernels) <= card.shared_memory, case.name
+
+
+@pytest.mark.parametrize("name", ["granite", "deepseek-v2-lite"])
+def test_a_new_prompt_length_compiles_nothing_new(name, monkeypatch):
+    """Under graphs, shorter prompts are padded to the first of these lengths."""
+    two_layers = {"num_hidden_layers": 2, "vocab_size": 512, "moe_intermediate_size": 128, "intermediate_size": 512}
+    monkeypatch.setitem(PUBLISHED, name, PUBLISHED[name]._replace(config=PUBLISHED[name].config | two_layers))
+    model = load_language_model(name, "tuned", "cpu", "bf16", random_weights=True)
+    model.session(1).reserve(GRAPH_CAPACITY)
+
+    def kernels_for(length):
+        with compiling_for(H100) as kernels:
+            model.begin([[1] * length]).step()
+        return set(kernels)
+
+    first = kernels_for(GRAPH_PROMPT)
+    for length in (513, 777, 2049, GRAPH_CAPACITY - 1):
+        assert {kernel.name for kernel in kernels_for(length) - first} == set(), length

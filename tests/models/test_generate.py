@@ -64,5 +64,5 @@ def test_graphs_give_the_tokens_of_eager_runs_as_the_cache_grows(small, name):
     eager = graphed.with_plan("tuned")
     eager.plan.watcher = lambda slot, op: op
     graphed.stops = eager.stops = frozenset()
-    for prompts in (["t5 t6 " * 256, "t9"], ["t8 t3 " * 256, "t7 t7"], ["t5 t6 " * 508, "t9"]):
+    for prompts in (["t5 t6 " * 256, "t9"], ["t8 t3 " * 256, "t7 t7"], ["t5 t6 " * 2044, "t9"]):
         assert ids(graphed, prompts, Sampling(1.0)) == ids(eager, prompts, Sampling(1.0))

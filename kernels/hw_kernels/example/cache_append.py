@@ -11,7 +11,7 @@ from torch import Tensor
 from hw_kernels.launch import block_for, launcher
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["positions_stride"])
 def cache_append_kernel(
     cache_ptr, rows_ptr, positions_ptr, table_ptr,
     cache_strides, rows_strides, positions_stride, table_stride, page_size, width,

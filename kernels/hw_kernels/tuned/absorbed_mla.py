@@ -5,8 +5,9 @@ import triton.language as tl
 from torch import Tensor
 
 from hw_kernels.launch import block_for, launcher, tiles
+from hw_kernels.tuned.common import tables
 from hw_kernels.tuned.common.matvec import stream
-from hw_kernels.tuned.common.overlap import overlap, wait_for_inputs
+from hw_kernels.tuned.common.overlap import make_way_and_wait, overlap, wait_for_inputs
 from hw_kernels.tuned.common.pieces import load_rotated, load_row, normalize
 from hw_kernels.tuned.common.splits import load_merged, merge
 from hw_kernels.tuned.mla_decode import mla_splits
@@ -32,14 +33,14 @@ def prepare_kernel(
     if job == 0:  # the new tokens' rows of the cache, shared out among the heads' programs
         c = tl.arange(0, BLOCK_L)[None, :]
         gain = load_row(gain_ptr, c, LATENT)
-        wait_for_inputs(OVERLAP)
         for sequence in range(first + head, tl.minimum(first + BLOCK_B, batch), HEADS):
             position = tl.load(positions_ptr + sequence * positions_stride).to(tl.int64)
+            page = tl.load(table_ptr + sequence * table_stride + position // PAGE).to(tl.int64)
+            wait_for_inputs(OVERLAP)
             kv_row = kv_ptr + sequence * kv_stride
             cos_row, sin_row = cos_ptr + sequence * cos_stride, sin_ptr + sequence * sin_stride
             k_rope = load_rotated(kv_row + LATENT, r, r < ROTARY, cos_row, sin_row, ROTARY // 2, True)
             latent = normalize(load_row(kv_row, c, LATENT), c, eps, LATENT, False) * gain
-            page = tl.load(table_ptr + sequence * table_stride + position // PAGE).to(tl.int64)
             cache_row = cache_ptr + page * cache_strides[0] + position % PAGE * cache_strides[1]
             tl.store(cache_row + c, latent, mask=c < LATENT)
             tl.store(cache_row + LATENT + r, k_rope, mask=r < ROTARY)
@@ -69,7 +70,7 @@ def merge_project_kernel(
     n, c = tl.program_id(0) * BLOCK_N + tl.arange(0, BLOCK_N), tl.arange(0, BLOCK_L)[None, :]
     w_rows = value_up_ptr + head * value_up_strides[0] + tl.minimum(n, DV - 1) * value_up_strides[1]
     w = stream(w_rows[:, None], c, LATENT)
-    wait_for_inputs(OVERLAP)
+    make_way_and_wait(OVERLAP)
     mixed, _ = load_merged(parts_ptr, lse_ptr, head, c, SPLITS, LATENT)
     tl.store(out_ptr + head * DV + n, tl.sum(w * mixed, axis=1), mask=n < DV)
 
@@ -95,24 +96,26 @@ def absorbed_mla(
     batch, (heads, latent, nope), Dv = len(q), key_up.shape, value_up.shape[1]
     rotary = kv.shape[-1] - latent
     query = q.new_empty(batch, 1, heads, latent + rotary)
-    block = tiles(q, BLOCK_B=(batch, 16), BLOCK_N=(latent, 64))
+    block = tiles(q, BLOCK_B=(batch, tables.ABSORB_TILE.m), BLOCK_N=(latent, tables.ABSORB_TILE.n))
     prepare_kernel[(2 + triton.cdiv(latent, block["BLOCK_N"]), heads, triton.cdiv(batch, block["BLOCK_B"]))](
         q, kv, gain, cos, sin, key_up, cache, block_table, positions, query,
         q.stride(), kv.stride(0), cos.stride(0), sin.stride(0), key_up.stride(), cache.stride(),
         block_table.stride(0), positions.stride(0), batch, eps,
         HEADS=heads, NOPE=nope, LATENT=latent, ROTARY=rotary, PAGE=cache.shape[1],
-        BLOCK_K=block_for(nope), BLOCK_L=block_for(latent), BLOCK_R=block_for(rotary), **block, **overlap(q),
+        BLOCK_K=block_for(nope), BLOCK_L=block_for(latent), BLOCK_R=block_for(rotary),
+        num_warps=tables.ABSORB_TILE.warps, **block, **overlap(q),
     )  # fmt: skip
 
-    parts, lse = mla_splits(query, cache, block_table, positions[:, 0], scale, latent, uncounted=1)
+    parts, lse = mla_splits(query, cache, block_table, positions[:, 0], scale, latent, appended=1)
     splits = lse.shape[-1]
     if batch > 1 or splits > 32:  # too much for every program to merge again
         return head_linear(merge(parts, lse)[0][:, 0], value_up)[:, None]
 
     out = q.new_empty(batch, 1, heads, Dv)
-    block = tiles(q, BLOCK_N=(Dv, 16))
+    tile = tables.MERGE_PROJECT_TILE
+    block = tiles(q, BLOCK_N=(Dv, tile.n))
     merge_project_kernel[(triton.cdiv(Dv, block["BLOCK_N"]), heads)](
         parts, lse, value_up, out, value_up.stride(),
-        SPLITS=splits, LATENT=latent, DV=Dv, BLOCK_L=block_for(latent), num_warps=8, **block, **overlap(q),
+        SPLITS=splits, LATENT=latent, DV=Dv, BLOCK_L=block_for(latent), num_warps=tile.warps, **block, **overlap(q),
     )  # fmt: skip
     return out

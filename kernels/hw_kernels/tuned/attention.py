@@ -70,7 +70,7 @@ def attention(q: Tensor, k: Tensor, v: Tensor, scale: float, causal: bool = Fals
     if max(D, Dv) > 256 or not describable(q, k, v, out):
         return portable_attention(q, k, v, scale, causal)
 
-    tile = tables.flash_tile(max(D, Dv))
+    tile = tables.flash_tile(max(D, Dv), batch * heads)
     block = tiles(q, BLOCK_M=(queries, tile.m), BLOCK_N=(keys, tile.n))
     m, n = block["BLOCK_M"], block["BLOCK_N"]
     flash_kernel[(triton.cdiv(queries, m), heads, batch)](

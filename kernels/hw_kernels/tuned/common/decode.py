@@ -11,11 +11,16 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from hw_kernels.launch import block_for, tiles
+from hw_kernels.launch import block_for
 from hw_kernels.tuned.common import tables
 from hw_kernels.tuned.common.overlap import overlap, prefetch, wait_for_inputs
 from hw_kernels.tuned.common.pieces import LOG2_E, attend, load_rotated
 from hw_kernels.tuned.common.splits import merge, new_splits, store_split
+
+
+@triton.jit
+def load_cached(ptr, strides, n, d, length, D: tl.constexpr):
+    return tl.load(ptr + n[:, None].to(tl.int64) * strides[1] + d, mask=(n[:, None] < length) & (d < D), other=0.0)
 
 
 @triton.jit
@@ -28,43 +33,49 @@ def decode_kernel(
     kv_head, split, sequence = tl.program_id(0).to(tl.int64), tl.program_id(1), tl.program_id(2).to(tl.int64)
     keys_ptr += sequence * keys_strides[0] + kv_head * keys_strides[2]
     values_ptr += sequence * values_strides[0] + kv_head * values_strides[2]
-    first_tile = tl.minimum(split * BLOCK_N + tl.arange(0, BLOCK_N), capacity - 1).to(tl.int64)
-    prefetch(keys_ptr + first_tile * keys_strides[1], D, OVERLAP)
-    prefetch(values_ptr + first_tile * values_strides[1], D, OVERLAP)
+    member, d = tl.arange(0, BLOCK_G), tl.arange(0, BLOCK_D)[None, :]
+    n = split * BLOCK_N + tl.arange(0, BLOCK_N)
+    if k_ptr is None:  # then anything may be the last launch's work, and the first tile can only be prefetched
+        prefetch(keys_ptr + tl.minimum(n, capacity - 1).to(tl.int64) * keys_strides[1], D, OVERLAP)
+        prefetch(values_ptr + tl.minimum(n, capacity - 1).to(tl.int64) * values_strides[1], D, OVERLAP)
+        wait_for_inputs(OVERLAP)
+    length = tl.load(lengths_ptr + sequence * lengths_stride).to(tl.int32)
+    k = load_cached(keys_ptr, keys_strides, n, d, length, D)
+    v = load_cached(values_ptr, values_strides, n, d, length, D)
     if PAIRS > 0:
         cos_ptr += sequence * angle_strides[0]
         sin_ptr += sequence * angle_strides[1]
+    if k_ptr is not None:
+        wait_for_inputs(OVERLAP)
 
-    wait_for_inputs(OVERLAP)
-    length = tl.load(lengths_ptr + sequence * lengths_stride).to(tl.int32)
-    member, d = tl.arange(0, BLOCK_G), tl.arange(0, BLOCK_D)[None, :]
     head = kv_head * GROUP + member
     q_ptrs = q_ptr + sequence * q_strides[0] + head[:, None] * q_strides[1]
     q = load_rotated(q_ptrs, d, (member[:, None] < GROUP) & (d < D), cos_ptr, sin_ptr, PAIRS, False)
-
     scale *= LOG2_E
     top = tl.full([BLOCK_G], -1e30, tl.float32)
     total = tl.zeros([BLOCK_G], tl.float32)
     acc = tl.zeros([BLOCK_G, BLOCK_D], tl.float32)
     if k_ptr is not None:
-        # The last split has the fewest keys, so it takes the new one, straight from its registers.
-        owner = split == SPLITS - 1
         k_ptr += sequence * k_strides[0] + kv_head * k_strides[1]
         new_k = load_rotated(k_ptr, d, d < D, cos_ptr, sin_ptr, PAIRS, False)
         new_v = tl.load(v_ptr + sequence * v_strides[0] + kv_head * v_strides[1] + d, mask=d < D, other=0.0)
-        tl.store(keys_ptr + length.to(tl.int64) * keys_strides[1] + d, new_k, mask=owner & (d < D))
-        tl.store(values_ptr + length.to(tl.int64) * values_strides[1] + d, new_v, mask=owner & (d < D))
-        top = tl.where(owner, tl.sum(q.to(tl.float32) * new_k, axis=1) * scale, top)
-        total = tl.where(owner, 1.0, total)
-        acc = tl.where(owner, new_v.to(tl.float32), acc)
+        if split == SPLITS - 1:  # it has the fewest keys, so it takes the new one, straight from its registers
+            tl.store(keys_ptr + length.to(tl.int64) * keys_strides[1] + d, new_k, mask=d < D)
+            tl.store(values_ptr + length.to(tl.int64) * values_strides[1] + d, new_v, mask=d < D)
+            top = tl.sum(q.to(tl.float32) * new_k, axis=1) * scale
+            total += 1.0
+            acc += new_v
 
-    for start in range(split * BLOCK_N, length, SPLITS * BLOCK_N):
-        n = start + tl.arange(0, BLOCK_N)
-        stored = (n[:, None] < length) & (d < D)
-        k = tl.load(keys_ptr + n[:, None].to(tl.int64) * keys_strides[1] + d, mask=stored, other=0.0)
-        v = tl.load(values_ptr + n[:, None].to(tl.int64) * values_strides[1] + d, mask=stored, other=0.0)
+    if split * BLOCK_N < length:
         scores = tl.where(n[None, :] < length, tl.dot(q, tl.trans(k)), float("-inf"))
         top, total, acc = attend(scores, v, top, total, acc, scale)
+    if (split + SPLITS) * BLOCK_N < length:  # or even an empty loop would fill and drain its pipeline
+        for start in range((split + SPLITS) * BLOCK_N, length, SPLITS * BLOCK_N):
+            later = start + tl.arange(0, BLOCK_N)
+            scores = tl.dot(q, tl.trans(load_cached(keys_ptr, keys_strides, later, d, length, D)))
+            scores = tl.where(later[None, :] < length, scores, float("-inf"))
+            values = load_cached(values_ptr, values_strides, later, d, length, D)
+            top, total, acc = attend(scores, values, top, total, acc, scale)
 
     query = sequence * tl.num_programs(0) * GROUP + head
     store_split(parts_ptr, lse_ptr, query, member < GROUP, split, top, total, acc, SPLITS, D)
@@ -84,15 +95,14 @@ def decode(q: Tensor, keys: Tensor, values: Tensor, lengths: Tensor, scale: floa
     (batch, heads, D), (_, capacity, kv_heads, _) = q.shape, keys.shape
     k, v, cos, sin = new or (None, None, None, None)
     group, block_d = heads // kv_heads, block_for(D)
-    block_n = tiles(q, BLOCK_N=(capacity, max(16, 16384 // (block_d * q.itemsize))))["BLOCK_N"]
-    splits = tables.key_splits(q, batch * kv_heads, capacity, block_n)
-    parts, lse = new_splits(q, splits, D)
+    launch = tables.split_launch(tables.decode_tile(batch * kv_heads, capacity, block_d), q, batch * kv_heads, capacity)
+    parts, lse = new_splits(q, launch["SPLITS"], D)
     angle_strides = None if cos is None or sin is None else (cos.stride(0), sin.stride(0))
-    decode_kernel[(kv_heads, splits, batch)](
+    decode_kernel[(kv_heads, launch["SPLITS"], batch)](
         q, k, v, cos, sin, keys, values, lengths, parts, lse,
         q.stride(), new and new.k.stride(), new and new.v.stride(), angle_strides, keys.stride(), values.stride(),
         lengths.stride(0), capacity, scale,
-        GROUP=group, D=D, PAIRS=0 if cos is None else cos.shape[1], SPLITS=splits,
-        BLOCK_G=block_for(group), BLOCK_N=block_n, BLOCK_D=block_d, num_stages=2, **overlap(q),
+        GROUP=group, D=D, PAIRS=0 if cos is None else cos.shape[1],
+        BLOCK_G=block_for(group), BLOCK_D=block_d, **launch, **overlap(q),
     )  # fmt: skip
     return merge(parts, lse)[0]

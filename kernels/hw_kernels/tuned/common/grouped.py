@@ -35,7 +35,7 @@ def grouped_kernel(
         m = tl.sum(tl.where(mine, starts + (i - tiles_before) * BLOCK_M, 0)).to(tl.int64) + tl.arange(0, BLOCK_M)
         rows, n = weight_rows(j, N, ACTIVATION, BLOCK_N)
         w_rows = weight_ptr + expert * weight_strides[0] + rows * weight_strides[1]
-        y = activate(product(x_ptr + m * x_stride, m < end, w_rows, K, BLOCK_K), ACTIVATION)
+        y = activate(product(x_ptr + m * x_stride, m < end, w_rows, K, BLOCK_K), ACTIVATION, out_ptr.dtype.element_ty)
         tl.store(out_ptr + m[:, None] * N + n, y, mask=(m[:, None] < end) & (n < N))
 
 

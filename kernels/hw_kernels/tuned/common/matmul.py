@@ -58,7 +58,8 @@ def matmul_kernel(
     bias = load_row(bias_ptr, n, N)
 
     wait_for_inputs(OVERLAP)
-    y = activate(product(x_ptr + m * x_stride, m < M, w_rows, K, BLOCK_K) + bias, ACTIVATION) * scale
+    y = product(x_ptr + m * x_stride, m < M, w_rows, K, BLOCK_K) + bias
+    y = activate(y, ACTIVATION, out_ptr.dtype.element_ty) * scale
     offsets, inside = m[:, None] * N + n, (m[:, None] < M) & (n < N)
     if residual_ptr is not None:
         y += tl.load(residual_ptr + offsets, mask=inside, other=0.0)
@@ -68,7 +69,7 @@ def matmul_kernel(
 def matmul(x: Tensor, weight: Tensor, out: Tensor, epilogue: Epilogue) -> None:
     """x [M, K] -> out [M, N]"""
     (M, K), columns = x.shape, len(weight)
-    launch = tables.gemm_launch(tables.matmul_tile(M, columns), x, M, columns, K)
+    launch = tables.gemm_launch(tables.matmul_tile(M, columns, K), x, M, columns, K)
     matmul_kernel[(triton.cdiv(M, launch["BLOCK_M"]) * triton.cdiv(columns, launch["BLOCK_N"]),)](
         x, weight, epilogue.bias, epilogue.residual, out, x.stride(0), weight.stride(0), M, epilogue.scale,
         N=out.shape[1], K=K, ACTIVATION=epilogue.activation, **launch, **overlap(x),

@@ -23,24 +23,33 @@ def matmul_tma_kernel(
     N: tl.constexpr, K: tl.constexpr, ACTIVATION: tl.constexpr,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, OVERLAP: tl.constexpr,
 ):  # fmt: skip
-    tiles_down, tiles_across = tl.cdiv(M, BLOCK_M), tl.cdiv(N, BLOCK_N)
+    HALF: tl.constexpr = BLOCK_N // 2
+    STEP: tl.constexpr = HALF if ACTIVATION == "swiglu" else BLOCK_N  # the output columns that a tile makes
+    tiles_down, tiles_across = tl.cdiv(M, BLOCK_M), tl.cdiv(N, STEP)
     wait_for_inputs(OVERLAP)
     for tile in tl.range(tl.program_id(0), tiles_down * tiles_across, tl.num_programs(0), flatten=True):
         i, j = locate(tile, tiles_down, tiles_across)
-        m, n = i * BLOCK_M, j * BLOCK_N
+        m, n = i * BLOCK_M, j * STEP
         acc = tl.zeros([BLOCK_M, BLOCK_N], tl.float32)
         for k in range(0, K, BLOCK_K):
-            acc = tl.dot(x.load([m, k]), weight.load([n, k]).T, acc)
+            if ACTIVATION == "swiglu":  # HALF gate rows, then the same up rows
+                w = weight.load([0, n, k]).reshape(BLOCK_N, BLOCK_K)
+            else:
+                w = weight.load([n, k])
+            acc = tl.dot(x.load([m, k]), w.T, acc)
 
         # Half a tile at a time: on its way out it passes through shared memory, where the pipeline wants the room.
-        halves = tl.split(acc.reshape(BLOCK_M, 2, BLOCK_N // 2).permute(0, 2, 1))
-        for half in tl.static_range(2):
-            left = n + half * (BLOCK_N // 2)
-            bias = load_row(bias_ptr, left + tl.arange(0, BLOCK_N // 2)[None, :], N)
-            y = activate(halves[half] + bias, ACTIVATION) * scale
-            if residual is not None:
-                y += residual.load([m, left])
-            out.store([m, left], y.to(out.dtype))
+        halves = tl.split(acc.reshape(BLOCK_M, 2, HALF).permute(0, 2, 1))
+        if ACTIVATION == "swiglu":
+            out.store([m, n], (halves[0] * tl.sigmoid(halves[0]) * halves[1]).to(out.dtype))
+        else:
+            for half in tl.static_range(2):
+                left = n + half * HALF
+                y = halves[half] + load_row(bias_ptr, left + tl.arange(0, HALF)[None, :], N)
+                y = activate(y, ACTIVATION, out.dtype) * scale
+                if residual is not None:
+                    y += residual.load([m, left])
+                out.store([m, left], y.to(out.dtype))
 
 
 def describable(*tensors: Tensor | None) -> bool:
@@ -52,18 +61,19 @@ def describable(*tensors: Tensor | None) -> bool:
     )
 
 
-def fits_tma(x: Tensor, weight: Tensor, out: Tensor, epilogue: Epilogue) -> bool:
-    return len(x) > 128 and epilogue.activation != "swiglu" and describable(x, weight, out, epilogue.residual)
-
-
 def matmul_tma(x: Tensor, weight: Tensor, out: Tensor, epilogue: Epilogue) -> None:
     """x [M, K] -> out [M, N]"""
-    (M, K), N = x.shape, len(weight)
-    launch = tables.gemm_launch(tables.tma_tile(M, N), x, M, N, K)
+    (M, K), columns = x.shape, len(weight)
+    launch = tables.gemm_launch(tables.tma_tile(M, columns, K), x, M, columns, K)
     m, n, k = launch["BLOCK_M"], launch["BLOCK_N"], launch["BLOCK_K"]
     describe = TensorDescriptor.from_tensor
+    if epilogue.activation == "swiglu":
+        w = describe(weight.unflatten(0, (2, -1)), [2, n // 2, k])
+    else:
+        w = describe(weight, [n, k])
     residual = None if epilogue.residual is None else describe(epilogue.residual, [m, n // 2])
-    matmul_tma_kernel[(min(triton.cdiv(M, m) * triton.cdiv(N, n), card_of(x).processors),)](
-        describe(x, [m, k]), describe(weight, [n, k]), epilogue.bias, residual, describe(out, [m, n // 2]),
-        M, epilogue.scale, N=N, K=K, ACTIVATION=epilogue.activation, **launch, **overlap(x),
+    programs = min(triton.cdiv(M, m) * triton.cdiv(columns, n), card_of(x).processors)
+    matmul_tma_kernel[(programs,)](
+        describe(x, [m, k]), w, epilogue.bias, residual, describe(out, [m, n // 2]), M, epilogue.scale,
+        N=out.shape[1], K=K, ACTIVATION=epilogue.activation, **launch, **overlap(x),
     )  # fmt: skip

@@ -42,15 +42,16 @@ def matvec_kernel(
     for start in tl.static_range(BLOCK_K, K, BLOCK_K):
         acc += stream(row_ptrs, start + k, K) * load_row(x_ptr, start + k, K)
 
-    y = activate(tl.sum(acc, axis=1)[None, :] + bias, ACTIVATION)
+    y = activate(tl.sum(acc, axis=1)[None, :] + bias, ACTIVATION, out_ptr.dtype.element_ty)
     tl.store(out_ptr + n, y * scale + residual, mask=n < N)
 
 
 def matvec(x: Tensor, weight: Tensor, out: Tensor, epilogue: Epilogue, norm: Norm | None) -> None:
     """x [1, K] -> out [1, N]"""
     gain, shift, eps = norm or (None, None, 0.0)
-    launch = tables.matvec_launch(x, len(weight), x.shape[1], whole_row=norm is not None)
-    matvec_kernel[(triton.cdiv(len(weight), launch["BLOCK_N"]),)](
+    rows, K = weight.shape
+    launch = tables.matvec_launch(tables.matvec_tile(rows, K), x, rows, K, whole_row=norm is not None)
+    matvec_kernel[(triton.cdiv(rows, launch["BLOCK_N"]),)](
         x, gain, shift, weight, epilogue.bias, epilogue.residual, out, weight.stride(0), eps, epilogue.scale,
-        N=out.shape[1], K=x.shape[1], ACTIVATION=epilogue.activation, **launch, **overlap(x),
+        N=out.shape[1], K=K, ACTIVATION=epilogue.activation, **launch, **overlap(x),
     )  # fmt: skip

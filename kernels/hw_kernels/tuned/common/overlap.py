@@ -4,7 +4,8 @@ A decode step is hundreds of kernels of a few microseconds each, and memory idle
 fills. From sm_90 on, a kernel may start early and wait, inside, for the one ahead. Weights do not depend on that
 kernel, so they can be on their way meanwhile.
 
-Before `wait_for_inputs`, a kernel may write nothing, and read nothing that the launch just ahead of it wrote.
+Before it waits, a kernel may write nothing, and read only what the launch just ahead of it cannot have written:
+weights and, in the fused attention ops, positions and the cache's old rows, which in a model are always older.
 """
 
 import triton
@@ -26,6 +27,14 @@ def wait_for_inputs(OVERLAP: tl.constexpr):
     if OVERLAP:
         gdc_wait()
         gdc_launch_dependents()  # only now, so that the next kernel knows that all before this one have ended
+
+
+@triton.jit
+def make_way_and_wait(OVERLAP: tl.constexpr):
+    """For a kernel that hardly uses memory: the next one starts on its weights at once, and so a launch earlier."""
+    if OVERLAP:
+        gdc_launch_dependents()
+        gdc_wait()
 
 
 @triton.jit

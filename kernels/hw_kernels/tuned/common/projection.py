@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from hw_kernels.launch import as_rows
+from hw_kernels.tuned.common import tables
 from hw_kernels.tuned.common.matmul import Epilogue, matmul
-from hw_kernels.tuned.common.matmul_tma import fits_tma, matmul_tma
+from hw_kernels.tuned.common.matmul_tma import describable, matmul_tma
 from hw_kernels.tuned.common.matvec import matvec
 from hw_kernels.tuned.common.norm import Norm, normalized
 
@@ -27,5 +28,6 @@ def project(
     else:
         # With many rows, every column of tiles would repeat the norm. Once, in a kernel of its own, is cheaper.
         rows = rows if norm is None else normalized(rows, norm)
-        (matmul_tma if fits_tma(rows, weight, out, epilogue) else matmul)(rows, weight, out, epilogue)
+        large = len(rows) > tables.FEW_ROWS and describable(rows, weight, out, epilogue.residual)
+        (matmul_tma if large else matmul)(rows, weight, out, epilogue)
     return out.view(*x.shape[:-1], out.shape[1])

@@ -10,7 +10,7 @@ import triton.language as tl
 from torch import Tensor
 
 from hw_kernels.launch import block_for
-from hw_kernels.tuned.common.overlap import overlap, wait_for_inputs
+from hw_kernels.tuned.common.overlap import make_way_and_wait, overlap
 from hw_kernels.tuned.common.pieces import LOG2_E
 
 
@@ -50,7 +50,7 @@ def merge_kernel(
 ):  # fmt: skip
     query = tl.program_id(0).to(tl.int64)
     d = tl.program_id(1) * BLOCK_D + tl.arange(0, BLOCK_D)[None, :]
-    wait_for_inputs(OVERLAP)
+    make_way_and_wait(OVERLAP)
     out, lse = load_merged(parts_ptr, part_lse_ptr, query, d, SPLITS, WIDTH)
     tl.store(out_ptr + query * WIDTH + d, out, mask=d < WIDTH)
     tl.store(lse_ptr + query, lse, mask=tl.program_id(1) == 0)

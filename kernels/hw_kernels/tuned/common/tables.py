@@ -1,4 +1,7 @@
-"""Tile sizes. They were measured on an H100; on a card with less shared memory the pipelines get shorter."""
+"""Tile sizes. They were measured on an H100; on a card with less shared memory the pipelines get shorter.
+
+A new size means a new compilation. So none depends on a prompt's length, except on whether it is over MANY_ROWS.
+"""
 
 from typing import NamedTuple
 
@@ -8,13 +11,90 @@ from torch import Tensor
 from hw_kernels.cards import card_of
 from hw_kernels.launch import block_for, tiles
 
+FEW_ROWS = 128  # up to here, reading the weight is a product's whole cost
+MANY_ROWS = 4096  # past here, there are tiles enough for every processor whatever their size
+
 
 class Tile(NamedTuple):
-    m: int
-    n: int
-    k: int  # for 16-bit elements; fp32 gets half
-    warps: int
-    stages: int
+    m: int = 1
+    n: int = 1
+    k: int = 2048  # for 16-bit elements; a matmul in fp32 gets half
+    warps: int = 4
+    stages: int = 1
+    per_processor: int = 1  # how many programs to aim at, where the keys can be split
+
+
+# By the shape of the weight: those for which something beats the default.
+MATVEC_TILES = {
+    (2048, 2048): Tile(n=2),
+    (1280, 5120): Tile(n=2),
+    (3840, 1280): Tile(n=8),
+    (8192, 1024): Tile(n=8, warps=2),
+}
+TMA_TILES = {
+    (5120, 1280): Tile(128, 256, 64, 8, 3),
+    (2048, 2048): Tile(128, 64, 64, 4, 6),
+    (2048, 6144): Tile(128, 64, 64, 4, 6),
+}
+ABSORB_TILE = Tile(m=16, n=64)
+MERGE_PROJECT_TILE = Tile(n=16)
+
+
+def matvec_tile(N: int, K: int) -> Tile:
+    """A few whole rows for each program: about 16 KB in flight, and no sum across programs."""
+    return MATVEC_TILES.get((N, K), Tile(n=4 if N > 256 else 2))
+
+
+def expert_down_tile(K: int) -> Tile:
+    return Tile(n=1, warps=min(max(block_for(K) // 256, 1), 8))
+
+
+def matmul_tile(M: int, N: int, K: int) -> Tile:
+    """With few rows, narrow tiles put every processor to work on reading the weight."""
+    if M > FEW_ROWS:
+        return Tile(128, 128, 64, 8, 4) if N > 256 else Tile(64, 16, 256, 4, 4)
+    rows = min(block_for(M), 64)
+    if N <= 2560:
+        return Tile(rows, 16, 512, 4, 3) if K >= 4096 and rows <= 32 else Tile(rows, 16, 256, 4, 4)
+    return Tile(rows, 32, 128, 4, 6) if N <= 8192 else Tile(rows, 64, 128, 4, 4)
+
+
+def tma_tile(M: int, N: int, K: int) -> Tile:
+    """Large tiles load least for their arithmetic, but with few of them, processors idle through the last round."""
+    return Tile(128, 256, 64, 8, 3) if M > MANY_ROWS else TMA_TILES.get((N, K), Tile(128, 128, 64, 8, 5))
+
+
+def grouped_tile(rows_per_expert: float) -> Tile:
+    if rows_per_expert <= 24:
+        return Tile(16 if rows_per_expert <= 8 else 32, 64, 256, 4, 3)
+    return Tile(128, 256, 64, 8, 3)
+
+
+def flash_tile(D: int, heads_in_all: int) -> Tile:
+    if D <= 64:
+        return Tile(128, 64, D, 4, 3) if heads_in_all <= 24 else Tile(64, 128, D, 4, 2)
+    return Tile(128, 64, D, 8, 3 if D <= 128 else 2)
+
+
+def decode_tile(programs: int, capacity: int, D: int) -> Tile:
+    """Few programs want short, quick tiles; many want long ones, and a pipeline."""
+    if programs > 128 or capacity <= 512:
+        return Tile(n=8192 // D, stages=3 if capacity > 512 else 1, per_processor=4)
+    return Tile(n=64, warps=2 if D <= 64 else 8, stages=3, per_processor=4 if D <= 64 else 2)
+
+
+def mla_tile(programs: int) -> Tile:
+    return Tile(n=32, stages=2, per_processor=2)
+
+
+def route_warps(experts: int) -> int:
+    return 2 if experts <= 64 else 16
+
+
+def matvec_launch(tile: Tile, x: Tensor, N: int, K: int, whole_row: bool) -> dict[str, int]:
+    block_k = block_for(K) if whole_row else min(block_for(K), tile.k)
+    block_n = min(tiles(x, BLOCK_N=(N, tile.n))["BLOCK_N"], 2**20 // block_k)  # Triton's limit on a block
+    return {"BLOCK_N": block_n, "BLOCK_K": block_k, "num_warps": tile.warps}
 
 
 def gemm_launch(tile: Tile, x: Tensor, M: int, N: int, K: int) -> dict[str, int]:
@@ -26,47 +106,15 @@ def gemm_launch(tile: Tile, x: Tensor, M: int, N: int, K: int) -> dict[str, int]
     }
 
 
-def matvec_launch(x: Tensor, N: int, K: int, whole_row: bool) -> dict[str, int]:
-    """A few whole rows for each program: about 16 KB in flight, and no sum across programs."""
-    block_k = block_for(K) if whole_row else min(block_for(K), 2048)
-    block_n = tiles(x, BLOCK_N=(N, max(2, (8192 if N > 4096 else 4096) // block_k)))["BLOCK_N"]
-    return {"BLOCK_N": min(block_n, 2**20 // block_k), "BLOCK_K": block_k, "num_warps": 4}
-
-
-def matmul_tile(M: int, N: int) -> Tile:
-    """With few rows, reading the weight is the whole cost, and narrow tiles put every processor to work on it."""
-    if M <= 128:
-        rows = min(block_for(M), 64)
-        return (
-            Tile(rows, 16, 256, 4, 4)
-            if N <= 2560
-            else Tile(rows, 32, 128, 4, 5)
-            if N <= 8192
-            else Tile(rows, 64, 128, 4, 4)
-        )
-    return Tile(128, 128, 64, 8, 4) if M * N >= 96 * 128 * 128 else Tile(64, 64, 64, 4, 5)
-
-
-def tma_tile(M: int, N: int) -> Tile:
-    """The largest tile of which there are enough to keep every processor busy to the end."""
-    squares = triton.cdiv(M, 128) * triton.cdiv(N, 128)
-    if squares >= 1024:
-        return Tile(128, 256, 64, 8, 3)
-    return Tile(128, 128, 64, 4, 4) if squares >= 96 else Tile(64, 128, 64, 4, 5)
-
-
-def grouped_tile(rows_per_expert: float) -> Tile:
-    if rows_per_expert <= 8:
-        return Tile(16, 64, 128, 4, 4)
-    return Tile(64, 128, 64, 4, 4) if rows_per_expert <= 128 else Tile(128, 128, 64, 8, 3)
-
-
-def flash_tile(D: int) -> Tile:
-    return Tile(64, 128, D, 4, 2) if D <= 64 else Tile(128, 64, D, 8, 3 if D <= 128 else 2)
-
-
-def key_splits(x: Tensor, programs: int, capacity: int, block: int) -> int:
-    """Into how many parts to cut a cache's keys so that every processor has work. Each part must then be merged."""
-    if capacity <= 4 * block:
-        return 1
-    return max(1, min(triton.cdiv(capacity, block), 2 * card_of(x).processors // programs, 128))
+def split_launch(tile: Tile, x: Tensor, programs: int, capacity: int) -> dict[str, int]:
+    """Cut a cache's keys into as many splits as give every processor work. A short cache is not worth the merge."""
+    card = card_of(x)
+    block_n = tiles(x, BLOCK_N=(capacity, max(16, tile.n * 2 // x.itemsize)))["BLOCK_N"]
+    key_tiles = triton.cdiv(capacity, block_n)
+    splits = min(key_tiles, max(32, key_tiles // 4), tile.per_processor * card.processors // programs, 128)
+    return {
+        "SPLITS": max(1, splits) if key_tiles > 4 else 1,
+        "BLOCK_N": block_n,
+        "num_warps": tile.warps,
+        "num_stages": tile.stages if card.shared_memory > 2**17 else 1,
+    }

@@ -1,0 +1,133 @@
+"""Time each op alone, at the models' sizes, beside its floor and beside PyTorch."""
+
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from itertools import pairwise
+from typing import Any
+
+import torch
+
+from hw_course.bench.machine import ceilings, describe_machine
+from hw_course.bench.report import SCHEMA, tidy
+from hw_course.bench.torch_peers import PEERS
+from hw_course.cases import TABLE, Case
+from hw_course.cases.costs import least_work
+from hw_course.cases.judge import copies, misfit, mistakes, outputs_of
+from hw_course.cases.table import Arguments
+from hw_course.check.course import resolve
+from hw_kernels.errors import UnavailableError, UsageError
+from hw_kernels.plan import UNFUSED, Ops, Plan
+from hw_llm_decode.loading import choose_device, choose_dtype
+from scratch_reference import OPS, Op
+
+SCOPE = "decoder.0"
+CACHE_BYTES = 2**27  # more than any card's L2: inputs are rotated until they add up to this
+MOST_SETS = 24
+
+
+@dataclass
+class OpRow:
+    op: str
+    case: str
+    shapes: list[list[int]]
+    kernels: str
+    status: str
+    time_us: float
+    spread: float
+    floor_us: float
+    floor_share: float
+    gb_per_s: float
+    tflop_per_s: float
+    peer_us: float
+
+
+@dataclass(frozen=True)
+class OpsReport:
+    machine: dict[str, Any]
+    rows: list[OpRow]
+
+    @property
+    def exit_code(self) -> int:
+        return int(any(row.status == "FAIL" for row in self.rows))
+
+    def as_json(self) -> dict[str, Any]:
+        rows = [{key: tidy(x) if isinstance(x, float) else x for key, x in asdict(row).items()} for row in self.rows]
+        return {"schema": SCHEMA, "machine": self.machine, "rows": rows}
+
+
+def benchmark_ops(
+    plans: Sequence[str] = (),
+    names: Sequence[str] = (),
+    device: str | None = None,
+    dtype: str | None = None,
+    stage: Callable[[str], None] = lambda name: None,
+) -> OpsReport:
+    """By default: every op that `tuned` has a kernel for. A plan is read as it would be in the first decoder layer."""
+    where = choose_device(device)
+    if where.type != "cuda":
+        raise UnavailableError(
+            "timing ops needs a GPU; without one, `hw check OP --verbose` counts bytes and registers"
+        )
+    kind, tables = choose_dtype(dtype, where), {text: Plan(text).bind(SCOPE, OPS) for text in plans or ["tuned"]}
+    ops = resolve(list(names), list(OPS))
+    if not names:
+        ops = [op for op in ops if any(table.slots[op].backend not in ("torch", UNFUSED) for table in tables.values())]
+    if not ops:
+        raise UsageError(f"the plan has no kernel in {SCOPE}; name the ops to time with --op")
+    report = OpsReport(describe_machine(where, kind), [])
+    for op in ops:
+        stage(op)
+        for case in TABLE[op].cases:
+            if case.model_sized:
+                report.rows.extend(measure_case(op, case, tables, where, kind))
+    return report
+
+
+def measure_case(op: str, case: Case, tables: dict[str, Ops], device: torch.device, dtype: torch.dtype) -> list[OpRow]:
+    entry = TABLE[op]
+    first = entry.arguments(case, dtype, device)
+    nbytes, flops = least_work(op, first)
+    floor_us = 1e3 * ceilings(device, dtype).floor_ms(nbytes, flops)
+    others = (
+        entry.arguments(case, dtype, device, seed) for seed in range(1, min(int(CACHE_BYTES / nbytes) + 1, MOST_SETS))
+    )
+    before, sets = copies(first), [first, *others]
+    shapes = [list(x.shape) for x in first if isinstance(x, torch.Tensor)]
+
+    rows = []
+    peer = Plan("torch", lambda slot, reference: PEERS.get(slot.op, reference)).bind(SCOPE, [op])
+    peer_us = statistics.median(time_calls(peer.functions[op], [copies(first), *sets[1:]], not peer.waiting_ops)[0])
+    for text, table in tables.items():
+        graphed = not Plan(text).bind(SCOPE, [op]).waiting_ops
+        times, result = time_calls(table.functions[op], sets, graphed)
+        outputs, us = outputs_of(entry, result, first), statistics.median(times)
+        wrong = misfit(entry, outputs, before) or any(
+            x.any() for x in mistakes(entry, outputs, before, entry.tolerance(case, dtype))
+        )
+        spread, rates = (max(times) - min(times)) / us, (nbytes / us / 1e3, flops / us / 1e6)
+        status = "FAIL" if wrong else "PASS"
+        rows.append(OpRow(op, case.name, shapes, text, status, us, spread, floor_us, floor_us / us, *rates, peer_us))
+    return rows
+
+
+def time_calls(op: Op, sets: Sequence[Arguments], graphed: bool = True, repeats: int = 7) -> tuple[list[float], Any]:
+    """Microseconds for a call, once for each repeat; and the result that the timed calls gave for the first set.
+
+    The calls are replayed as a CUDA graph, so that Python's time to launch them does not count.
+    """
+    rounds = [*sets] * max(1, 4 // len(sets))
+
+    def run() -> Any:
+        return [op(*arguments) for arguments in rounds][0]  # noqa: RUF015  (every call is wanted)
+
+    result = run()
+    if graphed:
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            result = run()
+    marks = [torch.cuda.Event(enable_timing=True) for _ in range(repeats + 2)]
+    for mark in marks:
+        graph.replay() if graphed else run()
+        mark.record()
+    torch.cuda.synchronize()
+    return [1e3 * start.elapsed_time(end) / len(rounds) for start, end in pairwise(marks[1:])], result
