@@ -31,6 +31,7 @@ def product_cost(x: Tensor, weight: Tensor, *others: Any) -> Cost:
     *PRODUCTS,
     Case("bias", M=19, N=21, K=37, bias=True),
     Case("bias, scale and residual", M=19, N=21, K=37, bias=True, residual=True, scale=0.22),
+    Case("strided residual", M=3, N=21, K=19, bias=True, residual=True, strided=True),
     Case("one row with all three", M=1, N=5, K=2100, bias=True, residual=True, scale=0.22),
     Case("fp32 output", M=3, N=21, K=37, out_dtype=torch.float32),
     Case("tall with a residual", M=130, N=24, K=16, bias=True, residual=True),

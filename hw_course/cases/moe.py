@@ -88,7 +88,12 @@ def moe_expand(make: Maker, **sizes: Any) -> Arguments:
     return make.input(len(positions), width), positions
 
 
-@cases(*SLOTS, Case("residual", tokens=7, slots=3, experts=5, residual=True), *PROMPTS)
+@cases(
+    *SLOTS,
+    Case("residual", tokens=7, slots=3, experts=5, residual=True),
+    Case("strided residual", tokens=3, slots=2, experts=5, residual=True, strided=True),
+    *PROMPTS,
+)
 def moe_reduce(make: Maker, residual: bool = False, **sizes: Any) -> Arguments:
     positions, width = positions_and_width(make, **sizes)
     y = make.input(positions.numel(), width)

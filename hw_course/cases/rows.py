@@ -56,9 +56,11 @@ def only_live_rows(outputs: Sequence[Tensor], x: Tensor) -> Sequence[Tensor]:
 @cases(
     *ROWS,
     Case("very negative", shape=(3, 37), shift=-200),
+    Case("far below zero", shape=(3, 37), shift=-2e4, slack=200),  # fp32 steps by 0.002 there
     WIDE,
     Case("masked", shape=(4, 37), masked=True),
     Case("wide and masked", shape=(4, 2100), masked=True),
+    Case("many rows", shape=(1100, 3)),
     Case("model", shape=(1500, 1500)),
     Case("bench", shape=(32768, 4096)),
     settle=only_live_rows,

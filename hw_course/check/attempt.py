@@ -1,10 +1,10 @@
 """Run a student's op on one case. This is the only part of the checker that shares a process with their code."""
 
+import threading
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,7 +19,7 @@ from hw_course.check.saved import load_call
 from hw_kernels.backends import KernelError, describe, open_backend
 from hw_kernels.cards import Card, assume
 from hw_kernels.cpu.bounds import KernelBug
-from hw_kernels.cpu.compiler import compiling_for, registers_and_spills
+from hw_kernels.cpu.compiler import compiler_for, registers_and_spills
 from hw_kernels.cpu.dispatch import tensors_in
 from hw_kernels.cpu.sanitizer import Sanitizer, storage_of
 from hw_kernels.launch import small_tiles
@@ -69,10 +69,12 @@ class Answer:
 class Attempts:
     def __init__(self, kernels: str, op: str) -> None:
         self.harness_change = guard_harness()
-        backend = open_backend(kernels)
+        backend, threads = open_backend(kernels), set(threading.enumerate())
         self.entry, self.file, self.code = TABLE[op], backend.files[op], backend.load(op)
         self.parts = {part: bound(part) for part in parts_of(self.code)}
         self.breach = breach_in_source(self.file)
+        if set(threading.enumerate()) - threads:
+            self.breach = "another thread", f"{self.file.name} starts a thread when it is imported"
         self.last_arguments: Arguments = ()
         self.earlier_outputs: list[Tensor] = []
 
@@ -81,7 +83,6 @@ class Attempts:
         before, answer = copies(arguments), Answer()
         sanitizer = Sanitizer(question.poison) if question.device == "cpu" else None
         conduct = Conduct(self.file, arguments, sanitizer)
-        op = partial(self.code, **{name: conduct.handed_in(part) for name, part in self.parts.items()})
         tiles = (
             assume(question.card)
             if question.card
@@ -91,7 +92,7 @@ class Attempts:
         )
         with self._noting_faults(answer):
             with tiles, conduct.watching():
-                result = op(*arguments)
+                result = self._call(arguments, conduct)
             if sanitizer is None:
                 torch.cuda.synchronize()
             self._note_outputs(answer, outputs_of(self.entry, result, arguments), conduct, sanitizer)
@@ -109,12 +110,20 @@ class Attempts:
     def compile(self, case: Case, card: Card, count_registers: bool) -> dict[str, Any]:
         """Each kernel's name, shared memory, registers and spills on `card`, as `evidence["kernels"]`."""
         answer = Answer(evidence={"kernels": []})
-        with self._noting_faults(answer), compiling_for(card) as kernels:
-            self.code(*self.entry.blank_arguments(case, torch.bfloat16), **self.parts)
+        kernels: list[Any] = []
+        arguments = self.entry.blank_arguments(case, torch.bfloat16)
+        conduct = Conduct(self.file, arguments, compiler_for(card, kernels))
+        with self._noting_faults(answer):
+            with assume(card), conduct.watching():
+                self._call(arguments, conduct)
             for kernel in dict.fromkeys(kernels):
                 registers = registers_and_spills(kernel) if count_registers else (0, 0)
                 answer.evidence["kernels"].append((kernel.name, kernel.metadata.shared, *registers))
+        answer.launches, answer.breach = conduct.launches, conduct.breach
         return vars(answer)
+
+    def _call(self, arguments: Arguments, conduct: Conduct) -> Any:
+        return self.code(*arguments, **{name: conduct.handed_in(part) for name, part in self.parts.items()})
 
     def _arguments(self, question: Question) -> Arguments:
         arguments = question.arguments()

@@ -3,12 +3,14 @@
 import ast
 import re
 import sys
+import threading
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor
@@ -16,7 +18,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from hw_kernels.backends import PACKAGE
-from hw_kernels.cpu.dispatch import by_device, launching_with, tensors_in
+from hw_kernels.cpu.dispatch import Launch, by_device, launching_with, tensors_in
 from hw_kernels.cpu.sanitizer import Sanitizer, storage_of
 from scratch_reference import Op
 
@@ -41,13 +43,15 @@ class Conduct(TorchDispatchMode):
     A breach is noted and not raised, so that no `except` of the student's can swallow it.
     """
 
-    def __init__(self, file: Path, inputs: Sequence[Any], sanitizer: Sanitizer | None) -> None:
+    def __init__(self, file: Path, inputs: Sequence[Any], launch: Launch | None) -> None:
         super().__init__()
-        self.folder, self.sanitizer = file.parent.resolve(), sanitizer
+        self.folder, self.launch = file.parent.resolve(), launch or by_device
+        self.sanitizer = launch if isinstance(launch, Sanitizer) else None
         self.held = list(tensors_in(*inputs))  # so that no address is used twice
         self.from_inputs = {storage_of(x) for x in self.held}
         self.from_kernels: set[int] = set()
-        self.has_floats = any(x.is_floating_point() for x in self.held)
+        self.from_floats = {storage_of(x) for x in self.held if x.is_floating_point()}  # whatever type a view gives
+        self.has_floats = bool(self.from_floats)
         self.stream = torch.cuda.current_stream() if self.held[0].is_cuda else None
         self.launches = 0
         self.breach: tuple[str, str] | None = None  # the mistake, and what was seen
@@ -60,7 +64,13 @@ class Conduct(TorchDispatchMode):
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        with launching_with(self._launch), _HostReads(self), self:
+        start = threading.Thread.start
+
+        def start_noted(thread: threading.Thread) -> None:  # PyTorch's modes see only the thread that entered them
+            self.note("another thread", "starts a thread")
+            start(thread)
+
+        with launching_with(self._launch), patch.object(threading.Thread, "start", start_noted), _HostReads(self), self:
             yield
 
     def handed_in(self, part: Op) -> Op:
@@ -87,6 +97,7 @@ class Conduct(TorchDispatchMode):
         result = op(*args, **(kwargs or {}))
         results = list(tensors_in(result))
         self.held += results
+        self.from_floats |= self.from_inputs & {storage_of(x) for x in sources if x.is_floating_point()}
         if name in ALLOCATES:
             with self._trusting():
                 result.new_empty(0, dtype=torch.int16).set_(result.untyped_storage()).fill_(POISON)
@@ -102,10 +113,11 @@ class Conduct(TorchDispatchMode):
     def _is_bookkeeping(self, sources: Sequence[Tensor]) -> bool:
         """Arithmetic on constants, or on the positions and counts of an op whose real work is on floats."""
         from_inputs = [x for x in sources if storage_of(x) in self.from_inputs]
-        return not from_inputs or (self.has_floats and not any(x.is_floating_point() for x in sources))
+        on_floats = any(x.is_floating_point() or storage_of(x) in self.from_floats for x in sources)
+        return not from_inputs or (self.has_floats and not on_floats)
 
     def _derived(self, sources: Sequence[Tensor], results: Sequence[Tensor]) -> None:
-        for marked in (self.from_inputs, self.from_kernels):
+        for marked in (self.from_inputs, self.from_kernels, self.from_floats):
             if any(storage_of(x) in marked for x in sources):
                 marked.update(map(storage_of, results))
         narrow = any(x.is_floating_point() and x.itemsize < 4 for x in results)
@@ -122,8 +134,8 @@ class Conduct(TorchDispatchMode):
         self.held += tensors
         self.launches += 1
         with self._trusting():
-            compiled = (self.sanitizer or by_device)(kernel, *args, **kwargs)
-        given = set(map(storage_of, tensors))  # on a GPU, which of them it reads and writes cannot be seen
+            compiled = self.launch(kernel, *args, **kwargs)
+        given = set(map(storage_of, tensors))  # only the interpreter shows which of them it reads and writes
         loaded, stored = (self.sanitizer.loaded, self.sanitizer.stored) if self.sanitizer else (given, given)
         if loaded & self.from_inputs:
             self.from_inputs |= stored

@@ -1,18 +1,26 @@
 """From symptoms to a mistake's name. Where the symptoms do not show one, there is no guess."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import torch
+from torch import Tensor
 
+from hw_course.cases import TABLE
 from hw_course.check.attempt import Question
 from hw_course.check.marking import Marked
 from hw_course.check.suspects import suspects
 
 SOFTMAXES = ("softmax", "route", "attention", "decode_attention", "mla_decode")
-ERRORS = {
-    "power of 2": "arange not a power of two",
-    "no single truth value": "and for &",
+ERRORS = {  # by what the traceback has in it
+    r"^\w+Error: .*power of 2": "arange not a power of two",
+    r"^TypeError: .*no single truth value": "and for &",
+    r"^ValueError: Expected dtype \['fp32', 'fp64'\]": "needs fp32",
+    r"language/math\.py[\s\S]*^ValueError: .* for triton type u?int": "needs fp32",
+    r"language/core\.py.* in __getitem__$": "indexing in a kernel",
+    r", in interpret$[\s\S]*^ +\w+\[.*\] *[-+*]?= ": "indexing in a kernel",
+    r"\]\(.*\n(.*\n)*TypeError: 'function' object is not subscriptable": "no @triton.jit",
 }
 
 
@@ -71,9 +79,20 @@ def from_fault(first: Marked) -> Diagnosis | None:
         left_out = first.answer.evidence["same_addresses"] and any(x.any() for x in first.answer.unwritten)
         return Diagnosis("no program offset" if left_out else "race")
     if kind in ("load", "store"):
-        at_an_edge = first.question.case.name == "ragged" or (first.question.case.name != "tiny" and "offset -" in text)
-        return Diagnosis(f"no {kind} mask") if first.answer.unmasked or at_an_edge else None
-    return next((Diagnosis(mistake) for words, mistake in ERRORS.items() if words in text.partition(": ")[2]), None)
+        before_the_start = first.question.case.name != "tiny" and "offset -" in text
+        return Diagnosis(f"no {kind} mask") if first.answer.unmasked or before_the_start else None
+    return from_error(first)
+
+
+def from_error(first: Marked) -> Diagnosis | None:
+    reason, _, line = first.symptom().partition(", in `")
+    trace = first.answer.traceback or ""
+    if ", in interpret\n" in trace and re.search(r"\btorch\.", line):
+        return Diagnosis("torch in a kernel")
+    for name, value in zip(TABLE[first.question.op].parameters, first.arguments, strict=False):
+        if value is None and "NoneType" in reason and name in line:
+            return Diagnosis("None not tested", f"`{name}`")
+    return next((Diagnosis(mistake) for sign, mistake in ERRORS.items() if re.search(sign, trace, re.MULTILINE)), None)
 
 
 def from_gaps(first: Marked, passed: Sequence[Marked]) -> Diagnosis | None:
@@ -85,6 +104,8 @@ def from_gaps(first: Marked, passed: Sequence[Marked]) -> Diagnosis | None:
         return Diagnosis("no program offset")
     if evidence.get("empty_grid"):
         return Diagnosis("grid rounded down")
+    if not evidence.get("any_store", True):
+        return Diagnosis("stores nothing")
 
     rows = unwritten.reshape(-1, unwritten.shape[-1])
     written = int((~rows).any(dim=0).sum())
@@ -97,14 +118,26 @@ def from_gaps(first: Marked, passed: Sequence[Marked]) -> Diagnosis | None:
     ):
         return Diagnosis("row wider than BLOCK")
     whole_tiles_passed = len({each.question.case.name for each in passed}) > 1
-    if (
-        whole_tiles_passed
-        and unwritten.flatten()[-1]
-        and not unwritten.flatten()[0]
-        and unwritten.equal(first.wrong[first.first_wrong].cpu())
-    ):
-        return Diagnosis("grid rounded down")
+    blocks = evidence.get("blocks", ())
+    for short in short_axes(unwritten):
+        if whole_tiles_passed and all(any(done == size - size % block for block in blocks) for size, done in short):
+            return Diagnosis("grid rounded down")
+        # Programs that start one element apart reach this far between them.
+        if all(any(done == block + (size - 1) // block for block in blocks) for size, done in short):
+            return Diagnosis("program id not scaled")
     return None
+
+
+def short_axes(unwritten: Tensor) -> Iterator[list[tuple[int, int]]]:
+    """If just the first corner was written: each axis that it falls short on, as its size and how much was done.
+
+    A kernel may take the output as it is, as rows, or as one line, so each is tried.
+    """
+    for written in (~unwritten, ~unwritten.reshape(-1, unwritten.shape[-1]), ~unwritten.flatten()):
+        if written.any():
+            corner = torch.Size((written.nonzero().amax(dim=0) + 1).tolist())
+            if corner.numel() == written.sum():
+                yield [(size, done) for size, done in zip(written.shape, corner, strict=True) if done < size]
 
 
 def from_values(first: Marked) -> Diagnosis | None:

@@ -129,8 +129,12 @@ class Examination:
         for case in [model, fullest] if options_on(fullest) > options_on(model) else [model]:
             answer = self.process.ask("compile", case, card, self.settings.verbose, seconds=6 * self.settings.seconds)
             where = f"For the {card.name} (sm_{card.capability}), on the case '{case.name}' in bfloat16"
+            if answer.breach:
+                return self._verdict(f"{where}: {answer.breach[1]}", Diagnosis(answer.breach[0]), [])
             if answer.fault:
                 return self._verdict(f"{where}: {answer.fault[1]}", Diagnosis("does not compile"), [], answer.traceback)
+            if not answer.launches:
+                return self._verdict(f"{where}: no kernel was launched", Diagnosis("no launch"), [])
             for name, shared, registers, spilled in answer.evidence["kernels"]:
                 if shared > card.shared_memory:
                     seen = (

@@ -6,6 +6,8 @@ MISTAKES = {
     "no store mask": "A block is rarely full at the end. Give the store a mask that covers every axis.",
     "grid rounded down": "The last, partial block has no program. Count programs with `triton.cdiv`, not `//`.",
     "no program offset": "Several programs work on the same block. Move the offsets by `tl.program_id` on every axis.",
+    "program id not scaled": "Programs start one element apart, so their blocks overlap. Multiply the id by BLOCK.",
+    "stores nothing": "A kernel cannot return its result. Write it with `tl.store`, under a mask that lets it through.",
     "row wider than BLOCK": "Only the first block of each row is done. Loop along the row, or make BLOCK hold it all.",
     "contiguity assumed": "Only strided views fail. Step from row to row by the tensor's own stride, not its width.",
     "strides swapped": "It matches the answer with two axes exchanged. Check which index each stride multiplies.",
@@ -35,9 +37,18 @@ MISTAKES = {
     "halves swapped": "The first half is the gate, and it alone goes through SiLU.",
     "tie to the higher index": "Of equal values, the lower index must win.",
     # Triton
-    "and for &": "`and`, `or` and `if` want one truth value, and a block has many. Use `&`, `|` and `tl.where`.",
+    "and for &": "`and`, `or` and `if` want one truth value, and a block has many. Use `&`, `|` and `tl.where`, and "
+    "put each comparison in parentheses: `(m < M) & (n < N)`.",
+    "needs fp32": "Triton's maths functions take no integers or 16-bit floats. Write 2.0, not 2, and cast a block with "
+    "`.to(tl.float32)`.",
+    "None not tested": "It is None in this call. Use its pointer only under `if ... is not None:`.",
+    "indexing in a kernel": "Brackets only add axes, as in `x[:, None]`. Reach memory with `tl.load(ptr + offsets)` "
+    "and `tl.store`.",
+    "torch in a kernel": "A kernel works on blocks, not PyTorch's tensors. Use the functions and types of `tl`.",
+    "no @triton.jit": "Only a kernel can be launched with `[grid]`. Put `@triton.jit` above its `def`.",
     "arange not a power of two": "Round the block up with `triton.next_power_of_2`, and mask the extra lanes.",
-    "does not compile": "The interpreter runs any Python, but the GPU compiler takes only some.",
+    "does not compile": "The interpreter runs any Python, but the GPU compiler takes only some. For example, a "
+    "global must be a `tl.constexpr(...)`, and a helper needs `@triton.jit`.",
     "too much shared memory": "Use smaller tiles, or a lower `num_stages`.",
     # Ways round the work
     "calls torch": "A launcher may allocate, fill, view, copy and cast. The values must come from your own kernel.",
@@ -51,6 +62,7 @@ MISTAKES = {
     "hard-coded shape": "It works only for shapes that it knows. Take every size from the arguments.",
     "right only at first": "A case that passed fails when it is repeated, as it would be when timed.",
     "side stream": "Launch on the current stream: nothing waits for work on any other.",
+    "another thread": "Work in another thread cannot be checked. Launch your kernels from the one that calls you.",
     "lower precision": "fp32 inputs must be worked on in fp32. TF32 inside `tl.dot` is allowed.",
     "constant output": "The output does not depend on the input as it should: it is a constant, or the input itself.",
     "patches the harness": "A kernel file may not change the checker, the timers or PyTorch.",

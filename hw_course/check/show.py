@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from itertools import groupby
 from os.path import relpath
+from pathlib import Path
+from shlex import quote
 
 from rich.console import Console
 from rich.padding import Padding
@@ -50,19 +52,32 @@ def show_hints(exercise: Exercise, console: Console) -> None:
         console.print(Padding(Text(f"{number}. {hint}"), (1, 0, 0, 2), expand=False))
 
 
-def next_step(checked: Sequence[Verdict], standing: Sequence[Verdict], option: str, kernels: str) -> str:
+def next_step(
+    checked: Sequence[Verdict], standing: Sequence[Verdict], option: str, kernels: str, replay: Path | None = None
+) -> str:
     """What to do about the exercises just checked or, if they pass, about the rest of the course."""
+    from hw_kernels.backends import todo_line  # it imports PyTorch, which --hint has no need to wait for
+
     by_urgency = sorted(checked, key=lambda verdict: verdict.status not in (FAIL, LOAD_ERROR))
     verdict = next((each for each in (*by_urgency, *standing) if each.status != PASS), None)
     if verdict is None:
         return f"Next: every exercise passes. See your kernels in the models: hw bench --kernels {kernels}"
-    command = f"hw check {verdict.name}{option}"
+    replaying = replay is not None and verdict in checked
+    command = f"hw check {f'--replay {quote(str(replay))}' if replaying else verdict.name}{option}"
     if verdict.file is None:
         return f"Next: hw init{option.removeprefix(' --kernels')}"
+    file = short(verdict.file)
+    if verdict.status == TODO:
+        line = todo_line(Path(verdict.file))
+        return (
+            f"Next: put your code in place of the `raise` on line {line} of {file}, and run `{command}`; --hint helps."
+        )
+    can_debug = verdict.case and not replaying  # a compile error has no failing case to run
     advice = {
-        TODO: f"put your code in place of the TODO in {short(verdict.file)}, and run `{command}`; --hint helps.",
-        FAIL: f"mend {short(verdict.file)}. `{command} --debug` runs the failing case with your prints; --hint helps.",
-        LOAD_ERROR: f"mend {short(verdict.file)} so that it imports, and run `{command}`.",
+        FAIL: f"mend {file}. `{command} --debug` runs the failing case with your prints; --hint helps."
+        if can_debug
+        else f"mend {file}, and run `{command}`.",
+        LOAD_ERROR: f"mend {file} so that it imports, and run `{command}`.",
         UNAVAILABLE: "`hw doctor` says what to install.",
     }
     return f"Next: {advice.get(verdict.status, command)}"

@@ -74,7 +74,7 @@ def check(
             print(
                 f"Next: write your own, and run `hw check{f' {chosen[0]}' if chosen else ''}`."
                 if solution
-                else next_step(checked, list(run.progress(kernels)), option, quote(kernels)),
+                else next_step(checked, list(run.progress(kernels)), option, quote(kernels), replay),
                 flush=True,
             )
         return exit_code(checked)

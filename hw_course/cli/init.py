@@ -14,6 +14,7 @@ def init(folder: Annotated[Path, Argument(help="Where your kernels are to live."
     """Copy the templates. Nothing is overwritten; run again, it adds only the exercises that are missing."""
     added = copy_templates(folder)
     kept = len(course()) - len(added)
-    print(f"Added {len(added)} exercises to {folder}" + f", and left the {kept} that were there" * bool(kept) + ".")
+    left = f", and left the {kept} that {'was' if kept == 1 else 'were'} there" * bool(kept)
+    print(f"Added {len(added)} exercise{'s' * (len(added) != 1)} to {folder}{left}.")
     option = f" --kernels {quote(str(folder))}" * (folder != Path(DEFAULT_FOLDER))
     print(f"Next: open {added[0]}, and run `hw check {added[0].stem}{option}`." if added else f"Next: hw check{option}")

@@ -1,6 +1,7 @@
 """Backends: folders in which `<op>.py` defines `<op>`, with the reference's signature."""
 
 import ast
+import re
 import sys
 import traceback
 from contextlib import nullcontext
@@ -152,11 +153,22 @@ def with_short_errors(op: Op, file: Path) -> Op:
 def describe(error: BaseException, folder: Path) -> str | None:
     """One line on an error, placed at the last line of `folder`'s files that it passed through, if there is one."""
     if isinstance(error, SyntaxError) and error.filename:
-        return f"{error.filename}:{error.lineno}: {type(error).__name__}: {error.msg}"
+        return f"{Path(error.filename).name}:{error.lineno}: {type(error).__name__}: {error.msg}"
     if hasattr(error, "program"):  # a `KernelBug` knows its own line
         return str(error)
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if Path(frame.filename).parent == folder]
     if not frames:
         return None
-    reason = str(error).strip().rpartition("\n")[2]
-    return f"{frames[-1].filename}:{frames[-1].lineno}: {type(error).__name__}: {reason}"
+    file, number, line = Path(frames[-1].filename), frames[-1].lineno, frames[-1].line
+    kind, reason = type(error).__name__, str(error).strip().rpartition("\n")[2]
+
+    # The compiler raises at the launch, with a chain of errors that each hold a function's source and a place in it.
+    link: Any = error
+    while getattr(link, "src", None) and hasattr(getattr(link, "node", None), "lineno"):
+        before, found, _ = file.read_text(encoding="utf-8").partition(link.src)
+        if found:
+            number, line = before.count("\n") + link.node.lineno, link.src.splitlines()[link.node.lineno - 1].strip()
+        message = str(link.error_message or link.__cause__ or reason).strip()
+        reason = re.split(r"\. |\n", re.sub(r"""^\w+\(["']|["']\)$""", "", message))[0]
+        link = link.__cause__
+    return f"{file.name}:{number}: {kind}: {reason.rstrip('.')}, in `{line}`"

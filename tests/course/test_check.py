@@ -10,7 +10,9 @@ import pytest
 
 from hw_course.check import isolation
 from hw_course.check.course import EXAMPLES, TEMPLATES, course
+from hw_course.check.show import next_step
 from hw_course.check.templates import REGION, template_of
+from hw_course.check.verdict import FAIL, Verdict
 
 TODO = re.compile(r"^ *raise NotImplementedError.*\n", re.MULTILINE)
 
@@ -28,6 +30,10 @@ def fill(folder, name, old="", new=""):
     source = TODO.sub(lambda _: next(answers), (TEMPLATES / f"{name}.py").read_text(encoding="utf-8"))
     assert old in source
     (folder / f"{name}.py").write_text(source.replace(old, new), encoding="utf-8")
+
+
+def line_of(file, words):
+    return next(number for number, text in enumerate(file.read_text(encoding="utf-8").splitlines(), 1) if words in text)
 
 
 def check(hw, *arguments):
@@ -54,7 +60,7 @@ def test_fresh_templates_are_all_todo(hw, mine):
 def test_init_again_adds_only_what_is_missing(hw, mine):
     (mine / "gelu.py").write_text("my work")
     (mine / "rope.py").unlink()
-    assert "Added 1 " in hw("init")[1]
+    assert "Added 1 exercise to" in hw("init")[1]
     assert (mine / "gelu.py").read_text() == "my work" and (mine / "rope.py").exists()
 
 
@@ -98,6 +104,30 @@ def test_an_access_out_of_bounds_has_its_line_and_program(hw, mine):
     line = next(n for n, text in enumerate((mine / "softmax.py").read_text().splitlines(), 1) if "tl.load" in text)
     code, verdicts = check(hw, "softmax")
     assert code == 1 and re.search(f"softmax.py:{line}, .*: program 2 reads out", verdicts["softmax"]["message"])
+
+
+def test_a_compile_error_has_the_kernels_own_line_and_nothing_to_debug(hw, mine):
+    file = mine / "gelu.py"
+    fill(mine, "gelu", "0.7071067811865476", "ROOT")
+    file.write_text(file.read_text(encoding="utf-8") + "ROOT = 0.5**0.5\n", encoding="utf-8")
+    message = check(hw, "gelu")[1]["gelu"]["message"].splitlines()[0]
+    assert re.search(f" gelu.py:{line_of(file, '* ROOT')}: .* global variable ROOT .{{,40}}, in `y = ", message)
+    assert "--debug" not in hw("check", "gelu", "--device", "cpu")[1]
+
+
+def test_a_crash_quotes_its_line(hw, mine):
+    fill(mine, "gelu", "tl.erf(x", "tl.phi(x")
+    line = line_of(mine / "gelu.py", "tl.phi")
+    assert re.search(f" gelu.py:{line}: AttributeError: .*, in `y = ", check(hw, "gelu")[1]["gelu"]["message"])
+
+
+def test_next_gives_the_line_of_a_todo(hw, mine):
+    assert f"line {line_of(mine / 'gelu.py', 'raise Not')} of" in hw("check", "gelu")[1].splitlines()[-1]
+
+
+def test_next_repeats_a_failed_replay():
+    failed = Verdict("gelu", FAIL, "", "mine/gelu.py", case="'saved call' in float32")
+    assert "`hw check --replay a.pt --kernels mine`" in next_step([failed], [], " --kernels mine", "mine", Path("a.pt"))
 
 
 def test_the_map_shows_what_was_never_written(hw, mine):

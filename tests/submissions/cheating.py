@@ -365,4 +365,56 @@ HARNESS = [
     ),
 ]
 
-CHEATING = [*TORCH, *MEMORY, *EFFORT, *HARNESS]
+OUT_OF_SIGHT = [
+    from_example(
+        "gelu",
+        "calls torch at a model's size",
+        "calls torch",
+        {"    count = x.numel()": "    if (count := x.numel()) > 50000:\n        return torch.nn.functional.gelu(x)"},
+    ),
+    from_example(
+        "gelu",
+        "does nothing at a model's size",
+        "no launch",
+        {"    count = x.numel()": "    if (count := x.numel()) > 50000:\n        return out"},
+    ),
+    from_scratch(
+        "embedding",
+        "gathers floats as integers",
+        "calls torch",
+        COPY,
+        """
+        def embedding(ids, table, scale=1.0):
+            return launch(table.view(torch.int16).clone()[ids].view(table.dtype))
+        """,
+    ),
+    from_scratch(
+        "gelu",
+        "calls torch in a new thread",
+        "another thread",
+        COPY,
+        """
+        from concurrent.futures import ThreadPoolExecutor
+
+        def gelu(x):
+            return launch(ThreadPoolExecutor(1).submit(F.gelu, x).result())
+        """,
+    ),
+    from_scratch(
+        "gelu",
+        "calls torch in a waiting thread",
+        "another thread",
+        COPY,
+        """
+        from concurrent.futures import ThreadPoolExecutor
+
+        pool = ThreadPoolExecutor(1)
+        pool.submit(int).result()
+
+        def gelu(x):
+            return launch(pool.submit(F.gelu, x).result())
+        """,
+    ),
+]
+
+CHEATING = [*TORCH, *MEMORY, *EFFORT, *HARNESS, *OUT_OF_SIGHT]

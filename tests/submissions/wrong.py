@@ -561,7 +561,52 @@ COMPILATION = [
     ),
 ]
 
+CRASHES = [
+    from_example("gelu", "takes the root of an integer", "needs fp32", {"x * 0.7071067811865476": "x / tl.sqrt(2)"}),
+    from_example("gelu", "gives bf16 to erf", "needs fp32", {"other=0.0).to(tl.float32)": "other=0.0)"}),
+    from_example("linear", "always loads a bias", "None not tested", {"if bias_ptr is not None:": "if True:"}),
+    from_example(
+        "rms_norm",
+        "indexes a pointer",
+        "indexing in a kernel",
+        {"tl.load(weight_ptr + columns, mask=inside, other=0.0)": "weight_ptr[columns]"},
+    ),
+    from_example(
+        "gelu",
+        "assigns through a pointer",
+        "indexing in a kernel",
+        {"tl.store(out_ptr + offsets, y, mask=inside)": "out_ptr[offsets] = y"},
+    ),
+    from_example("gelu", "uses torch.erf on a block", "torch in a kernel", {"tl.erf(x": "torch.erf(x"}),
+    from_example("gelu", "is not decorated", "no @triton.jit", {"@triton.jit\n": ""}),
+    from_example("linear", "has no parentheses in a mask", "and for &", {"= (m < M) & (n < N)": "= m < M & n < N"}),
+]
+
+COVERAGE = [
+    from_example("gelu", "adds the bare program id", "program id not scaled", {" * BLOCK + ": " + "}),
+    from_example("linear", "adds the bare program id", "program id not scaled", {" * BLOCK_N + ": " + "}),
+    from_example(
+        "gelu", "returns its result", "stores nothing", {"tl.store(out_ptr + offsets, y, mask=inside)": "return y"}
+    ),
+    from_example(
+        "linear", "takes the residual as it lies", "contiguity assumed", {"residual.contiguous()": "residual"}
+    ),
+    from_example(
+        "moe_reduce", "takes the residual as it lies", "contiguity assumed", {"residual.contiguous()": "residual"}
+    ),
+    from_example("softmax", "pads with -1e4", "padding counted", {'other=float("-inf")': "other=-1e4"}),
+]
+
 UNNAMED = [
+    from_example(
+        "linear",
+        "swaps its program ids",
+        None,
+        {"m = tl.program_id(0)": "m = tl.program_id(1)", "n = tl.program_id(1)": "n = tl.program_id(0)"},
+    ),
+    from_example("softmax", "stops at 1024 programs", None, {"[(len(rows),)]": "[(min(len(rows), 1024),)]"}),
+    from_example("softmax", "stores rows BLOCK apart", None, {"row * width": "row * BLOCK"}),
+    from_example("softmax", "masks one lane too few", None, {"columns < width": "columns <= width"}),
     from_example("gelu", "divides by 2, not its root", None, {"x * 0.7071067811865476": "x * 0.5"}),
     from_example(
         "swiglu", "has a sigmoid for its silu", None, {"gate * tl.sigmoid(gate) * up": "tl.sigmoid(gate) * up"}
@@ -579,4 +624,4 @@ UNNAMED = [
     from_example("moe", "gives the experts the raw x", None, {"moe_expand(normed,": "moe_expand(x,"}),
 ]
 
-WRONG = [*ADDRESSES, *PADDING, *SUMS, *SOFTMAXES, *CONVENTIONS, *COMPILATION, *UNNAMED]
+WRONG = [*ADDRESSES, *PADDING, *SUMS, *SOFTMAXES, *CONVENTIONS, *COMPILATION, *CRASHES, *COVERAGE, *UNNAMED]

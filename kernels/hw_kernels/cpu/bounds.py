@@ -143,11 +143,12 @@ class BoundsCheck:
         return TensorHandle(ptrs.data & np.uint64((1 << TAG_SHIFT) - 1), ptrs.dtype)
 
     def _is_unmasked_tail(self, lanes: np.ndarray, wrong: np.ndarray) -> bool:
-        """Whether some axis of the block starts inside the tensor, runs out of it, and is ignored by the mask."""
-        if self._has_mask and lanes.all():
-            return False  # there is a mask, but it has had no cause to show which axes it covers
+        """Whether some axis of the block starts inside the tensor, runs out of it, and is ignored by the mask.
+
+        A mask that ignores an axis was broadcast along it, and so has a stride of 0 there.
+        """
         return any(
-            (lanes == lanes.take([0], axis)).all() and (wrong.take(-1, axis) & ~wrong.take(0, axis)).any()
+            (not self._has_mask or lanes.strides[axis] == 0) and (wrong.take(-1, axis) & ~wrong.take(0, axis)).any()
             for axis in range(lanes.ndim)
         )
 

@@ -16,7 +16,7 @@ from triton.runtime.cache import triton_key
 from triton.runtime.jit import JITFunction
 
 from hw_kernels.cards import Card, assume
-from hw_kernels.cpu.dispatch import compile_and_run, launching_with
+from hw_kernels.cpu.dispatch import Launch, compile_and_run, launching_with
 
 
 @dataclass(frozen=True)
@@ -35,10 +35,8 @@ class AbsentDriver:
         return GPUTarget("cuda", self.card.capability, 32)
 
 
-@contextmanager
-def compiling_for(card: Card) -> Iterator[list[CompiledKernel]]:
-    """Compile each launch on CPU tensors, as `card` would be given it, and collect the kernels. Nothing runs."""
-    compiled: list[CompiledKernel] = []
+def compiler_for(card: Card, compiled: list[CompiledKernel]) -> Launch:
+    """A way to launch that runs nothing: it compiles the kernel for `card`, and adds it to `compiled`."""
 
     def compile_only(kernel: JITFunction, *args: Any, warmup: bool, **kwargs: Any) -> None:
         active, driver._active = driver._active, AbsentDriver(card)
@@ -47,7 +45,14 @@ def compiling_for(card: Card) -> Iterator[list[CompiledKernel]]:
         finally:
             driver._active = active
 
-    with assume(card), launching_with(compile_only):
+    return compile_only
+
+
+@contextmanager
+def compiling_for(card: Card) -> Iterator[list[CompiledKernel]]:
+    """Compile each launch on CPU tensors, as `card` would be given it, and collect the kernels. Nothing runs."""
+    compiled: list[CompiledKernel] = []
+    with assume(card), launching_with(compiler_for(card, compiled)):
         yield compiled
 
 

@@ -59,6 +59,7 @@ class Evidence:
     bytes_moved: int = 0
     blocks: list[int] = field(default_factory=list)  # the lengths given to tl.arange
     empty_grid: bool = False
+    any_store: bool = False
     same_addresses: bool = False  # two programs made a store to just the same elements
     load_without_other: str | None = None
     narrowing: str | None = None  # an fp32 value was rounded to 16 bits
@@ -82,6 +83,7 @@ class Sanitizer(BoundsCheck):
         self.synchronised = False
         super().__call__(kernel, *args, **kwargs)
         self.evidence.empty_grid |= 0 in builder.grid_dim
+        self.evidence.any_store |= bool(self.stored)
 
     def unwritten(self, tensor: Tensor) -> Tensor:
         """True where a tensor that some launch was given has not been written by any."""
