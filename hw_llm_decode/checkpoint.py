@@ -33,7 +33,7 @@ class Checkpoint:
         self.config = self.settings("config.json")
         self.generation = self.settings("generation_config.json")
         if not self.config:
-            raise UserError(f"{self.name} has no config.json, so it is not a model's folder")
+            raise UserError(f"{self.name} has no config.json with settings in it, so it is not a model's folder")
 
     def settings(self, file: str) -> dict[str, Any]:
         """The contents of one JSON file; nothing, if the model has no such file."""

@@ -4,6 +4,7 @@
 >>> model.generate(["Name a colour."], max_new_tokens=8)[0].text
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -83,6 +84,8 @@ class LanguageModel(Model):
         return self._sessions[batch, sampling]
 
     def encode(self, prompt: str, raw: bool = False) -> list[int]:
+        if re.search("[\ud800-\udfff]", prompt):  # how Python keeps the bytes that it could not decode
+            raise UserError("a prompt is not valid UTF-8")
         tokenizer = self.checkpoint.tokenizer
         if raw:
             return list(tokenizer.encode(prompt, verbose=False))

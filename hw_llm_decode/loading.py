@@ -37,8 +37,8 @@ class Model:
         """Why this model cannot replay CUDA graphs, if it cannot."""
         if self.weights.device.type != "cuda":
             return "no GPU"
-        if self.plan.watcher:
-            return "every call is being watched"
+        if not self.plan.graphs:
+            return "graphs are switched off"
         if waiting := sorted({op for scope in self.scopes for op in scope.waiting_ops}):
             return f"torch's {' and '.join(waiting)} waits for the GPU"
         return None

@@ -80,6 +80,6 @@ create_venv() {
 
 # Without PYTHONPATH, pip cannot mistake a package outside .venv for one that is installed.
 pip_install() {
-    PYTHONPATH='' "$venv/bin/python" -m pip install --disable-pip-version-check "$@" ||
+    PYTHONPATH='' "$venv/bin/python" -m pip install --quiet --disable-pip-version-check "$@" ||
         fail "The install failed, for the reason above. Run the same command again to resume it."
 }

@@ -38,7 +38,9 @@ def time_plan(task: Task, plan: Plan, repeats: int, tick: Callable[[], None], ro
     if device.type == "cuda":
         row.mode, row.eager_because = "eager" if model.eager_because else "graph", model.eager_because
         torch.cuda.reset_peak_memory_stats(device)
-        record()  # compiles the kernels, and records the graphs
+        warm_up = record()  # compiles the kernels, and records the graphs
+        row.cold_first_token_ms = warm_up.ms_between(0, 1) if warm_up.tokens else None
+        del warm_up
     else:
         row.mode = "interpreted" if plan.has_kernels else "eager"
     runs = [record() for _ in range(repeats)]

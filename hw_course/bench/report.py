@@ -36,6 +36,7 @@ class Row:
     prompt_tokens: int | None = None
     new_tokens: int | None = None
     first_token_ms: float | None = None
+    cold_first_token_ms: float | None = None
     step_ms: float | None = None
     total_ms: float | None = None
     spread: float | None = None

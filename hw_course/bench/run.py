@@ -5,6 +5,7 @@
 
 import gc
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from hw_course.bench.peers import measure_transformers
 from hw_course.bench.report import Report, Row
 from hw_course.bench.tasks import Speech, Task, Text
 from hw_kernels.backends import has_triton
+from hw_kernels.cards import assume, installed_card
 from hw_kernels.errors import UsageError, UserError
 from hw_kernels.plan import Plan
 from hw_llm_decode import generate
@@ -43,6 +45,8 @@ class Request:
     prompt_tokens: int | None = None
     new_tokens: int | None = None
     repeats: int | None = None
+    eager: bool = False  # without CUDA graphs
+    portable: bool = False  # without what only newer cards have
 
 
 @dataclass(frozen=True)
@@ -65,23 +69,33 @@ def benchmark(
     repeats = request.repeats or (5 if device.type == "cuda" else 1)
     report = Report(describe_machine(device, dtype), [])
     for job in jobs:
-        task, rows = job.task, list[Row]()
-        for plan in job.plans:
-            stage(f"{task.weights.checkpoint.name} on {plan}")
-            rows.append(row := measure(task, Plan(plan), repeats, tick))
-            if task.trained:
-                task.judge(row, baseline=rows[0])
-            if row.status == "FAIL":
-                stage("Looking for the first wrong call")
-                row.culprit = find_culprit(task, plan)
-            elif Plan(plan).folders and device.type == "cuda":
-                rows.append(measure(task, Plan(plan).as_example(), repeats, tick))
-        task.weights.made.clear()  # one model in memory at a time
+        portable = request.portable and device.type == "cuda"
+        job.task.notes += ["Portable kernels: no dependent launch, and no TMA."] * portable
+        with assume(installed_card(device).portable()) if portable else nullcontext():
+            report.rows.extend(measure_job(job, not request.eager, repeats, stage, tick))
+        job.task.weights.made.clear()  # one model in memory at a time
         gc.collect()
         if request.against_transformers and not job.interpreted:
-            rows += measure_transformers(task, repeats, stage)
-        report.rows.extend(rows)
+            report.rows.extend(measure_transformers(job.task, repeats, stage))
     return report
+
+
+def measure_job(
+    job: Job, graphs: bool, repeats: int, stage: Callable[[str], None], tick: Callable[[], None]
+) -> list[Row]:
+    task, rows = job.task, list[Row]()
+    for text in job.plans:
+        stage(f"{task.weights.checkpoint.name} on {text}{' (shortened)' * job.interpreted}")
+        plan = Plan(text, graphs=graphs)
+        rows.append(row := measure(task, plan, repeats, tick))
+        if task.trained:
+            task.judge(row, baseline=rows[0])
+        if row.status == "FAIL":
+            stage("Looking for the first wrong call")
+            row.culprit = find_culprit(task, text)
+        elif plan.folders and task.weights.device.type == "cuda":
+            rows.append(measure(task, plan.as_example(), repeats, tick))
+    return rows
 
 
 def plan_jobs(request: Request) -> Iterator[Job]:

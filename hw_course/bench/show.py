@@ -52,7 +52,10 @@ def show(report: Report, console: Console) -> None:
         rows = list(group)
         first = rows[0]
         console.print()
-        console.print(f"{first.model}: {first.weights} weights, {first.dtype}, batch {first.batch}", style="bold")
+        interpreted = ", interpreted" * any(row.mode == "interpreted" for row in rows)
+        console.print(
+            f"{first.model}: {first.weights} weights, {first.dtype}, batch {first.batch}{interpreted}", style="bold"
+        )
         for note in dict.fromkeys(note for row in rows for note in row.notes):
             console.print(note, style="dim")
         console.print(table(rows, "result", lambda row: Text(row.status, STYLES[row.status]), ACCURACY))
@@ -65,6 +68,16 @@ def show(report: Report, console: Console) -> None:
                 console.print(Padding(Text("\n").join(lines), (0, 0, 0, 4), expand=False))
     if any(row.mode == "interpreted" for row in report.rows):
         console.print("\nAn interpreter's time is no measure of a kernel's speed on a GPU.", style="dim")
+    for row in report.rows:  # last, where they will be seen
+        if row.failures:
+            console.print(
+                f"\nFAIL: {row.kernels} on {row.model}: {'; '.join(row.failures)}.", style="red", soft_wrap=True
+            )
+        if row.culprit:
+            console.print(
+                "The first wrong call is {op} in {scope}. To run it again on the same inputs:".format(**row.culprit)
+            )
+            console.print(row.culprit["replay"], style="bold", soft_wrap=True)
 
 
 def table(rows: Sequence[Row], heading: str, cell: Callable[[Row], Text], columns: Columns) -> Table:
@@ -81,10 +94,6 @@ def table(rows: Sequence[Row], heading: str, cell: Callable[[Row], Text], column
 
 
 def details(row: Row) -> Iterator[Text]:
-    yield from (Text(reason, "red") for reason in row.failures)
-    if row.culprit:
-        yield Text("The first wrong call is {op} in {scope}. To run it again on the same inputs:".format(**row.culprit))
-        yield Text(row.culprit["replay"], "bold")
     if row.sample is not None:
         yield Text(f'"{" ".join(row.sample.split())[:100]}"', "italic")
     if row.todo:

@@ -10,11 +10,7 @@ from hw_course.cli import options
 from hw_course.cli.output import console, print_json, working
 from hw_kernels.errors import UsageError
 
-
-class Which(StrEnum):
-    asr = "asr"
-    llm = "llm"
-    ops = "ops"
+BENCHMARKS = ("asr", "llm", "ops")
 
 
 class Peer(StrEnum):
@@ -23,7 +19,7 @@ class Peer(StrEnum):
 
 def bench(
     which: Annotated[
-        Which | None, Argument(help="Speech, language, or each op alone.", show_default="asr and llm")
+        str | None, Argument(help="asr, llm, or ops to time each op alone.", show_default="asr and llm")
     ] = None,
     model: options.Model = None,
     kernels: Annotated[
@@ -41,6 +37,8 @@ def bench(
     prompt_tokens: Annotated[int | None, Option(min=1, show_default="512; fewer on a CPU")] = None,
     new_tokens: Annotated[int | None, Option(min=1, show_default="64; fewer on a CPU")] = None,
     repeats: Annotated[int | None, Option(min=1, help="Timed runs.", show_default="5; on a CPU, 1")] = None,
+    eager: Annotated[bool, Option("--eager", help="Launch every kernel from Python, with no CUDA graphs.")] = False,
+    portable: Annotated[bool, Option("--portable", help="Leave out dependent launch and TMA.")] = False,
     op: Annotated[list[str] | None, Option(help="With `ops`: an op to time.", show_default="all")] = None,
     language: options.Language = None,
     device: options.Device = None,
@@ -48,20 +46,24 @@ def bench(
     as_json: options.Json = False,
 ) -> int:
     """Measure the accuracy and the speed of plans in whole models."""
+    if which not in (None, *BENCHMARKS):
+        raise UsageError(
+            f"there is no benchmark '{which}'; choose from {', '.join(BENCHMARKS)}, and give a plan with --kernels"
+        )
     from hw_course.bench.ops import benchmark_ops
     from hw_course.bench.run import Request, benchmark
     from hw_course.bench.show import show, show_ops
 
-    if op and which is not Which.ops:
+    if op and which != "ops":
         raise UsageError("--op is for `hw bench ops`")
-    if which is Which.ops:
+    if which == "ops":
         with working() as activity:
             timings = benchmark_ops(kernels or (), op or (), device, dtype, activity.stage)
         print_json(timings.as_json()) if as_json else show_ops(timings, console())
         return timings.exit_code
 
     request = Request(
-        task=which and which.value,
+        task=which,
         model=model,
         plans=kernels or (),
         data=data,
@@ -75,6 +77,8 @@ def bench(
         prompt_tokens=prompt_tokens,
         new_tokens=new_tokens,
         repeats=repeats,
+        eager=eager,
+        portable=portable,
     )
     with working() as activity:
         report = benchmark(request, activity.stage, activity.tick)

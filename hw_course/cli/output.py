@@ -2,12 +2,17 @@
 
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+if TYPE_CHECKING:
+    from hw_llm_decode.loading import Model
+
+M = TypeVar("M", bound="Model")
 
 
 def console(stderr: bool = False) -> Console:
@@ -33,12 +38,20 @@ class Activity:
 
     def __init__(self, progress: Progress) -> None:
         self.progress, self.task, self.steps = progress, progress.add_task("", steps=""), 0
+        self.scopes: set[str] = set()
 
     def stage(self, name: str) -> None:
         self.steps = 0
         self.progress.reset(self.task, description=name, steps="")
         if self.progress.disable:
             remark(f"{name} ...")
+
+    def at(self, scope: str) -> None:
+        """In a log, each scope is named only the first time."""
+        self.progress.update(self.task, steps=f"step {self.steps}, {scope}")
+        if self.progress.disable and scope not in self.scopes:
+            self.scopes.add(scope)
+            remark(f"  {scope} ...")
 
     def tick(self, *_: Any) -> None:
         self.steps += 1
@@ -56,7 +69,24 @@ def working() -> Iterator[Activity]:
         yield Activity(progress)
 
 
-def remark_on_plan(model: Any) -> None:
+def narrated(model: M, activity: Activity) -> M:
+    """An interpreted layer can take many seconds. For such a plan, say which one is running."""
+    remark_on_plan(model)
+    if not (model.plan.has_kernels and model.weights.device.type == "cpu"):
+        return model
+    from hw_kernels.plan import Plan
+
+    def watcher(slot: Any, op: Callable[..., Any]) -> Callable[..., Any]:
+        def announced(*args: Any, **kwargs: Any) -> Any:
+            activity.at(slot.scope)
+            return op(*args, **kwargs)
+
+        return announced
+
+    return model.with_plan(Plan(model.plan.text, watcher))
+
+
+def remark_on_plan(model: "Model") -> None:
     if todo := model.plan.unfinished(model.scopes):
         remark(f"Still TODO, and so not run from your folder: {', '.join(todo)}.")
     if model.plan.has_kernels and model.weights.device.type == "cpu":

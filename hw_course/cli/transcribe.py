@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from hw_course.cli import options
-from hw_course.cli.output import complain, print_json, remark_on_plan, working
+from hw_course.cli.output import complain, narrated, print_json, working
 from hw_kernels.errors import UserError
 
 HELD_SECONDS = 1800  # of audio in memory, at which the files read so far are transcribed and let go
@@ -31,9 +31,7 @@ def transcribe(
     @cache
     def recognizer() -> Recognizer:
         """Loaded only once a file has proved readable."""
-        loaded = load_recognizer(model or DEFAULT_MODEL, kernels, device, dtype)
-        remark_on_plan(loaded)
-        return loaded
+        return narrated(load_recognizer(model or DEFAULT_MODEL, kernels, device, dtype), activity)
 
     results: list[dict[str, Any]] = [{"file": file} for file in files]
     with working() as activity:

@@ -83,11 +83,11 @@ class Ops:
 class Plan:
     """A parsed plan. `watcher` may wrap each op as it is bound, to time it or to look at its arguments."""
 
-    def __init__(self, text: str, watcher: Watcher | None = None) -> None:
+    def __init__(self, text: str, watcher: Watcher | None = None, graphs: bool = True) -> None:
         backends = cache(open_backend)  # a folder is read once, however many rules name it
         self.text = text
         self.rules = [parse_rule(rule.strip(), backends) for rule in text.split(",")]
-        self.watcher = watcher
+        self.watcher, self.graphs = watcher, graphs and watcher is None  # a replay would pass the watcher by
         self.calls: Counter[tuple[str, str]] = Counter()  # (op, backend) -> how often it has run
 
     @property
@@ -97,7 +97,7 @@ class Plan:
 
     def as_example(self) -> "Plan":
         """The same swaps, made with the worked answers: what it is fair to compare a student's time with."""
-        twin = Plan(self.text, self.watcher)
+        twin = Plan(self.text, self.watcher, self.graphs)
         twin.text += " (as example)"
         rules = (replace(rule, backend=rule.backend.as_example()) for rule in twin.rules)
         twin.rules = [rule for rule in rules if rule.op is None or rule.op in rule.backend.provided]

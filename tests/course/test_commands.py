@@ -72,6 +72,8 @@ def test_doctor_tries_a_kernel(hw):
         (["generate", "hello", "--top-p", "2"], 2, "top-p"),
         (["generate", "hello", "--model", "whisper-tiny"], 1, "not a language model"),
         (["generate"], 2, "Missing argument"),
+        (["bench", "my_kernels"], 2, "--kernels"),
+        (["bench", "ops", "--device", "cpu"], 3, "needs a GPU"),
         (["bench", "--batch", "0"], 2, "--batch"),
         (["bench", "--data", "absent"], 1, "no such file"),
         (["bench", "--model", "deepseek-v3", "--random-weights"], 3, "GB of memory"),
@@ -109,7 +111,8 @@ def test_a_missing_tensor_a_truncated_shard_and_a_missing_shard(hw, llama):
 
 
 @pytest.mark.parametrize(
-    ("arguments", "words"), [(["t5 " * 300, "--raw"], "context of 256"), (["", "--raw"], "empty"), (["t5"], "--raw")]
+    ("arguments", "words"),
+    [(["t5 " * 300, "--raw"], "context of 256"), (["", "--raw"], "empty"), (["t5"], "--raw"), (["caf\udce9"], "UTF-8")],
 )
 def test_a_prompt_that_cannot_be_read(hw, llama, arguments, words):
     assert_one_line(hw("generate", *arguments, "--model", llama), 1, words)

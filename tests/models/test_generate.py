@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from families import load
+from hw_kernels.plan import Plan
 from hw_llm_decode.sampling import Sampling
 
 PROMPTS = ["t5 t6 t7 t8 t9", "t40 t41"]
@@ -61,8 +62,7 @@ def test_a_new_plan_shares_the_weights(model):
 @pytest.mark.parametrize("name", ["granite", "deepseek-v3"])
 def test_graphs_give_the_tokens_of_eager_runs_as_the_cache_grows(small, name):
     graphed = load(small(name)[1], "tuned", device="cuda", dtype="bf16")
-    eager = graphed.with_plan("tuned")
-    eager.plan.watcher = lambda slot, op: op
+    eager = graphed.with_plan(Plan("tuned", graphs=False))
     graphed.stops = eager.stops = frozenset()
     for prompts in (["t5 t6 " * 256, "t9"], ["t8 t3 " * 256, "t7 t7"], ["t5 t6 " * 2044, "t9"]):
         assert ids(graphed, prompts, Sampling(1.0)) == ids(eager, prompts, Sampling(1.0))

@@ -33,5 +33,5 @@ def cache_append(cache: Tensor, rows: Tensor, positions: Tensor, block_table: Te
     cache_append_kernel[(tokens, batch)](
         cache, rows, positions, block_table,
         cache.stride(), rows.stride(), positions.stride(0), table_stride, cache.shape[1], width,
-        BLOCK=block_for(width),
+        BLOCK=block_for(width), num_warps=2,  # rows are short, and more small programs fit on a processor
     )  # fmt: skip

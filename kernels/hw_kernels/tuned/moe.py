@@ -58,7 +58,7 @@ def down_kernel(
     row_ptrs = weight_ptr + rows[:, None] * weight_strides[1]
     k = tl.broadcast_to(tl.arange(0, BLOCK_K)[None, :], BLOCK_N, BLOCK_K)
     # The routing is two launches old, so every weight can be asked for before the wait.
-    weights = ()
+    weights = ()  # type: tuple
     for slot in tl.static_range(SLOTS):
         weights += (stream(row_ptrs + tl.load(experts_ptr + slot).to(tl.int64) * weight_strides[0], k, K),)
     residual = load_row(x_ptr, n, N)

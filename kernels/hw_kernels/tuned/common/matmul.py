@@ -54,15 +54,18 @@ def matmul_kernel(
     m = i.to(tl.int64) * BLOCK_M + tl.arange(0, BLOCK_M)
     rows, n = weight_rows(j, N, ACTIVATION, BLOCK_N)
     w_rows = weight_ptr + rows * weight_stride
-    prefetch(w_rows, min(K, 4 * BLOCK_K), OVERLAP)
+    FEW_ROWS: tl.constexpr = BLOCK_M <= 64  # then the time goes on waiting for loads, so they all start early
+    prefetch(w_rows, min(K, 256), OVERLAP and FEW_ROWS)  # asking for more only delays the kernel ahead
     bias = load_row(bias_ptr, n, N)
 
     wait_for_inputs(OVERLAP)
+    offsets, inside = m[:, None] * N + n, (m[:, None] < M) & (n < N)
+    if residual_ptr is not None and FEW_ROWS:
+        residual = tl.load(residual_ptr + offsets, mask=inside, other=0.0)
     y = product(x_ptr + m * x_stride, m < M, w_rows, K, BLOCK_K) + bias
     y = activate(y, ACTIVATION, out_ptr.dtype.element_ty) * scale
-    offsets, inside = m[:, None] * N + n, (m[:, None] < M) & (n < N)
     if residual_ptr is not None:
-        y += tl.load(residual_ptr + offsets, mask=inside, other=0.0)
+        y += residual if FEW_ROWS else tl.load(residual_ptr + offsets, mask=inside, other=0.0)
     tl.store(out_ptr + offsets, y, mask=inside)
 
 

@@ -29,15 +29,15 @@ MATVEC_TILES = {
     (2048, 2048): Tile(n=2),
     (1280, 5120): Tile(n=2),
     (3840, 1280): Tile(n=8),
-    (8192, 1024): Tile(n=8, warps=2),
+    (8192, 1024): Tile(n=4, warps=1),
 }
 TMA_TILES = {
     (5120, 1280): Tile(128, 256, 64, 8, 3),
     (2048, 2048): Tile(128, 64, 64, 4, 6),
     (2048, 6144): Tile(128, 64, 64, 4, 6),
 }
-ABSORB_TILE = Tile(m=16, n=64)
-MERGE_PROJECT_TILE = Tile(n=16)
+ABSORB_TILE = Tile(m=16, n=32)
+MERGE_PROJECT_TILE = Tile(n=32)
 
 
 def matvec_tile(N: int, K: int) -> Tile:
@@ -46,7 +46,7 @@ def matvec_tile(N: int, K: int) -> Tile:
 
 
 def expert_down_tile(K: int) -> Tile:
-    return Tile(n=1, warps=min(max(block_for(K) // 256, 1), 8))
+    return Tile(n=2, warps=2) if K <= 512 else Tile(n=1, warps=8)
 
 
 def matmul_tile(M: int, N: int, K: int) -> Tile:
@@ -55,13 +55,13 @@ def matmul_tile(M: int, N: int, K: int) -> Tile:
         return Tile(128, 128, 64, 8, 4) if N > 256 else Tile(64, 16, 256, 4, 4)
     rows = min(block_for(M), 64)
     if N <= 2560:
-        return Tile(rows, 16, 512, 4, 3) if K >= 4096 and rows <= 32 else Tile(rows, 16, 256, 4, 4)
+        return Tile(rows, 16, 512, 4, 4) if K >= 4096 and rows <= 32 else Tile(rows, 16, 256, 4, 6)
     return Tile(rows, 32, 128, 4, 6) if N <= 8192 else Tile(rows, 64, 128, 4, 4)
 
 
 def tma_tile(M: int, N: int, K: int) -> Tile:
     """Large tiles load least for their arithmetic, but with few of them, processors idle through the last round."""
-    return Tile(128, 256, 64, 8, 3) if M > MANY_ROWS else TMA_TILES.get((N, K), Tile(128, 128, 64, 8, 5))
+    return Tile(128, 256, 64, 8, 3) if M > MANY_ROWS else TMA_TILES.get((N, K), Tile(128, 128, 64, 4, 5))
 
 
 def grouped_tile(rows_per_expert: float) -> Tile:
@@ -78,13 +78,17 @@ def flash_tile(D: int, heads_in_all: int) -> Tile:
 
 def decode_tile(programs: int, capacity: int, D: int) -> Tile:
     """Few programs want short, quick tiles; many want long ones, and a pipeline."""
-    if programs > 128 or capacity <= 512:
-        return Tile(n=8192 // D, stages=3 if capacity > 512 else 1, per_processor=4)
-    return Tile(n=64, warps=2 if D <= 64 else 8, stages=3, per_processor=4 if D <= 64 else 2)
+    if capacity <= 512:
+        return Tile(n=8192 // D) if programs <= 128 else Tile(n=32, warps=1)
+    if programs > 128:
+        return Tile(n=8192 // D, stages=2, per_processor=16)
+    if capacity > MANY_ROWS:
+        return Tile(n=64, warps=D // 32 or 1, stages=4, per_processor=4)
+    return Tile(n=64, warps=4 if D <= 64 else 8, per_processor=1 if programs <= 8 else 4)
 
 
 def mla_tile(programs: int) -> Tile:
-    return Tile(n=32, stages=2, per_processor=2)
+    return Tile(n=32, warps=8 if programs <= 4 else 4, stages=2, per_processor=2)
 
 
 def route_warps(experts: int) -> int:

@@ -1,0 +1,53 @@
+"""Run the benchmarks behind the docs' figures: `python scripts/record.py FOLDER [NAME...]`.
+
+"whisper-tiny" needs a folder of LibriSpeech clips, named by $SPEECH; $WHISPER may name other weights for it.
+"""
+
+import gc
+import os
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+
+import torch
+
+from hw_course.cli import run
+from scratch_reference import OPS, all_parts
+
+PEERS = ["--against", "transformers"]
+UNFUSED = ",".join(["tuned", *(f"{op}=torch" for op in OPS if all_parts(op) and op != "attention")])
+
+
+def random(model: str, *options: object, kernels: str = "tuned") -> list[object]:
+    return ["--model", model, "--random-weights", "--kernels", kernels, *options]
+
+
+RUNS = {
+    "deepseek-v2-lite": random("deepseek-v2-lite", *PEERS),
+    **{
+        f"context-{n}": random("deepseek-v2-lite", "--prompt-tokens", n, "--new-tokens", 16) for n in (512, 5120, 32768)
+    },
+    "batch-32": random("deepseek-v2-lite", "--batch", 32),
+    **{f"batch-{n}": random("deepseek-v2-lite", "--batch", n, "--new-tokens", 16) for n in (2, 8, 128)},
+    "granite": random("granite"),
+    "ladder-eager": random("granite", "--eager", "--portable", "--new-tokens", 16, kernels=UNFUSED),
+    "ladder-graph": random("granite", "--portable", kernels=UNFUSED),
+    "ladder-fusion": random("granite", "--portable"),
+    "glm-asr-nano": random("glm-asr-nano", *PEERS),
+    "whisper-large-v3": random("whisper-large-v3"),
+    "whisper-large-v3-batch-32": random("whisper-large-v3", "--batch", 32),
+    "whisper-tiny": [
+        *("--model", os.environ.get("WHISPER", "whisper-tiny"), "--data", os.environ.get("SPEECH", "speech")),
+        *("--language", "en", "--kernels", "tuned", *PEERS),
+    ],
+    "ops": ["ops"],
+}
+
+if __name__ == "__main__":
+    folder, *names = sys.argv[1:]
+    for name in names or RUNS:
+        with Path(folder, f"{name}.json").open("w") as file, redirect_stdout(file):
+            code = run(["bench", "--json", "--repeats", "3", *map(str, RUNS[name])])
+        print(f"{name}: exit code {code}", file=sys.stderr)
+        gc.collect()
+        torch.cuda.empty_cache()
