@@ -12,10 +12,9 @@ from pathlib import Path
 import torch
 
 from hw_course.cli import run
-from scratch_reference import OPS, all_parts
 
 PEERS = ["--against", "transformers"]
-UNFUSED = ",".join(["tuned", *(f"{op}=torch" for op in OPS if all_parts(op) and op != "attention")])
+UNFUSED = "tuned,norm_linear=torch,cached_attention=torch,grouped_linear_swiglu=torch"  # and so the fusions around them
 
 
 def random(model: str, *options: object, kernels: str = "tuned") -> list[object]:

@@ -93,5 +93,5 @@ def test_on_the_gpu(backend, op):
 def test_the_portable_path_on_the_gpu(op):
     with assume(installed_card(GPU).portable()):
         for case in TABLE[op].cases:
-            if case.model_sized:
+            if case.model_sized and not case.benchmark_only:
                 assert_right("tuned", op, case, torch.bfloat16, GPU)

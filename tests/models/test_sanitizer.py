@@ -33,13 +33,14 @@ def test_no_access_is_out_of_bounds(small, name):
     command = [
         "compute-sanitizer",
         "--error-exitcode=1",
+        "--kernel-name-exclude=kns=at6native",  # PyTorch's own kernels are many, and slow to instrument
         sys.executable,
         "-c",
         RUN,
         small(name)[1],
         SMALL[name]["model_type"],
     ]
-    result = subprocess.run(command, env=environment, capture_output=True, text=True)
+    result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
     assert result.returncode == 0 and "ERROR SUMMARY: 0 errors" in result.stdout, (
         result.stdout[-2000:] + result.stderr[-2000:]
     )
