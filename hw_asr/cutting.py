@@ -44,7 +44,13 @@ def _audible(audio: Tensor) -> bool:
     """Noise is steady, while speech, however quiet, rises well above its own background."""
     if len(audio) < SYLLABLE * FRAME:
         return False
-    power = _voice_power(audio)
+    loud, powers = 0, []
+    for stretch in audio[: len(audio) // FRAME * FRAME].split(2 * PAUSE * FRAME):
+        powers.append(_voice_power(stretch))
+        loud += int((powers[-1] > LOUD).sum())
+        if loud >= SYLLABLE:  # most speech is settled in its first seconds, and a GPU is waiting for the answer
+            return True
+    power = torch.cat(powers)
     threshold = (4 * power.quantile(0.25)).clamp(INAUDIBLE, LOUD)
     return int((power > threshold).sum()) >= SYLLABLE
 

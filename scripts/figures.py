@@ -1,4 +1,4 @@
-"""Fill the tables of the README and the docs from results/."""
+"""Fill the tables of the README and the docs, and draw their chart, from results/."""
 
 import json
 import re
@@ -8,11 +8,16 @@ from typing import Any
 
 ROOT = Path(__file__).parents[1]
 PAGES = (ROOT / "README.md", ROOT / "docs/performance.md")
+CHART = ROOT / "docs/floor.svg"
 
 WORKLOADS = (
     ("DeepSeek-V2-Lite, decode step", "deepseek-v2-lite", "step_ms", "floor_ms"),
+    ("DeepSeek-V2-Lite, step at batch 32", "batch-32", "step_ms", "floor_ms"),
     ("DeepSeek-V2-Lite, first token", "deepseek-v2-lite", "first_token_ms", "first_token_floor_ms"),
+    ("Granite 1b-a400m, decode step", "granite", "step_ms", "floor_ms"),
     ("GLM-ASR-Nano, a 30 s clip", "glm-asr-nano", "total_ms", "floor_ms"),
+    ("Whisper large-v3, a 30 s clip", "whisper-large-v3", "total_ms", "floor_ms"),
+    ("Whisper large-v3, 32 clips", "whisper-large-v3-batch-32", "total_ms", "floor_ms"),
     ("whisper-tiny, 38 real clips", "whisper-tiny", "total_ms", "floor_ms"),
 )
 
@@ -23,6 +28,10 @@ def result(name: str) -> Any:
 
 def rows(name: str) -> dict[str, Any]:
     return {row["kernels"]: row for row in result(name)["rows"]}
+
+
+def only_row(name: str) -> Any:
+    return result(name)["rows"][0]
 
 
 def table(heading: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
@@ -64,7 +73,110 @@ def fidelity() -> str:
     return table(("model", *columns), lines)
 
 
-FIGURES = {figure.__name__: figure for figure in (machine, headline, wer, fidelity)}
+def ladder() -> str:
+    rungs = {
+        "one launch from Python for each op": "ladder-eager",
+        "+ the step as one CUDA graph": "ladder-graph",
+        "+ fusions": "ladder-fusion",
+        "+ dependent launch": "granite",
+    }
+    lines = (
+        (title, ms(row["step_ms"]), f"{row['floor_share']:.0%}")
+        for title, name in rungs.items()
+        for row in [only_row(name)]
+    )
+    return table(("Granite's step", "ms", "share of the floor"), lines)
+
+
+def contexts() -> str:
+    found = (only_row(f"context-{tokens}") for tokens in (512, 5120, 32768))
+    keys = ("step_ms", "floor_ms", "first_token_ms", "first_token_floor_ms")
+    lines = ((f"{row['prompt_tokens']:,}", *(ms(row[key]) for key in keys)) for row in found)
+    return table(("prompt tokens", "step, ms", "floor", "first token, ms", "floor"), lines)
+
+
+def batches() -> str:
+    found = [rows("deepseek-v2-lite")["tuned"], *(only_row(f"batch-{size}") for size in (2, 8, 32, 128))]
+    lines = (
+        (
+            str(row["batch"]),
+            ms(row["step_ms"]),
+            f"{row['tokens_per_s']:,.0f}",
+            f"{1e3 * row['batch'] / row['floor_ms']:,.0f}",
+        )
+        for row in found
+    )
+    return table(("batch", "step, ms", "tokens/s", "tokens/s at the floor"), lines)
+
+
+def memory() -> str:
+    found = (rows(name)["tuned"] for name in ("deepseek-v2-lite", "granite", "glm-asr-nano", "whisper-large-v3"))
+    keys = ("weight_bytes", "cache_bytes", "peak_bytes")
+    return table(
+        ("GB, at batch 1", "weights", "cache", "peak"),
+        ((row["model"], *(f"{row[key] / 1e9:.2f}" for key in keys)) for row in found),
+    )
+
+
+def start() -> str:
+    seconds = only_row("context-512")["cold_first_token_ms"] / 1e3
+    return f"In a new process with a warm Triton cache, the first token came {seconds:.1f} s after the weights."
+
+
+def shapes_of(row: dict[str, Any]) -> str:
+    shown = row["shapes"][: 2 if row["op"] == "linear" else 1]
+    return " by ".join("×".join(map(str, shape)) for shape in shown)
+
+
+def ops() -> str:
+    products = ("linear", "attention")
+    rows_only = ("gelu", "swiglu", "softmax", "rms_norm", "layer_norm", "rope", "embedding", "argmax", "cache_append")
+    memory_bound = (*rows_only, "moe_expand", "moe_reduce", "decode_attention", "mla_decode")
+    lines = (
+        (
+            f"`{row['op']}` {shapes_of(row)}",
+            ms(row["time_us"]),
+            f"{row['floor_share']:.0%}",
+            f"{row['peer_us'] / row['time_us']:.2f}×",
+        )
+        for row in result("ops")["rows"]
+        if row["op"] in products or (row["op"] in memory_bound and row["case"].startswith("bench"))
+    )
+    return table(("op", "µs", "share of the roofline", "speed against PyTorch"), lines)
+
+
+def chart() -> str:
+    """For each workload, a bar for how near the floor it runs; and a thinner one for compiled transformers."""
+    left, width, pitch = 250, 420, 40
+    bottom = 50 + pitch * len(WORKLOADS)
+    shapes = [
+        '<text x="16" y="26" font-weight="bold">Share of the floor on an H100</text>',
+        f'<text x="{left + 150}" y="26" fill="#1f6feb">■ tuned</text>',
+        f'<text x="{left + 230}" y="26" fill="#6e7781">■ compiled transformers</text>',
+        f'<path d="M{left + width} 40V{bottom}" stroke="#6e7781" stroke-dasharray="3"/>',
+        f'<text x="{left + width}" y="{bottom + 16}" text-anchor="middle">the floor</text>',
+    ]
+    for number, (title, name, key, floor) in enumerate(WORKLOADS):
+        found, top = rows(name), 48 + pitch * number
+        shapes.append(f'<text x="{left - 10}" y="{top + 14}" text-anchor="end">{title}</text>')
+        for kernels, y, height, colour in (
+            ("tuned", top, 18, "#1f6feb"),
+            ("transformers compiled", top + 21, 10, "#6e7781"),
+        ):
+            if kernels in found:
+                share = found["tuned"][floor] / found[kernels][key]
+                shapes.append(
+                    f'<rect x="{left}" y="{y}" width="{share * width:.1f}" height="{height}" fill="{colour}"/>'
+                )
+                label = f'x="{left + share * width + 5:.1f}" y="{y + height / 2 + 4}" fill="{colour}"'
+                shapes.append(f"<text {label}>{share:.0%}</text>")
+    frame = f'viewBox="0 0 720 {bottom + 28}" font-family="sans-serif" font-size="12"'
+    background = '<rect width="100%" height="100%" rx="6" fill="white"/>'
+    return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {frame}>', background, *shapes, "</svg>", ""])
+
+
+TABLES = (machine, headline, wer, fidelity, ladder, contexts, batches, memory, start, ops)
+FIGURES = {figure.__name__: figure for figure in TABLES}
 
 
 def filled(page: str) -> str:
@@ -77,3 +189,4 @@ def filled(page: str) -> str:
 if __name__ == "__main__":
     for path in PAGES:
         path.write_text(filled(path.read_text(encoding="utf-8")), encoding="utf-8")
+    CHART.write_text(chart(), encoding="utf-8")

@@ -13,6 +13,7 @@ def test_the_figures_are_those_of_the_results():
     for page in figures["PAGES"]:
         text = page.read_text(encoding="utf-8")
         assert figures["filled"](text) == text, "run scripts/figures.py"
+    assert figures["CHART"].read_text(encoding="utf-8") == figures["chart"]()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

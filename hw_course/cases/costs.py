@@ -7,8 +7,8 @@ from torch import Tensor
 from hw_course.cases import TABLE
 from hw_course.cases.judge import copies, outputs_of
 from hw_course.cases.table import Arguments, Cost
-from hw_kernels.cpu.sanitizer import storage_of
 from hw_kernels.plan import Plan, Slot
+from hw_kernels.storage import storage_of
 from scratch_reference import Op
 
 

@@ -21,8 +21,9 @@ from hw_kernels.cards import Card, assume
 from hw_kernels.cpu.bounds import KernelBug
 from hw_kernels.cpu.compiler import compiler_for, registers_and_spills
 from hw_kernels.cpu.dispatch import tensors_in
-from hw_kernels.cpu.sanitizer import Sanitizer, storage_of
+from hw_kernels.cpu.sanitizer import Sanitizer
 from hw_kernels.launch import small_tiles
+from hw_kernels.storage import storage_of
 from scratch_reference import parts_of
 
 

@@ -19,7 +19,8 @@ from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_mod
 
 from hw_kernels.backends import PACKAGE
 from hw_kernels.cpu.dispatch import Launch, by_device, launching_with, tensors_in
-from hw_kernels.cpu.sanitizer import Sanitizer, storage_of
+from hw_kernels.cpu.sanitizer import Sanitizer
+from hw_kernels.storage import storage_of
 from scratch_reference import Op
 
 ALLOCATES = {"empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided"}

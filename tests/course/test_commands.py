@@ -124,3 +124,17 @@ def test_no_network(tmp_path):
         [sys.executable, "-m", "hw_course", "generate", "hi"], capture_output=True, text=True, env=offline
     )
     assert_one_line((result.returncode, result.stdout, result.stderr), 1, "is not downloaded", "network")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code"),
+    [
+        (["bench", "--model", "small-mla-moe", "--random-weights"], 0),
+        (["check", "gelu", "--solution"], 3),
+        (["doctor"], 0),
+    ],
+)
+def test_where_triton_has_no_wheel(arguments, code):
+    script = "import sys; sys.modules['triton'] = None; from hw_course.cli import main; main()"
+    result = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True)
+    assert result.returncode == code and "Traceback" not in result.stderr, result.stderr

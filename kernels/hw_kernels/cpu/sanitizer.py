@@ -17,12 +17,9 @@ from triton.runtime.jit import JITFunction
 
 from hw_kernels.cpu.bounds import Argument, BoundsCheck, KernelBug, kernel_line, program_id
 from hw_kernels.cpu.numerics import encode
+from hw_kernels.storage import storage_of
 
 NOBODY, SEVERAL = -1, -2
-
-
-def storage_of(tensor: Tensor) -> int:
-    return tensor.untyped_storage().data_ptr()
 
 
 class Shadow:
