@@ -43,7 +43,7 @@ def attention_scores(
     return make.input(batch, queries, heads[0], D), make.input(batch, keys, heads[1], D), 0.9 * D**-0.5, causal
 
 
-@cases(*PROMPTS, ENCODER, cost=lambda p, v: Cost(2 * int(p.count_nonzero()) * v.shape[-1]), dots=True)
+@cases(*PROMPTS, ENCODER, cost=lambda p, v: Cost(2 * int(p.count_nonzero()) * v.shape[-1]), dots=True, rounds=True)
 def weighted_sum(make: Maker, batch: int, queries: int, keys: int, heads: tuple[int, int], D: int) -> Arguments:
     p = reference.softmax(make.normal(batch, heads[0], queries, keys))
     return make.place(p, torch.float32), make.input(batch, keys, heads[1], D)
@@ -121,7 +121,7 @@ def decode_cost(q: Tensor, keys: Tensor, values: Tensor, lengths: Tensor, scale:
     return Cost(4 * q[0].numel() * tokens, [(cache, tokens * cache[0, 0].nbytes) for cache in (keys, values)])
 
 
-@cases(*STEPS, cost=decode_cost, dots=True)
+@cases(*STEPS, cost=decode_cost, dots=True, rounds=True)
 def decode_attention(make: Maker, lengths: list[int], capacity: int, heads: tuple[int, int], D: int) -> Arguments:
     keys, values = (filled(make, lengths, capacity, heads[1] * D).unflatten(2, (-1, D)) for _ in range(2))
     return make.input(len(lengths), heads[0], D), keys, values, make.integers(lengths), 0.9 * D**-0.5
@@ -160,6 +160,7 @@ def mla_cost(q: Tensor, cache: Tensor, table: Tensor, lengths: Tensor, scale: fl
     Case("bench batch", lengths=[4096] * 128, heads=16, widths=(512, 64), page=64),
     cost=mla_cost,
     dots=True,
+    rounds=True,
 )
 def mla_decode(
     make: Maker, lengths: list[int], heads: int, widths: tuple[int, int], page: int, queries: int = 1

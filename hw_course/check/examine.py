@@ -20,7 +20,7 @@ from hw_course.check.verdict import FAIL, LOAD_ERROR, PASS, UNAVAILABLE, Verdict
 
 DTYPES = (torch.float32, torch.bfloat16)
 REPEATS = 12
-NOT_INTERPRETABLE = ("not supported in interpreter", "requires CUDA")
+NOT_INTERPRETABLE = "not supported in interpreter"  # inline assembly, for one
 
 _gpu = threading.Lock()
 
@@ -61,11 +61,14 @@ class Examination:
         """Even where there is a GPU: only the interpreter can say which line and which program went wrong."""
         questions = self.questions("cpu")
         self.cases_run = len(questions)
-        fault = self.ask(questions[0]._replace(seed=0)).answer.fault if self.settings.use_gpu else None
-        if fault and any(words in fault[1] for words in NOT_INTERPRETABLE):
-            self.notes.append("It cannot be interpreted, so its accesses were not checked.")
-            return None
-        return self._sit(questions) or self._repeated(questions[0])
+        failure = self._sit(questions) or self._repeated(questions[0])
+        if failure is None or NOT_INTERPRETABLE not in failure.message:
+            return failure
+        if not self.settings.use_gpu:
+            return Verdict(self.op, UNAVAILABLE, f"Only a GPU can run this. {failure.message}", str(self.file))
+        self.cases_run = 0
+        self.notes.append("It cannot be interpreted, so its accesses were not checked.")
+        return None
 
     def _sit(self, questions: list[Question]) -> Verdict | None:
         """All the cases are run, even after one fails: which of them pass is a symptom too."""

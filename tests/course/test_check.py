@@ -37,7 +37,7 @@ def line_of(file, words):
 
 
 def check(hw, *arguments):
-    code, out, _ = hw("check", *arguments, "--json", "--device", "cpu")
+    code, out, _ = hw("check", *arguments, "--json", "--device", "cpu", "--seed", 1)
     return code, {verdict["name"]: verdict for verdict in json.loads(out)}
 
 
@@ -173,6 +173,13 @@ def test_hints_and_the_solution(hw, mine):
 def test_without_triton_a_started_exercise_is_unavailable(hw, mine, monkeypatch):
     monkeypatch.setattr("hw_course.check.run.has_triton", lambda: False)
     fill(mine, "gelu")
+    code, verdicts = check(hw, "gelu")
+    assert (code, verdicts["gelu"]["status"]) == (3, "UNAVAILABLE")
+
+
+def test_inline_assembly_needs_a_gpu_and_is_no_failure(hw, mine):
+    assembly = 'tl.inline_asm_elementwise("mov.b32 $0, $1;", "=r,r", [y], tl.float32, True, 1)'
+    fill(mine, "gelu", "offsets, y,", f"offsets, {assembly},")
     code, verdicts = check(hw, "gelu")
     assert (code, verdicts["gelu"]["status"]) == (3, "UNAVAILABLE")
 
