@@ -1,5 +1,6 @@
 """What the benchmark runs on: clips with their transcripts, and a page of text."""
 
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -56,7 +57,7 @@ def read_text(path: Path | None = None) -> str:
         raise UserError(f"{path}: not UTF-8 text; save it as UTF-8")
     if not text:
         raise UserError(f"{path}: the file has no text")
-    return text
+    return unicodedata.normalize("NFC", text)  # macOS can save an accent apart from its letter
 
 
 def _read_listing(path: Path, stems: set[Path]) -> dict[Path, str]:

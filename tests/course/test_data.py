@@ -88,3 +88,8 @@ def test_other_encodings_are_refused(tmp_path: Path, text: str, encoding: str) -
     (tmp_path / "page.txt").write_text(text, encoding=encoding)
     with pytest.raises(UserError, match="not UTF-8"):
         read_text(tmp_path / "page.txt")
+
+
+def test_an_accent_saved_apart_from_its_letter(tmp_path):
+    (tmp_path / "page.txt").write_text("cafe\u0301", encoding="utf-8")
+    assert read_text(tmp_path / "page.txt") == "caf\u00e9"
