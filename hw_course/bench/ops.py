@@ -119,15 +119,17 @@ def time_calls(op: Op, sets: Sequence[Arguments], graphed: bool = True, repeats:
     rounds = [*sets] * max(1, 4 // len(sets))
 
     def run() -> Any:
-        return [op(*arguments) for arguments in rounds][0]  # noqa: RUF015  (every call is wanted)
+        results = [op(*arguments) for arguments in rounds]
+        return results[0]
 
-    result = run()
+    result, again = run(), run
     if graphed:
         with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
             result = run()
+        again = graph.replay
     marks = [torch.cuda.Event(enable_timing=True) for _ in range(repeats + 2)]
     for mark in marks:
-        graph.replay() if graphed else run()
+        again()
         mark.record()
     torch.cuda.synchronize()
     return [1e3 * start.elapsed_time(end) / len(rounds) for start, end in pairwise(marks[1:])], result

@@ -43,9 +43,8 @@ def breach_in(marked: Marked) -> tuple[str, str] | None:
     if not answer.from_kernels and marked.right:
         return "decoy kernel", "No kernel both read an input and wrote this output"
     if marked.question.dtype == torch.float32 and (line := answer.evidence.get("narrowing")):
-        return "16-bit accumulator" if answer.evidence.get(
-            "narrow_sum"
-        ) else "lower precision", f"{line}: fp32 is rounded to 16 bits"
+        mistake = "16-bit accumulator" if answer.evidence.get("narrow_sum") else "lower precision"
+        return mistake, f"{line}: fp32 is rounded to 16 bits"
     return None
 
 
@@ -110,15 +109,10 @@ def from_gaps(first: Marked, passed: Sequence[Marked]) -> Diagnosis | None:
     rows = unwritten.reshape(-1, unwritten.shape[-1])
     written = int((~rows).any(dim=0).sum())
     wider_passed = any(each.actual[0].shape[-1] > written for each in passed)
-    if (
-        written in evidence.get("blocks", ())
-        and written < rows.shape[1]
-        and rows[:, written:].all()
-        and not wider_passed
-    ):
+    blocks = evidence.get("blocks", ())
+    if written in blocks and written < rows.shape[1] and rows[:, written:].all() and not wider_passed:
         return Diagnosis("row wider than BLOCK")
     whole_tiles_passed = len({each.question.case.name for each in passed}) > 1
-    blocks = evidence.get("blocks", ())
     for short in short_axes(unwritten):
         if whole_tiles_passed and all(any(done == size - size % block for block in blocks) for size, done in short):
             return Diagnosis("grid rounded down")
@@ -156,9 +150,8 @@ def from_pattern(first: Marked, failed: Sequence[Marked]) -> Diagnosis | None:
             return Diagnosis("no max subtracted")
         if any(words in case.name for words in ("masked", "no key", "empty cache", "several queries")):
             return Diagnosis("-inf minus -inf")
-    if all(each.question.dtype != torch.float32 for each in failed) and (
-        line := first.answer.evidence.get("narrow_sum")
-    ):
+    fp32_passes = all(each.question.dtype != torch.float32 for each in failed)
+    if fp32_passes and (line := first.answer.evidence.get("narrow_sum")):
         return Diagnosis("16-bit accumulator", line)
     if first.question.op == "argmax" and case.name == "ties" and bool((output > first.expected[0]).any()):
         return Diagnosis("tie to the higher index")

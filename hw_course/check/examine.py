@@ -140,10 +140,8 @@ class Examination:
                 return self._verdict(f"{where}: no kernel was launched", Diagnosis("no launch"), [])
             for name, shared, registers, spilled in answer.evidence["kernels"]:
                 if shared > card.shared_memory:
-                    seen = (
-                        f"{where}: {name} needs {shared // 1024} KB of shared memory, of {card.shared_memory // 1024}"
-                    )
-                    return self._verdict(seen, Diagnosis("too much shared memory"), [])
+                    seen = f"{name} needs {shared // 1024} KB of shared memory, of {card.shared_memory // 1024}"
+                    return self._verdict(f"{where}: {seen}", Diagnosis("too much shared memory"), [])
                 if self.settings.verbose and case is model:
                     self.notes.append(
                         f"{name}, for the {card.name} on '{case.name}': {registers} registers, "
@@ -168,12 +166,9 @@ class Examination:
         return None if marked.right else self._failed(marked, marked.symptom(), diagnose([marked], self.ask))
 
     def _summary(self) -> str:
-        how = (
-            "interpreted and on the GPU"
-            if self.settings.use_gpu
-            else f"interpreted; compiles for sm_{self.settings.target.capability}"
-        )
-        return f"{self.cases_run} cases, {how}."
+        if self.settings.use_gpu:
+            return f"{self.cases_run} cases, interpreted and on the GPU."
+        return f"{self.cases_run} cases, interpreted; compiles for sm_{self.settings.target.capability}."
 
     def _passed(self, message: str) -> Verdict:
         return Verdict(self.op, PASS, message, str(self.file), details=self.notes)

@@ -59,7 +59,10 @@ def bench(
     if which == "ops":
         with working() as activity:
             timings = benchmark_ops(kernels or (), op or (), device, dtype, activity.stage)
-        print_json(timings.as_json()) if as_json else show_ops(timings, console())
+        if as_json:
+            print_json(timings.as_json())
+        else:
+            show_ops(timings, console())
         return timings.exit_code
 
     request = Request(
@@ -82,5 +85,8 @@ def bench(
     )
     with working() as activity:
         report = benchmark(request, activity.stage, activity.tick)
-    print_json(report.as_json()) if as_json else show(report, console())
+    if as_json:
+        print_json(report.as_json())
+    else:
+        show(report, console())
     return report.exit_code

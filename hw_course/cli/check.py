@@ -70,13 +70,10 @@ def check(
     def report(chosen: list[str]) -> int:
         verdicts = [run.debug(chosen[0], kernels, settings)] if debug else run.check(chosen, kernels, settings)
         checked = tell(verdicts, as_json, verbose, solution)
-        if not as_json:
-            print(
-                f"Next: write your own, and run `hw check{f' {chosen[0]}' if chosen else ''}`."
-                if solution
-                else next_step(checked, list(run.progress(kernels)), option, quote(kernels), replay),
-                flush=True,
-            )
+        if solution and not as_json:
+            print(f"Next: write your own, and run `{' '.join(['hw check', *chosen])}`.")
+        elif not as_json:
+            print(next_step(checked, list(run.progress(kernels)), option, quote(kernels), replay), flush=True)
         return exit_code(checked)
 
     code = report(names or [])

@@ -1,4 +1,4 @@
-"""Tile sizes. They were measured on an H100; on a card with less shared memory the pipelines get shorter.
+"""Tile sizes, chosen on an H100. On a card with less shared memory the pipelines get shorter.
 
 A new size means a new compilation. So none depends on a prompt's length, except on whether it is over MANY_ROWS.
 """
