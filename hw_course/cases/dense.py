@@ -16,8 +16,8 @@ PRODUCTS = (
     Case("strided", M=19, N=21, K=37, strided=True),
     Case("large values", M=3, N=21, K=37, magnitude=1e5, slack=3),
     Case("small values", M=3, N=21, K=37, magnitude=1e-3),
-    Case("tall", M=130, N=24, K=16),  # enough rows, well enough aligned, for a descriptor kernel
-    Case("wide", M=2, N=270, K=16),
+    Case("tall", once=True, M=130, N=24, K=16),  # enough rows, well enough aligned, for a descriptor kernel
+    Case("wide", once=True, M=2, N=270, K=16),
     Case("deep", M=16, N=16, K=2100),
     Case("traffic", M=256, N=256, K=256),
 )
@@ -32,9 +32,9 @@ def product_cost(x: Tensor, weight: Tensor, *others: Any) -> Cost:
     Case("bias", M=19, N=21, K=37, bias=True),
     Case("bias, scale and residual", M=19, N=21, K=37, bias=True, residual=True, scale=0.22),
     Case("strided residual", M=3, N=21, K=19, bias=True, residual=True, strided=True),
-    Case("one row with all three", M=1, N=5, K=2100, bias=True, residual=True, scale=0.22),
+    Case("one row with all three", once=True, M=1, N=5, K=2100, bias=True, residual=True, scale=0.22),
     Case("fp32 output", M=3, N=21, K=37, out_dtype=torch.float32),
-    Case("tall with a residual", M=130, N=24, K=16, bias=True, residual=True),
+    Case("tall with a residual", once=True, M=130, N=24, K=16, bias=True, residual=True),
     Case("model decode", M=1, N=2048, K=2048, residual=True),
     Case("bench head", M=1, N=102400, K=2048),
     Case("model batch decode", M=32, N=1280, K=5120, bias=True, residual=True),

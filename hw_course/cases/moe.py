@@ -29,7 +29,7 @@ V3 = Routing(8, sigmoid=True, groups=8, top_groups=4, normalize=True, scale=2.5,
     Case("groups", tokens=6, experts=12, routing=Routing(3, groups=4, top_groups=2)),
     Case("sigmoid groups", tokens=6, experts=20, routing=Routing(4, True, groups=4, top_groups=2, normalize=True)),
     Case("model", tokens=512, experts=64, routing=V2_LITE),
-    Case("model grouped", tokens=64, experts=256, routing=V3),
+    Case("bench grouped", tokens=64, experts=256, routing=V3),
 )
 def route(make: Maker, tokens: int, experts: int, routing: Routing, shift: float = 0, ties: bool = False) -> Arguments:
     logits = make.place(make.normal(tokens, experts) + shift, torch.float32)

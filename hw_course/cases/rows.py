@@ -60,7 +60,7 @@ def only_live_rows(outputs: Sequence[Tensor], x: Tensor) -> Sequence[Tensor]:
     WIDE,
     Case("masked", shape=(4, 37), masked=True),
     Case("wide and masked", shape=(4, 2100), masked=True),
-    Case("many rows", shape=(1100, 3)),
+    Case("many rows", once=True, shape=(1100, 3)),
     Case("model", shape=(1500, 1500)),
     Case("bench", shape=(32768, 4096)),
     settle=only_live_rows,

@@ -20,10 +20,18 @@ class Case:
     """The sizes to build an op's inputs with, and what is special about their values and layout."""
 
     def __init__(
-        self, name: str, *, magnitude: float = 1, strided: bool = False, slack: float = 1, **sizes: Any
+        self,
+        name: str,
+        *,
+        magnitude: float = 1,
+        strided: bool = False,
+        slack: float = 1,
+        once: bool = False,
+        **sizes: Any,
     ) -> None:
         self.name, self.magnitude, self.strided, self.sizes = name, magnitude, strided, sizes
         self.slack = slack  # widens the tolerance, where the inputs magnify honest rounding
+        self.once = once  # it is slow, and only about addresses, so the checker runs it in fp32 alone
 
     @property
     def model_sized(self) -> bool:

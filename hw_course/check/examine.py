@@ -50,7 +50,7 @@ class Examination:
         return [
             Question(self.op, case, dtype, self.seed + number, device)
             for number, case in enumerate(cases)
-            for dtype in DTYPES
+            for dtype in (DTYPES[:1] if case.once else DTYPES)
         ]
 
     def ask(self, question: Question) -> Marked:
