@@ -8,7 +8,7 @@ from torch import Tensor
 
 from hw_course.bench.tasks import Task
 from hw_course.cases import TABLE
-from hw_course.cases.judge import copies, misfit, mistakes, outputs_of
+from hw_course.cases.judge import copies, is_right, outputs_of
 from hw_course.cases.table import FROM_A_MODEL, Arguments, working_dtype
 from hw_course.check.saved import save_call
 from hw_kernels.backends import KernelError
@@ -51,10 +51,7 @@ def held_to_reference(slot: Slot, op: Op) -> Op:
         before, tolerance = copies(arguments), entry.tolerance(FROM_A_MODEL, working_dtype(arguments))
         try:
             result = op(*args, **kwargs)
-            outputs = outputs_of(entry, result, arguments)
-            if not (
-                misfit(entry, outputs, before) or any(x.any() for x in mistakes(entry, outputs, before, tolerance))
-            ):
+            if is_right(entry, outputs_of(entry, result, arguments), before, tolerance):
                 return result
         except KernelError:
             pass

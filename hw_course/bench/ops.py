@@ -13,7 +13,7 @@ from hw_course.bench.report import SCHEMA, tidy
 from hw_course.bench.torch_peers import PEERS
 from hw_course.cases import TABLE, Case
 from hw_course.cases.costs import least_work
-from hw_course.cases.judge import copies, misfit, mistakes, outputs_of
+from hw_course.cases.judge import copies, is_right, outputs_of
 from hw_course.cases.table import Arguments
 from hw_course.check.course import resolve
 from hw_kernels.errors import UnavailableError, UsageError
@@ -102,11 +102,8 @@ def measure_case(op: str, case: Case, tables: dict[str, Ops], device: torch.devi
         graphed = not Plan(text).bind(SCOPE, [op]).waiting_ops
         times, result = time_calls(table.functions[op], sets, graphed)
         outputs, us = outputs_of(entry, result, first), statistics.median(times)
-        wrong = misfit(entry, outputs, before) or any(
-            x.any() for x in mistakes(entry, outputs, before, entry.tolerance(case, dtype))
-        )
         spread, rates = (max(times) - min(times)) / us, (nbytes / us / 1e3, flops / us / 1e6)
-        status = "FAIL" if wrong else "PASS"
+        status = "PASS" if is_right(entry, outputs, before, entry.tolerance(case, dtype)) else "FAIL"
         rows.append(OpRow(op, case.name, shapes, text, status, us, spread, floor_us, floor_us / us, *rates, peer_us))
     return rows
 

@@ -63,3 +63,9 @@ def mistakes(entry: OpCases, outputs: Sequence[Tensor], arguments: Arguments, to
     exact = entry.settle(reference_outputs(entry, arguments, torch.float64), *arguments)
     pairs = zip(entry.settle(outputs, *arguments), exact, strict=True)
     return [wrong_elements(actual, wanted, tolerance) for actual, wanted in pairs]
+
+
+def is_right(entry: OpCases, outputs: Sequence[Any], arguments: Arguments, tolerance: float) -> bool:
+    if misfit(entry, outputs, arguments):
+        return False
+    return not any(wrong.any() for wrong in mistakes(entry, outputs, arguments, tolerance))
