@@ -69,7 +69,10 @@ def benchmark_ops(
         raise UnavailableError(
             "timing ops needs a GPU; without one, `hw check OP --verbose` counts bytes and registers"
         )
-    kind, tables = choose_dtype(dtype, where), {text: Plan(text).bind(SCOPE, OPS) for text in plans or ["tuned"]}
+    kind, parsed = choose_dtype(dtype, where), [Plan(text) for text in plans or ["tuned"]]
+    tables = {plan.text: plan.bind(SCOPE, OPS) for plan in parsed}
+    for plan in parsed:
+        plan.check([tables[plan.text]])
     ops = resolve(list(names), list(OPS))
     if not names:
         ops = [op for op in ops if any(table.slots[op].backend not in ("torch", UNFUSED) for table in tables.values())]
