@@ -2,14 +2,14 @@
 
 import statistics
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 import torch
 
 from hw_course.bench.machine import ceilings, describe_machine
-from hw_course.bench.report import SCHEMA, tidy
+from hw_course.bench.report import SCHEMA, as_json
 from hw_course.bench.torch_peers import PEERS
 from hw_course.cases import TABLE, Case
 from hw_course.cases.costs import least_work
@@ -52,8 +52,7 @@ class OpsReport:
         return int(any(row.status == "FAIL" for row in self.rows))
 
     def as_json(self) -> dict[str, Any]:
-        rows = [{key: tidy(x) if isinstance(x, float) else x for key, x in asdict(row).items()} for row in self.rows]
-        return {"schema": SCHEMA, "machine": self.machine, "rows": rows}
+        return {"schema": SCHEMA, "machine": self.machine, "rows": [as_json(row) for row in self.rows]}
 
 
 def benchmark_ops(

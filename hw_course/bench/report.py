@@ -59,14 +59,16 @@ class Row:
         self.status = "FAIL"
         self.failures.append(reason)
 
-    def as_json(self) -> dict[str, Any]:
-        """JSON has no NaN, so a figure that is not finite becomes null."""
-        present = {key: value for key, value in asdict(self).items() if value not in (None, [], {})}
-        return {key: tidy(value) if isinstance(value, float) else value for key, value in present.items()}
 
+def as_json(record: Any) -> dict[str, Any]:
+    """A dataclass, without the fields that do not apply. JSON has no NaN, so a figure that is not finite is null."""
 
-def tidy(figure: float) -> float | None:
-    return float(f"{figure:.6g}") if math.isfinite(figure) else None
+    def tidy(value: Any) -> Any:
+        if not isinstance(value, float):
+            return value
+        return float(f"{value:.6g}") if math.isfinite(value) else None
+
+    return asdict(record, dict_factory=lambda fields: {key: tidy(x) for key, x in fields if x not in (None, [], {})})
 
 
 @dataclass(frozen=True)
@@ -80,4 +82,4 @@ class Report:
         return 1 if "FAIL" in statuses else 2 if "TODO" in statuses else 0
 
     def as_json(self) -> dict[str, Any]:
-        return {"schema": SCHEMA, "machine": self.machine, "rows": [row.as_json() for row in self.rows]}
+        return {"schema": SCHEMA, "machine": self.machine, "rows": [as_json(row) for row in self.rows]}
