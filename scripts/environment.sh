@@ -4,7 +4,7 @@
 
 root=$(CDPATH='' cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
 venv=$root/.venv
-dev_tools=(hypothesis import-linter mypy pytest pytest-xdist ruff)
+dev_tools=(hypothesis import-linter mypy playwright pytest pytest-xdist ruff)
 
 say() { echo "$*" >&2; }
 fail() { say "$*"; exit 3; }
