@@ -21,7 +21,9 @@ class Cell:
     launches: int
     flops: float
     least_bytes: float  # each input read once, and each output written once
+    has_parts: bool = False  # it called other ops, and their figures are in its own
     bytes_moved: float | None = None  # counted only without a GPU
+    baseline_bytes_moved: float | None = None
     kernel_ms: float | None = None
     baseline_kernel_ms: float | None = None
     floor_ms: float | None = None
@@ -31,6 +33,13 @@ class Cell:
     @property
     def floor_share(self) -> float | None:
         return self.floor_ms / self.kernel_ms if self.floor_ms is not None and self.kernel_ms else None
+
+    @property
+    def added(self) -> float:
+        """To what the baseline's kernel takes here: milliseconds or, without a GPU, bytes."""
+        if self.kernel_ms is not None:
+            return self.kernel_ms - (self.baseline_kernel_ms or self.kernel_ms)
+        return (self.bytes_moved or 0) - (self.baseline_bytes_moved or self.bytes_moved or 0)
 
     @property
     def wrong(self) -> bool:
