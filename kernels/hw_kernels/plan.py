@@ -107,11 +107,16 @@ class Plan:
     def has_kernels(self) -> bool:
         return any(rule.backend.name != "torch" for rule in self.rules)
 
+    def slots(self, scope: str, ops: Iterable[str]) -> dict[str, Slot]:
+        """Who would run each of these ops. Nobody's code is loaded to find out."""
+        owners = self._owners(scope, set(ops))
+        return {op: Slot(scope, op, owner.name if owner else UNFUSED) for op, owner in owners.items()}
+
     def bind(self, scope: str, uses: Iterable[str]) -> Ops:
         """The table for a scope that calls the ops in `uses`."""
         uses = set(uses)
         owners = self._owners(scope, uses.union(*map(all_parts, uses)))
-        slots = {op: Slot(scope, op, owner.name if owner else UNFUSED) for op, owner in owners.items()}
+        slots = self.slots(scope, owners)
         functions: dict[str, Op] = {}
 
         def function(op: str) -> Op:
