@@ -48,10 +48,14 @@ M = TypeVar("M", bound=Model)
 
 
 def load(build: Callable[[Weights, Plan], M], weights: Weights, kernels: str | None) -> M:
-    """With no plan named, a GPU gets `tuned`, and a CPU gets `torch`, since it can only interpret Triton."""
-    plan = Plan(kernels if kernels is not None else "tuned" if weights.device.type == "cuda" else "torch")
+    plan = Plan(kernels if kernels is not None else default_plan(weights.device))
     plan.check(sketch(build, weights, plan).scopes)
     return build(weights, plan)
+
+
+def default_plan(device: torch.device) -> str:
+    """A CPU can only interpret Triton."""
+    return "tuned" if device.type == "cuda" else "torch"
 
 
 def sketch(build: Callable[[Weights, Plan], M], weights: Weights, plan: Plan) -> M:

@@ -17,6 +17,8 @@ from hw_course.cases.table import Cost
 from hw_kernels.plan import Plan, Slot
 from scratch_reference import Op
 
+Steps = list[torch.Tensor]
+
 
 class Floor:
     """Adds up each call's least time: for the weights and cache that it must read, or for its arithmetic."""
@@ -36,34 +38,28 @@ class Floor:
 def audit(task: Task, run: Recording, row: Row) -> None:
     device, dtype = task.weights.device, task.weights.dtype
     floor = Floor(ceilings(device, dtype)) if device.type == "cuda" else None
-    session = task.begin(task.build(task.weights, Plan("torch", floor)))
-    first_token_floor = floor.ms if floor else 0.0
-    logits, choices = [], []
-    for step in range(len(run.tokens)):
-        if step:
-            session.step(run.tokens[step - 1])
+    logits, tokens, floors = [], [], []
+    for session in task.follow(task.build(task.weights, Plan("torch", floor)), run.tokens):
         logits.append(some_rows(session.logits).clone())
-        choices.append(some_rows(session.tokens).clone())
+        tokens.append(session.tokens.clone())
+        floors.append(floor.ms if floor else 0.0)
 
-    chosen = torch.cat([some_rows(tokens) for tokens in run.tokens])
-    compare(row, torch.cat(run.logits), chosen, torch.cat(logits), torch.cat(choices), logit_error_limit(device, dtype))
+    check_logits(row, task, run.logits, run.tokens, logits, tokens)
     if floor:
-        step_floor = (floor.ms - first_token_floor) / max(len(run.tokens) - 1, 1)
+        first_token_floor, step_floor = floors[0], (floors[-1] - floors[0]) / max(len(floors) - 1, 1)
         whole_floor = run.batches * first_token_floor + run.steps * step_floor
         row.first_token_floor_ms = first_token_floor
         row.floor_ms, taken = (step_floor, row.step_ms) if task.name == "llm" else (whole_floor, row.total_ms)
         row.floor_share = row.floor_ms / taken if taken else None
 
 
-def compare(
-    row: Row,
-    logits: torch.Tensor,
-    tokens: torch.Tensor,
-    wanted: torch.Tensor,
-    wanted_tokens: torch.Tensor,
-    limit: float,
+def check_logits(
+    row: Row, task: Task, our_logits: Steps, our_tokens: Steps, torch_logits: Steps, torch_tokens: Steps
 ) -> None:
-    """logits and wanted [steps, vocabulary], tokens and wanted_tokens [steps, 1]"""
+    """For each step: the logits of `some_rows` of the batch, and the tokens of all."""
+    logits, wanted = torch.cat(our_logits), torch.cat(torch_logits)
+    tokens, wanted_tokens = (torch.cat([*map(some_rows, each)]) for each in (our_tokens, torch_tokens))
+    limit = logit_error_limit(task.weights.device, task.weights.dtype)
     row.top1_agreement = (tokens == wanted_tokens).float().mean().item()
     row.logit_error = logit_errors(logits, wanted).median().item()
     if not logits.isfinite().all():

@@ -126,11 +126,21 @@ def models(request: Request) -> Iterator[tuple[str, Weights]]:
         name = name or ("asr" if request.data.is_dir() else "llm")
     if request.model:
         weights = open_weights(request.model, request.device, request.dtype, request.random_weights)
-        yield name or ("asr" if weights.checkpoint.config.get("model_type") in transcribe.FAMILIES else "llm"), weights
+        yield name or task_of(weights), weights
         return
     for each, default in (("asr", transcribe.DEFAULT_MODEL), ("llm", generate.DEFAULT_MODEL)):
         if name in (None, each):
             yield each, open_weights(default, request.device, request.dtype, request.random_weights)
+
+
+def one_model(request: Request) -> Weights:
+    """Speech, unless the request is for text. Without a GPU the default language model is one that can be interpreted."""
+    name, weights = next(models(request))
+    return new_task(request, name, weights, interpreted=weights.device.type == "cpu").weights
+
+
+def task_of(weights: Weights) -> str:
+    return "asr" if weights.checkpoint.config.get("model_type") in transcribe.FAMILIES else "llm"
 
 
 def new_task(request: Request, name: str, weights: Weights, interpreted: bool) -> Task:

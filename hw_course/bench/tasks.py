@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import cycle, islice
@@ -52,6 +52,14 @@ class Task(ABC):
         """The work that is timed. By default: one batch, for a fixed number of tokens, whatever they are."""
         session = self.begin(model)
         return session.collect(session.stream(self.new_tokens, watch=watch))
+
+    def follow(self, model: Any, tokens: Sequence[Tensor]) -> Iterator[Session]:
+        """The first batch again, fed the tokens that an earlier run chose. Yields the session after each choice."""
+        session = self.begin(model)
+        yield session
+        for each in tokens[:-1]:
+            session.step(each)
+            yield session
 
     @abstractmethod
     def build(self, weights: Weights, plan: Plan) -> Model: ...

@@ -7,6 +7,7 @@ import typer
 
 from hw_course.cli.bench import bench
 from hw_course.cli.check import check
+from hw_course.cli.compare import compare
 from hw_course.cli.doctor import doctor
 from hw_course.cli.generate import generate
 from hw_course.cli.init import init
@@ -19,7 +20,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (init, check, bench, transcribe, generate, doctor):
+for command in (init, check, bench, compare, transcribe, generate, doctor):
     app.command()(command)
 
 

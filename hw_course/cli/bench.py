@@ -1,7 +1,6 @@
 """hw bench"""
 
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -25,19 +24,15 @@ def bench(
     kernels: Annotated[
         list[str] | None, Option(help="A plan; give it again for more.", show_default="torch, example and tuned")
     ] = None,
-    data: Annotated[
-        Path | None, Option(help="A folder of audio with transcripts, or a text file.", show_default="the samples")
-    ] = None,
-    limit: Annotated[int | None, Option(min=1, help="Use only the first clips, or windows of text.")] = None,
-    batch: Annotated[int, Option(min=1, help="Clips or prompts at a time.")] = 1,
-    random_weights: Annotated[
-        bool, Option("--random-weights", help="Time a model at its published shapes, with no download.")
-    ] = False,
+    data: options.Data = None,
+    limit: options.Limit = None,
+    batch: options.Batch = 1,
+    random_weights: options.RandomWeights = False,
     against: Annotated[Peer | None, Option(help="Add this library's rows.")] = None,
-    prompt_tokens: Annotated[int | None, Option(min=1, show_default="512; fewer on a CPU")] = None,
-    new_tokens: Annotated[int | None, Option(min=1, show_default="64; fewer on a CPU")] = None,
+    prompt_tokens: options.PromptTokens = None,
+    new_tokens: options.NewTokens = None,
     repeats: Annotated[int | None, Option(min=1, help="Timed runs.", show_default="5; on a CPU, 1")] = None,
-    eager: Annotated[bool, Option("--eager", help="Launch every kernel from Python, with no CUDA graphs.")] = False,
+    eager: options.Eager = False,
     portable: Annotated[bool, Option("--portable", help="Leave out dependent launch and TMA.")] = False,
     op: Annotated[list[str] | None, Option(help="With `ops`: an op to time.", show_default="all")] = None,
     language: options.Language = None,

@@ -1,5 +1,6 @@
 """Options that several commands take."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -13,3 +14,15 @@ Device = Annotated[str | None, Option("--device", help="cpu, cuda or cuda:N.", s
 Dtype = Annotated[str | None, Option("--dtype", help="fp32, bf16 or fp16.", show_default="bf16; on a CPU, fp32")]
 Language = Annotated[str | None, Option("--language", help="Such as 'en' or 'German'.", show_default="detected")]
 Json = Annotated[bool, Option("--json", help="Print one JSON document and nothing else.")]
+
+# What a measured model works on.
+Data = Annotated[
+    Path | None,
+    Option("--data", help="A folder of audio with transcripts, or a text file.", show_default="the samples"),
+]
+Limit = Annotated[int | None, Option("--limit", min=1, help="Use only the first clips, or windows of text.")]
+Batch = Annotated[int, Option("--batch", min=1, help="Clips or prompts at a time.")]
+RandomWeights = Annotated[bool, Option("--random-weights", help="Use a model's published shapes, with no download.")]
+PromptTokens = Annotated[int | None, Option("--prompt-tokens", min=1, show_default="512; fewer on a CPU")]
+NewTokens = Annotated[int | None, Option("--new-tokens", min=1, show_default="64; fewer on a CPU")]
+Eager = Annotated[bool, Option("--eager", help="Launch every kernel from Python, with no CUDA graphs.")]

@@ -1,0 +1,88 @@
+"""hw compare"""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from hw_course.cli import options
+from hw_course.cli.files import check_charts, check_destinations, save
+from hw_course.cli.output import console, print_json, working
+from hw_kernels.errors import UsageError
+
+
+class By(StrEnum):
+    op = "op"
+    layer = "layer"
+
+
+class Task(StrEnum):
+    asr = "asr"
+    llm = "llm"
+
+
+def compare(
+    plans: Annotated[
+        list[str] | None,
+        Argument(help="A baseline and a plan; or one plan, to lay over tuned (on a CPU, torch).", show_default=False),
+    ] = None,
+    by: Annotated[By, Option(help="Swap one op at a time, or one layer.")] = By.op,
+    task: Annotated[Task | None, Option(help="Which default model to use.", show_default="asr")] = None,
+    model: options.Model = None,
+    random_weights: options.RandomWeights = False,
+    data: options.Data = None,
+    limit: options.Limit = None,
+    batch: options.Batch = 1,
+    prompt_tokens: options.PromptTokens = None,
+    new_tokens: options.NewTokens = None,
+    rounds: Annotated[int | None, Option(min=5, help="Timed runs of each row.", show_default="15")] = None,
+    eager: options.Eager = False,
+    language: options.Language = None,
+    device: options.Device = None,
+    dtype: options.Dtype = None,
+    saved: Annotated[Path | None, Option("--from", help="Show what --json gave earlier, and run nothing.")] = None,
+    report: Annotated[Path | None, Option(help="Write a page to hand in, as HTML.")] = None,
+    csv: Annotated[Path | None, Option(help="Write the table for a spreadsheet.")] = None,
+    trace: Annotated[Path | None, Option(help="Write the plan's timeline, for ui.perfetto.dev.")] = None,
+    as_json: options.Json = False,
+) -> int:
+    """Swap one op or layer at a time into a baseline, and see what each costs in time and accuracy."""
+    plans = plans or []
+    if saved and (plans or trace):
+        raise UsageError("--from runs nothing, so it takes no plan and gives no --trace")
+    if not saved and len(plans) not in (1, 2):
+        raise UsageError("give one plan, as in `hw compare my_kernels`, or a baseline and a plan")
+    check_destinations(report, csv, trace)
+    if report:
+        check_charts()
+    from hw_course.compare.result import read_comparison
+    from hw_course.compare.show import show_comparison
+
+    if saved:
+        comparison = read_comparison(saved)
+    else:
+        from hw_course.bench.run import Request, one_model
+        from hw_course.compare import run
+
+        baseline, plan = plans if len(plans) == 2 else (None, plans[0])
+        request = Request(
+            task, model, data=data, limit=limit, batch=batch, random_weights=random_weights, device=device, dtype=dtype,
+            language=language, prompt_tokens=prompt_tokens, new_tokens=new_tokens, repeats=rounds, eager=eager,
+        )  # fmt: skip
+        with working() as activity:
+            weights, progress = one_model(request), (activity.stage, activity.tick)
+            comparison = run.compare(weights, plan, baseline, by.value, request, *progress, trace)
+    if as_json:
+        print_json(comparison.as_json())
+    else:
+        show_comparison(comparison, console())
+    if report:
+        from hw_course.compare.page import report_html
+
+        save(report, report_html(comparison))
+    if csv:
+        from hw_course.compare.spreadsheet import report_csv
+
+        save(csv, report_csv(comparison), "utf-8-sig")  # without the mark, Excel misreads accents
+    return comparison.exit_code

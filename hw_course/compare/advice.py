@@ -1,0 +1,74 @@
+"""The three changes that would save most: time on a GPU, and bytes without one."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from hw_course.compare.result import Advice, Cell, Comparison, Trial
+
+
+def advise(comparison: Comparison) -> list[Advice]:
+    """Savings that were measured come before those that are only a bound."""
+    advisor = Advisor(comparison)
+    chosen: dict[str, Advice] = {}
+    for kind in (advisor.measured(), advisor.bounds()):
+        for subject, advice in sorted(kind, key=lambda each: -(each[1].saves_ms or each[1].saves_bytes or 0)):
+            chosen.setdefault(subject, advice)
+    return list(chosen.values())[:3]
+
+
+class Advisor:
+    """Each piece of advice comes with its subject, so that nothing is advised twice."""
+
+    def __init__(self, comparison: Comparison) -> None:
+        self.comparison, self.timed = comparison, comparison.timed
+
+    def measured(self) -> Iterator[tuple[str, Advice]]:
+        baseline, *rows = self.comparison.rows
+        for row in rows:
+            if row.name == "all" and len(rows) > 1:
+                continue
+            own, fusion = (
+                (row.own_change_ms, row.fusion_change_ms)
+                if self.timed
+                else (row.own_change_bytes, row.fusion_change_bytes)
+            )
+            noise = (row.noise_ms if self.timed else (baseline.bytes_moved or 0) / 100) or 0
+            if own and own > noise:
+                subject, what = self.costliest(row)
+                yield subject, self.saving(own, f"Make {what} as {'fast' if self.timed else 'frugal'} as the baseline")
+            if fusion and fusion > noise:
+                fusions = " and ".join(row.undone)
+                yield fusions, self.saving(fusion, f"Fuse {fusions} again, which swapping {row.name} undid")
+
+    def bounds(self) -> Iterator[tuple[str, Advice]]:
+        """An op cannot beat its floor. A layer that is made of other cells is left to them."""
+        cells: dict[tuple[str, str], list[Cell]] = defaultdict(list)
+        for cell in self.comparison.cells:
+            if not cell.has_parts:
+                cells[cell.op, cell.backend].append(cell)
+        for (op, backend), own in cells.items():
+            taken = sum((cell.kernel_ms if self.timed else cell.bytes_moved) or 0 for cell in own)
+            least = sum((cell.floor_ms if self.timed else cell.least_bytes) or 0 for cell in own)
+            if taken > 1.1 * least > 0:
+                change = (
+                    f"Bring {op} ({backend}) from {least / taken:.0%} of the roofline towards it"
+                    if self.timed
+                    else f"Have {op} ({backend}) move each byte once, not {taken / least:.1f} times"
+                )
+                yield op, self.saving(taken - least, change, "at most ")
+
+    def costliest(self, row: Trial) -> tuple[str, str]:
+        """An op's row is about that op. In a layer's, it is the swapped op that adds most."""
+        cells = [cell for cell in self.comparison.cells if cell.swapped and row.name in (cell.scope, cell.op, "all")]
+        cell = max(cells, key=lambda cell: (not cell.has_parts, cell.added), default=None)
+        if cell is None:
+            return row.name, row.name
+        if row.name == cell.scope:
+            return row.name, f"{row.name}, above all its {cell.op} ({cell.backend}),"
+        mostly = len(cells) > 1 and cell.added > sum(each.added for each in cells) / 2 > 0
+        return cell.op, f"{cell.op} ({cell.backend})" + f", above all in {cell.scope}," * mostly
+
+    def saving(self, amount: float, change: str, bound: str = "") -> Advice:
+        if self.timed:
+            return Advice(f"{change}: saves {bound}{amount:,.2f} ms.", saves_ms=amount)
+        return Advice(f"{change}: saves {bound}{amount / 1e6:,.1f} MB.", saves_bytes=amount)

@@ -1,0 +1,61 @@
+"""Which experts each token goes to."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from hw_course.cases import TABLE
+from hw_kernels.plan import Plan, Slot
+from hw_llm_decode.generate import LanguageModel
+from scratch_reference import OPS, Op
+
+
+class Routes:
+    """A plan's watcher that notes the routed experts. A fused `moe` keeps them to itself, so there they are worked
+    out again, by the reference, from the layer's input."""
+
+    def __init__(self, aside: Callable[[], AbstractContextManager[None]] = nullcontext) -> None:
+        self.aside = aside  # is entered for that extra work
+        self.calls: dict[str, list[Tensor]] = defaultdict(list)
+        self.latest: Tensor | None = None
+
+    def __call__(self, slot: Slot, op: Op) -> Op:
+        def route(*args: Any, **kwargs: Any) -> Any:
+            weights, self.latest = op(*args, **kwargs)
+            return weights, self.latest
+
+        def moe(*args: Any, **kwargs: Any) -> Any:
+            x, gain, eps, router, bias, routing, *_ = TABLE["moe"].positional(*args, **kwargs)
+            self.latest = None
+            result = op(*args, **kwargs)
+            if (experts := self.latest) is None:
+                with self.aside():
+                    logits = OPS["linear"](OPS["rms_norm"](x, gain, eps), router, out_dtype=torch.float32)
+                    experts = OPS["route"](logits, bias, routing)[1]
+            self.calls[slot.scope].append(experts[:, : routing.top_k])
+            return result
+
+        return {"route": route, "moe": moe}.get(slot.op, op)
+
+    @property
+    def experts(self) -> dict[str, Tensor]:
+        """For each layer of experts, [tokens, top_k]."""
+        return {scope: torch.cat(calls).cpu() for scope, calls in self.calls.items()}
+
+    def agreement(self, other: "Routes") -> float | None:
+        """The share of tokens, over all layers, that went to the same set of experts."""
+        if not self.calls:
+            return None
+        ours, theirs = (torch.cat([*each.experts.values()]).sort().values for each in (self, other))
+        return (ours == theirs).all(dim=1).float().mean().item()
+
+
+def experts_chosen(model: LanguageModel, ids: Sequence[int]) -> dict[str, Tensor]:
+    """Read a text once. For each layer of experts, the routed ones of each token, [tokens, top_k], best first."""
+    routes = Routes()
+    model.with_plan(Plan(model.plan.text, routes)).score(ids)
+    return routes.experts
