@@ -134,7 +134,7 @@ def models(request: Request) -> Iterator[tuple[str, Weights]]:
 
 
 def one_model(request: Request) -> Weights:
-    """Speech, unless the request is for text. Without a GPU the default language model is one that can be interpreted."""
+    """Speech, unless the request is for text. On a CPU the default language model is the small one."""
     name, weights = next(models(request))
     return new_task(request, name, weights, interpreted=weights.device.type == "cpu").weights
 

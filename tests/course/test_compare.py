@@ -171,7 +171,7 @@ def test_rows_columns_and_neighbours_make_short_rules():
 
 
 def test_the_experts_shown_are_those_that_transformers_chooses(small):
-    theirs, checkpoint = small("granitemoe")
+    theirs, checkpoint = small("granite")
     ids, chosen = [5, 9, 2, 7, 11], []
     hooks = [
         layer.block_sparse_moe.router.register_forward_pre_hook(
