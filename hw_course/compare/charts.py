@@ -13,8 +13,9 @@ from hw_course.compare.result import Cell, Comparison
 from hw_kernels.errors import UsageError, suggest
 
 WIDTH = 720
-INK, GREY, RED = "currentColor", "#8b919b", "#e5484d"
-BACKENDS = ["#3b82f6", "#f08c1a", "#14a38b", "#b36bdb", "#d6609a", "#9aa117"]
+INK, ON_FILL = "currentColor", "#1c2026"
+GREY, RED, BLUE = "#8b919b", "#e5484d", "#3b82f6"
+BACKENDS = [BLUE, "#f08c1a", "#14a38b", "#b36bdb", "#d6609a", "#9aa117"]
 # Every fill is light enough for dark figures, whatever lies behind the chart.
 WARM, COOL, DIVERGING = ["#fdf3e1", "#fbc06b", "#f0704f"], ["#eaf3fb", "#5aa7e6"], ["#5aa7e6", "#f1f1ee", "#f0704f"]
 
@@ -31,9 +32,11 @@ class Metric:
 
 
 def time_added(cell: Cell) -> float | None:
-    if not cell.swapped or cell.kernel_ms is None or cell.baseline_kernel_ms is None:
-        return None
-    return cell.kernel_ms - cell.baseline_kernel_ms
+    return None if cell.baseline_kernel_ms is None else cell.added
+
+
+def bytes_added(cell: Cell) -> float | None:
+    return None if cell.baseline_bytes_moved is None else cell.added
 
 
 def error_over_limit(cell: Cell) -> float | None:
@@ -47,6 +50,9 @@ METRICS = {
     "kernel time": Metric("How long each op keeps the card busy.", lambda cell: cell.kernel_ms, duration, WARM),
     "share of the roofline": Metric(
         "The least time that each op could take, over its time.", lambda cell: cell.floor_share, share, COOL, full=1
+    ),
+    "bytes added": Metric(
+        "What each swapped op loads and stores, less the baseline's.", bytes_added, lambda n: signed(n, size), DIVERGING
     ),
     "bytes moved": Metric("What each op loads and stores.", lambda cell: cell.bytes_moved, size, WARM),
     "error against its limit": Metric(
@@ -68,53 +74,54 @@ def heat_map(comparison: Comparison, metric: str) -> alt.LayerChart:
     """An op to a row and a layer to a column. A grey cell ran, but has no such figure."""
     if metric not in metrics(comparison):
         raise UsageError(f"this comparison has no metric '{metric}'; {suggest(metric, metrics(comparison))}")
-    scopes, ops = comparison.scopes, list(dict.fromkeys(cell.op for cell in comparison.cells))
+    scopes, ops = comparison.scopes, list(dict.fromkeys(map(row_name, comparison.cells)))
     step = min(WIDTH / len(scopes), 96)
     roomy = step >= 58
     records = [cell_record(cell, METRICS[metric]) for cell in comparison.cells]
 
     x = alt.X("scope:N", scale=alt.Scale(domain=scopes), axis=layer_axis(scopes, step))
     y = alt.Y("op:N", scale=alt.Scale(domain=ops), axis=alt.Axis(title=None, ticks=False, domain=False, labelPadding=8))
-    tooltip = ["scope:N", "op:N", "backend:N", alt.Tooltip("figure:N", title=metric)]
-    cells = chart(records).encode(x, y, tooltip=tooltip)
+    cells = chart(records).encode(x, y, tooltip=["scope:N", "op:N", "backend:N", alt.Tooltip("figure:N", title=metric)])
     tile: Record = {"width": step - (3 if roomy else 1), "height": 23, "cornerRadius": 3 if roomy else 1}
     layers = [
         cells.mark_rect(**tile, color=GREY, opacity=0.18),
-        cells.transform_filter("isValid(datum.value)").mark_rect(**tile).encode(colour_by(metric, records)),
+        cells.transform_filter("isValid(datum.value)").mark_rect(**tile).encode(colour_by(METRICS[metric], records)),
         side_headings(scopes, step).encode(x),
         marks(cells, offset=8 - step / 2 if roomy else 0),
     ]
     if roomy:
-        layers.append(cells.mark_text(color="#1c2026", fontSize=11, dx=5).encode(text="figure:N"))
+        layers.append(cells.mark_text(color=ON_FILL, fontSize=11, dx=5).encode(text="figure:N"))
     return alt.LayerChart(layer=layers, width=step * len(scopes), height=26 * len(ops)).resolve_scale(
         fill="independent", shape="independent"
     )
+
+
+def row_name(cell: Cell) -> str:
+    return f"{cell.op}, with its parts" if cell.has_parts else cell.op
 
 
 def cell_record(cell: Cell, metric: Metric) -> Record:
     value = metric.value(cell)
     return {
         "scope": cell.scope,
-        "op": cell.op,
+        "op": row_name(cell),
         "backend": cell.backend,
-        "value": value if value is not None and math.isfinite(value) else None,
+        "value": value if value is None or math.isfinite(value) else metric.full,
         "figure": "" if value is None else metric.form(value),
         "mark": "wrong" if cell.wrong else "swapped" if cell.swapped else None,
     }
 
 
-def colour_by(name: str, records: list[Record]) -> alt.Color:
-    metric = METRICS[name]
+def colour_by(metric: Metric, records: list[Record]) -> alt.Color:
     top = metric.full or max((abs(record["value"] or 0) for record in records), default=0) or 1
     bottom = -top if metric.colours is DIVERGING else 0
     steps = len(metric.colours) - 1
     domain = [bottom + (top - bottom) * step / steps for step in range(steps + 1)]
     legend = alt.Legend(
-        title=name,
+        title=None,
         orient="bottom",
         gradientLength=220,
         gradientThickness=10,
-        titleLimit=220,
         values=[bottom, top],
         labelExpr=f"datum.value < {top / 2} ? '{metric.form(bottom)}' : '{metric.form(top)}'",
     )
@@ -148,7 +155,7 @@ def side_headings(scopes: list[str], step: float) -> alt.Chart:
 
 
 def marks(cells: alt.Chart, offset: float) -> alt.Chart:
-    kinds, legend = ["swapped", "wrong"], alt.Legend(title=None, orient="bottom", symbolSize=70)
+    kinds, legend = ["swapped", "wrong"], alt.Legend(title=None, orient="bottom", symbolSize=120, symbolStrokeWidth=0.8)
     return (
         cells.transform_filter("isValid(datum.mark)")
         .mark_point(xOffset=offset, opacity=1, stroke="white", strokeWidth=0.8)
@@ -172,10 +179,10 @@ def roofline(comparison: Comparison) -> alt.VConcatChart:
     points = roofline_points(comparison)
     backends = list(dict.fromkeys(point["backend"] for point in points))
     sides = list(dict.fromkeys(map(side_of, comparison.scopes)))
-    legend = alt.Legend(orient="top")
+    legend, greyed = alt.Legend(orient="top"), alt.Legend(orient="top", symbolFillColor=GREY)
     looks = {
         "color": alt.Color("backend:N", scale=alt.Scale(domain=backends, range=BACKENDS), legend=legend),
-        "shape": alt.Shape("side:N", scale=alt.Scale(domain=sides, range=["circle", "diamond"]), legend=legend),
+        "shape": alt.Shape("side:N", scale=alt.Scale(domain=sides, range=["circle", "diamond"]), legend=greyed),
         "tooltip": ["op:N", "backend:N", "side:N", "time:N", "share of the roofline:N"],
     }
     panels = []
@@ -189,9 +196,9 @@ def roofline(comparison: Comparison) -> alt.VConcatChart:
 def roofline_points(comparison: Comparison) -> list[Record]:
     groups = defaultdict(list)
     for cell in comparison.cells:
-        if cell.kernel_ms and cell.least_bytes:
+        if cell.kernel_ms and cell.least_bytes and not cell.has_parts:
             groups[cell.op, cell.backend, side_of(cell.scope)].append(cell)
-    points = []
+    points: list[Record] = []
     for (op, backend, side), cells in groups.items():
         flops, nbytes = sum(cell.flops for cell in cells), sum(cell.least_bytes for cell in cells)
         ms, floor_ms = sum(cell.kernel_ms or 0 for cell in cells), sum(cell.floor_ms or 0 for cell in cells)
@@ -258,7 +265,12 @@ def under_the_bandwidth(points: list[Record], bandwidth: float, looks: Record) -
         ceiling.mark_text(text=f"memory: {bandwidth:,.0f} GB/s", color=INK).encode(y=alt.value(-9)),
         dots(points, looks).encode(x, y),
     ]
-    title = alt.Title("Ops with no matmul, which only bandwidth can limit", anchor="start", frame="group", fontSize=12)
+    title = alt.Title(
+        "Ops with no matmul: their arithmetic is not counted, and their ceiling is the bandwidth",
+        anchor="start",
+        frame="group",
+        fontSize=12,
+    )
     return alt.LayerChart(layer=layers, title=title, width=WIDTH, height=24 * len({point["op"] for point in points}))
 
 
@@ -267,9 +279,13 @@ def dots(points: list[Record], looks: Record) -> alt.Chart:
 
 
 def log_axis(low: float, high: float) -> Record:
-    decades = [10.0**power for power in range(math.ceil(math.log10(low)), math.floor(math.log10(high)) + 1)]
+    powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)))
+    ticks = [digit * 10.0**power for power in powers for digit in ((1,) if len(powers) > 3 else (1, 2, 5))]
     scale = alt.Scale(type="log", domain=[low, high], nice=False)
-    return {"scale": scale, "axis": alt.Axis(values=decades, format=",~r", grid=True)}
+    return {
+        "scale": scale,
+        "axis": alt.Axis(values=[tick for tick in ticks if low <= tick <= high], format=",~r", grid=True),
+    }
 
 
 def side_of(scope: str) -> str:

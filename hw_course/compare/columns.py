@@ -54,10 +54,11 @@ def time_columns(rows: list[Trial]) -> list[Column]:
     def against_noise(changes: list[float | None]) -> list[Figure]:
         return [time_change(ms, row.noise_ms) for ms, row in zip(changes, rows, strict=True)]
 
+    changes = against_noise([row.change_ms for row in rows])
     return [
         Column("time", "The median run, from end to end.", plain([row.total_ms for row in rows], duration)),
         Column("spread", "How much the runs differ.", plain([row.spread_ms for row in rows], duration)),
-        Column("change", "In time, against the baseline.", against_noise([row.change_ms for row in rows])),
+        Column("change", "In time, against the baseline.", unblamed(changes, rows)),
         *causes(
             rows,
             own=against_noise([row.own_change_ms for row in rows]),
@@ -76,24 +77,31 @@ def time_columns(rows: list[Trial]) -> list[Column]:
 def traffic_columns(rows: list[Trial]) -> list[Column]:
     own, fusions = [row.own_change_bytes for row in rows], [row.fusion_change_bytes for row in rows]
     both = [None if mine is None else mine + (theirs or 0) for mine, theirs in zip(own, fusions, strict=True)]
+    changes = [*map(size_change, both)]
     return [
         Column("bytes moved", "Loaded and stored, in one run.", plain([row.bytes_moved for row in rows], size)),
-        Column("change", "In bytes moved, against the baseline.", [*map(size_change, both)]),
+        Column("change", "In bytes moved, against the baseline.", unblamed(changes, rows)),
         *causes(rows, own=[*map(size_change, own)], fusions=[*map(size_change, fusions)]),
         Column("launches", "Of kernels, in one run.", plain([row.launches for row in rows], "{:,}".format)),
     ]
 
 
+def unblamed(changes: list[Figure], rows: list[Trial]) -> list[Figure]:
+    """An undone fusion is nobody's fault, so a change that holds one is neither good nor bad."""
+    return [Figure(change.text) if row.undone else change for change, row in zip(changes, rows, strict=True)]
+
+
 def causes(rows: list[Trial], own: list[Figure], fusions: list[Figure]) -> list[Column]:
-    """The change, split in two. An undone fusion is nobody's fault, so its part is neither good nor bad."""
+    """The change in its two parts, if any row has two."""
     if not any(row.undone for row in rows):
         return []
-    blameless = [
-        Figure(each.text, "quiet") if row.undone else Figure() for each, row in zip(fusions, rows, strict=True)
-    ]
     return [
         Column("from the kernels", "The part of the change that the swapped kernels cause.", own),
-        Column("from undone fusions", "The part that any kernel would cause, by breaking up a fusion.", blameless),
+        Column(
+            "from undone fusions",
+            "The part that any kernel would cause, by breaking up a fusion.",
+            unblamed(fusions, rows),
+        ),
     ]
 
 
@@ -166,7 +174,7 @@ def size(nbytes: float) -> str:
 
 
 def share(fraction: float) -> str:
-    return f"{fraction:.1%}" if fraction < 0.1 else f"{fraction:.0%}"
+    return f"{fraction:.1%}" if 0 < fraction < 0.1 else f"{fraction:.0%}"
 
 
 def in_units(value: float, units: tuple[str, ...]) -> str:
@@ -195,3 +203,7 @@ def undone_fusions(comparison: Comparison) -> list[tuple[str, str]]:
         if row.undone:
             names[", ".join(row.undone)].append(row.name)
     return [(", ".join(rows), fusions) for fusions, rows in names.items()]
+
+
+def failures(comparison: Comparison) -> list[tuple[str, str]]:
+    return [(row.name, failure) for row in comparison.rows for failure in row.failures]

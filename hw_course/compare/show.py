@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from hw_course.compare.columns import Column, setting, table, title, undone_fusions
+from hw_course.compare.columns import Column, failures, setting, table, title, undone_fusions
 from hw_course.compare.result import Comparison
 
 STYLES = {"plain": "", "good": "green", "bad": "red", "quiet": "dim"}
@@ -25,11 +25,9 @@ def show_comparison(comparison: Comparison, console: Console) -> None:
             console.print()
             console.print(grid([ablation.names], columns))
 
-    undone = undone_fusions(comparison)
-    failures = [(row.name, failure) for row in comparison.rows for failure in row.failures]
     advice = [(f"{number}.", each.text) for number, each in enumerate(comparison.advice, 1)]
-    show_list("Fusions that a swap undoes", undone, "dim", console)
-    show_list("Failures", failures, "red", console)
+    show_list("Fusions that a swap undoes", undone_fusions(comparison), "dim", console)
+    show_list("Failures", failures(comparison), "red", console)
     show_list("What to work on next", advice, "", console)
 
 
