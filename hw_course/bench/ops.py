@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -13,7 +14,7 @@ from hw_course.bench.report import SCHEMA, as_json
 from hw_course.bench.torch_peers import PEERS
 from hw_course.cases import TABLE, Case
 from hw_course.cases.costs import least_work
-from hw_course.cases.judge import copies, is_right, outputs_of
+from hw_course.cases.judge import is_right, outputs_of
 from hw_course.cases.table import Arguments
 from hw_course.check.course import resolve
 from hw_kernels.errors import UnavailableError, UsageError
@@ -87,27 +88,44 @@ def benchmark_ops(
 
 
 def measure_case(op: str, case: Case, tables: dict[str, Ops], device: torch.device, dtype: torch.dtype) -> list[OpRow]:
-    entry = TABLE[op]
-    first = entry.arguments(case, dtype, device)
-    nbytes, flops = least_work(op, first)
-    floor_us = 1e3 * ceilings(device, dtype).floor_ms(nbytes, flops)
-    others = (
-        entry.arguments(case, dtype, device, seed) for seed in range(1, min(int(CACHE_BYTES / nbytes) + 1, MOST_SETS))
-    )
-    before, sets = copies(first), [first, *others]
-    shapes = [list(x.shape) for x in first if isinstance(x, torch.Tensor)]
-
-    rows = []
+    work = Workload(op, case, device, dtype)
+    floor_us = 1e3 * ceilings(device, dtype).floor_ms(work.nbytes, work.flops)
     peer = Plan("torch", lambda slot, reference: PEERS.get(slot.op, reference)).bind(SCOPE, [op])
-    peer_us = statistics.median(time_calls(peer.functions[op], [copies(first), *sets[1:]], not peer.waiting_ops)[0])
+    peer_us = statistics.median(time_calls(peer.functions[op], work.sets(), not peer.waiting_ops)[0])
+
+    rows, shapes = [], shapes_of(work.first)
     for text, table in tables.items():
-        graphed = not Plan(text).bind(SCOPE, [op]).waiting_ops
-        times, result = time_calls(table.functions[op], sets, graphed)
-        outputs, us = outputs_of(entry, result, first), statistics.median(times)
-        spread, rates = (max(times) - min(times)) / us, (nbytes / us / 1e3, flops / us / 1e6)
-        status = "PASS" if is_right(entry, outputs, before, entry.tolerance(case, dtype)) else "FAIL"
+        us, spread, right = work.time(table.functions[op], graphed=not Plan(text).bind(SCOPE, [op]).waiting_ops)
+        status, rates = "PASS" if right else "FAIL", (work.nbytes / us / 1e3, work.flops / us / 1e6)
         rows.append(OpRow(op, case.name, shapes, text, status, us, spread, floor_us, floor_us / us, *rates, peer_us))
     return rows
+
+
+def shapes_of(arguments: Arguments) -> list[list[int]]:
+    return [list(x.shape) for x in arguments if isinstance(x, torch.Tensor)]
+
+
+class Workload:
+    """One case of an op on a GPU, with enough sets of inputs that none is still in the cache when its turn comes."""
+
+    def __init__(self, op: str, case: Case, device: torch.device, dtype: torch.dtype) -> None:
+        self.entry, self.tolerance = TABLE[op], TABLE[op].tolerance(case, dtype)
+        self.make = partial(self.entry.arguments, case, dtype, device)
+        self.first = self.make(0)
+        self.nbytes, self.flops = least_work(op, self.first)
+        count = min(int(CACHE_BYTES / self.nbytes) + 1, MOST_SETS)
+        self.others = [self.make(seed) for seed in range(1, count)]
+
+    def sets(self) -> list[Arguments]:
+        """The first is made afresh, so that no op is credited with what another wrote to a cache."""
+        return [self.make(0), *self.others]
+
+    def time(self, op: Op, graphed: bool) -> tuple[float, float, bool]:
+        """The median microseconds for a call, their spread as a share of that, and whether the result was right."""
+        sets = self.sets()
+        times, result = time_calls(op, sets, graphed)
+        us, outputs = statistics.median(times), outputs_of(self.entry, result, sets[0])
+        return us, (max(times) - min(times)) / us, is_right(self.entry, outputs, self.first, self.tolerance)
 
 
 def time_calls(op: Op, sets: Sequence[Arguments], graphed: bool = True, repeats: int = 7) -> tuple[list[float], Any]:

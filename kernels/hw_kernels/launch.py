@@ -1,7 +1,7 @@
 """What launchers share: block sizes, and the layout that kernels may count on."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import wraps
 from typing import ParamSpec, TypeVar
@@ -13,8 +13,9 @@ from hw_kernels.cards import INTERPRETER, card_of
 
 P = ParamSpec("P")
 R = TypeVar("R")
+Override = Callable[[str, int], int]  # (a block's name, the size that the launcher asks for) -> the size that it gets
 
-_forced: ContextVar[int | None] = ContextVar("block size", default=None)
+_override: ContextVar[Override | None] = ContextVar("block sizes", default=None)
 
 
 def tiles(x: Tensor, **blocks: tuple[int, int]) -> dict[str, int]:
@@ -22,21 +23,26 @@ def tiles(x: Tensor, **blocks: tuple[int, int]) -> dict[str, int]:
 
     The interpreter spends its time on programs, not on elements, so it gets few large blocks instead.
     """
-    if forced := _forced.get():
-        return dict.fromkeys(blocks, forced)
+    if override := _override.get():
+        return {name: override(name, size) for name, (_, size) in blocks.items()}
     if card_of(x) is INTERPRETER:
         return {name: min(block_for(length), max(size, 512)) for name, (length, size) in blocks.items()}
     return {name: size for name, (_, size) in blocks.items()}
 
 
 @contextmanager
-def small_tiles() -> Iterator[None]:
-    """Make every tile 16 wide, so that a small test case spans many."""
-    token = _forced.set(16)
+def overriding_tiles(override: Override) -> Iterator[None]:
+    """Let `override` decide what `tiles` returns, on any device."""
+    token = _override.set(override)
     try:
         yield
     finally:
-        _forced.reset(token)
+        _override.reset(token)
+
+
+def small_tiles() -> AbstractContextManager[None]:
+    """Make every tile 16 wide, so that a small test case spans many."""
+    return overriding_tiles(lambda name, size: 16)
 
 
 def block_for(length: int) -> int:
