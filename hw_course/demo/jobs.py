@@ -1,0 +1,22 @@
+"""`hw compare` and `hw check`, as jobs for the worker."""
+
+from hw_course.check import run as checker
+from hw_course.check.settings import Settings
+from hw_course.check.verdict import Verdict
+from hw_course.compare import run as comparer
+from hw_course.compare.result import Comparison
+from hw_course.compare.swaps import By
+from hw_course.demo.workshop import Workshop
+
+
+def compare(workshop: Workshop, model: str, plan: str, baseline: str, by: By) -> Comparison:
+    return comparer.compare(workshop.weights(model), plan, baseline, by, stage=workshop.stage, tick=workshop.tick)
+
+
+def check(workshop: Workshop, names: list[str], folder: str) -> list[Verdict]:
+    verdicts = []
+    workshop.stage("Checking")
+    for verdict in checker.check(names, folder, Settings(workshop.device)):
+        verdicts.append(verdict)
+        workshop.stage(f"Checked {verdict.name}, {len(verdicts)} of {len(names)}")
+    return verdicts

@@ -1,0 +1,1 @@
+"""Layout, and nothing else: a file for each page, and the parts that they share."""

@@ -1,0 +1,70 @@
+"""The Swap page's grid, as one table of buttons. Hundreds of Streamlit's own would take seconds to draw."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import streamlit as st
+
+from hw_course.demo.grid import Grid
+from hw_course.demo.pages.parts import Html, notice, tag
+from hw_kernels.errors import UserError
+from hw_kernels.plan import UNFUSED, Ops, Plan, Slot
+from scratch_reference import all_parts
+
+COLOURS = ["#8b919b", "#14a38b", "#a45fd6", "#f08c1a", "#3b82f6", "#d6609a", "#9aa117"]
+SCRIPT = Path(__file__).with_name("board.js").read_text(encoding="utf-8")
+
+
+def show_board(grid: Grid, plan: Plan, backends: Sequence[str], brush: str) -> None:
+    """Each cell shows who would really run it: a swap also undoes the fusions that hold the op."""
+    colours = {backend: COLOURS[number % len(COLOURS)] for number, backend in enumerate(backends)}
+
+    def clicked() -> None:
+        try:
+            grid.paint(brush, **st.session_state.board.clicked)
+        except UserError as error:
+            st.session_state.refusal = str(error)
+
+    board = st.components.v2.component("board", js=SCRIPT, isolate_styles=False)
+    board(key="board", data=tag("div", table(grid, plan, colours), legend(colours)), on_clicked_change=clicked)
+    if refusal := st.session_state.pop("refusal", None):
+        notice(refusal, "warning")
+
+
+def table(grid: Grid, plan: Plan, colours: dict[str, str]) -> Html:
+    def row(scope: Ops) -> Html:
+        slots = plan.slots(scope.scope, scope.slots)
+        cells = (tag("td", cell(slots[op], grid, colours) if op in slots else "") for op in grid.ops)
+        return tag("tr", tag("th", tag("button", scope.scope, data_scope=scope.scope)), *cells)
+
+    columns = (
+        tag("th", tag("button", op, data_op=op), class_="fusion" if all_parts(op) else "part") for op in grid.ops
+    )
+    head = tag("thead", tag("tr", tag("td"), *columns))
+    return tag("table", head, tag("tbody", *map(row, grid.tables)), class_="board")
+
+
+def cell(slot: Slot, grid: Grid, colours: dict[str, str]) -> Html:
+    chosen, unfused = (slot.scope, slot.op) in grid.choices, slot.backend == UNFUSED
+    meaning = f"{slot.op} in {slot.scope}: {'runs as its parts' if unfused else slot.backend}"
+    return tag(
+        "button",
+        Path(slot.backend).name[:2] if chosen and not unfused else "",
+        class_=f"tile {'chosen' * chosen} {'unfused' * unfused}",
+        style=f"--colour: {colours['torch' if unfused else slot.backend]}",
+        title=meaning,
+        aria_label=meaning,
+        data_scope=slot.scope,
+        data_op=slot.op,
+    )
+
+
+def legend(colours: dict[str, str]) -> Html:
+    keys = [
+        tag("span", tag("i", class_="tile chosen", style=f"--colour: {colour}"), backend)
+        for backend, colour in colours.items()
+    ]
+    keys.append(
+        tag("span", tag("i", class_="tile unfused", style=f"--colour: {COLOURS[0]}"), "a fusion run as its parts")
+    )
+    return tag("p", *keys, tag("span", "Click a cell, a layer or an op. Click again to undo."), class_="legend")

@@ -1,0 +1,104 @@
+"""Progress: where each exercise stands, what the checker says of it, and its hints."""
+
+from itertools import groupby
+from pathlib import Path
+
+import streamlit as st
+
+from hw_course.check.course import Exercise, course
+from hw_course.check.run import progress
+from hw_course.check.show import ASSIGNMENTS, short
+from hw_course.check.verdict import FAIL, LOAD_ERROR, PASS, TODO, Verdict
+from hw_course.demo import jobs
+from hw_course.demo.pages import parts
+from hw_course.demo.pages.parts import Demo, tag
+
+UNCHECKED = ":blue[:material/help:]"
+ICONS = {
+    PASS: ":green[:material/check_circle:]",
+    TODO: ":gray[:material/radio_button_unchecked:]",
+    **dict.fromkeys((FAIL, LOAD_ERROR), ":red[:material/cancel:]"),
+}
+
+
+def page(demo: Demo) -> None:
+    parts.heading("Progress", "Where each exercise stands, and what the checker says of it.")
+    if not demo.options.folders:
+        parts.notice("These are the worked answers. For your own, run hw init, and start the demo again.", "info")
+    left, right = st.columns([4, 5], gap="medium")
+    top = left.container(horizontal=True, vertical_alignment="bottom")
+    folder = top.selectbox("Folder", demo.options.folders or ["example"])
+
+    # A verdict that was reached here is kept, with its diagnosis, for as long as its file is unchanged.
+    reached: dict[tuple[str, str, int], Verdict] = st.session_state.setdefault("verdicts", {})
+    standing = {each.name: reached.get(version(folder, each), each) for each in progress(folder)}
+    if st.session_state.get("exercise") not in standing:
+        st.session_state.exercise = min(standing, key=lambda name: standing[name].status == PASS)  # the first to do
+    chosen = standing[st.session_state.exercise]
+
+    check_all = top.button("Check all")
+    with left:
+        show_course(list(standing.values()), chosen.name)
+    with right.container(border=True, key="verdict"):
+        check_one = show_exercise(chosen)
+        if check_all or check_one:
+            versions = {name: version(folder, verdict) for name, verdict in standing.items()}
+            verdicts = parts.run(demo, jobs.check, list(standing) if check_all else [chosen.name], folder)
+            reached |= {versions[verdict.name]: verdict for verdict in verdicts}
+            st.rerun()
+        if version(folder, chosen) in reached:
+            show_diagnosis(chosen)
+        elif chosen.status in (FAIL, LOAD_ERROR):
+            parts.aside("That was the verdict of its last check. Check it again for the diagnosis.")
+        show_hints(exercise_of(chosen))
+
+
+def version(folder: str, verdict: Verdict) -> tuple[str, str, int]:
+    return folder, verdict.name, Path(verdict.file).stat().st_mtime_ns if verdict.file else 0
+
+
+def exercise_of(verdict: Verdict) -> Exercise:
+    return course().get(verdict.name, Exercise(verdict.name))
+
+
+def show_course(verdicts: list[Verdict], chosen: str) -> None:
+    for assignment, group in groupby(verdicts, lambda verdict: exercise_of(verdict).assignment):
+        exercises = list(group)
+        title = ASSIGNMENTS.get(assignment, "Beyond the assignments").partition(" (")[0]
+        passed = sum(verdict.status == PASS for verdict in exercises)
+        st.progress(passed / len(exercises), f"**{title}**: {passed} of {len(exercises)} pass")
+        buttons = st.container(horizontal=True, gap="xsmall", key=f"exercises-{assignment}")
+        for verdict in exercises:
+            buttons.button(
+                f"{ICONS.get(verdict.status, UNCHECKED)} {verdict.name}",
+                key=f"{'chosen' if verdict.name == chosen else 'exercise'}-{verdict.name}",
+                on_click=st.session_state.update,
+                args=({"exercise": verdict.name},),
+            )
+
+
+def show_exercise(verdict: Verdict) -> bool:
+    """Whether it is to be checked."""
+    top = st.container(horizontal=True, vertical_alignment="center")
+    status = tag("span", verdict.status, class_="status", data_status=verdict.status)
+    top.html(tag("h3", verdict.name, status, class_="title"))
+    wanted = top.button("Check", type="primary")
+    parts.aside(" · ".join(filter(None, [exercise_of(verdict).idea, verdict.file and short(verdict.file)])))
+    return wanted
+
+
+def show_diagnosis(verdict: Verdict) -> None:
+    seen, _, likely = verdict.message.partition("\nLikely mistake")
+    parts.notice(seen, "error" if verdict.status in (FAIL, LOAD_ERROR) else "info")
+    if verdict.details:
+        st.code("\n".join(verdict.details), language=None, wrap_lines=True)
+    if likely:
+        pieces = (tag("code", piece) if number % 2 else piece for number, piece in enumerate(likely.split("`")))
+        parts.notice(tag("span", tag("b", "Likely mistake"), *pieces), "warning")
+
+
+def show_hints(exercise: Exercise) -> None:
+    if exercise.hints:
+        parts.aside("Each hint gives more away than the last. Stop when you see the way.")
+    for number, hint in enumerate(exercise.hints, 1):
+        st.expander(f"Hint {number}", key=f"hint {exercise.name} {number}").markdown(hint)

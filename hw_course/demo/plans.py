@@ -1,0 +1,82 @@
+"""Plans as the page meets them: typed by anyone, and looked over before any of their code is loaded."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from hw_asr.transcribe import FAMILIES, build_recognizer
+from hw_kernels.backends import BUILT_IN, Backend, has_triton, open_backend
+from hw_kernels.errors import UsageError
+from hw_kernels.plan import UNFUSED, Ops, Plan, Slot, parse_rule
+from hw_llm_decode.generate import LanguageModel
+from hw_llm_decode.loading import Model, open_weights
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What a run really called."""
+
+    calls: dict[str, int]  # by backend
+    eager_because: str | None  # on a GPU, why it was not replayed as a graph
+
+
+def usage_of(model: Model) -> Usage:
+    calls: dict[str, int] = {}
+    for (_, backend), count in model.plan.calls.items():
+        if count and backend != UNFUSED:
+            calls[backend] = calls.get(backend, 0) + count
+    return Usage(calls, model.eager_because if model.weights.device.type == "cuda" else None)
+
+
+def built_in_backends() -> list[str]:
+    return ["torch", *(BUILT_IN if has_triton() else ())]
+
+
+@cache
+def outline(model: str) -> Sequence[Ops]:
+    """A model's scopes and their ops, from its config alone."""
+    weights = open_weights(model, "cpu").sketch()
+    build = build_recognizer if weights.checkpoint.config.get("model_type") in FAMILIES else LanguageModel
+    return build(weights, Plan("torch")).scopes
+
+
+def vetted(text: str, folders: Sequence[str], tables: Sequence[Ops]) -> Plan:
+    """The plan, if it suits the model and names no folder but `folders`. No other folder is so much as listed."""
+    allowed = ["torch", *BUILT_IN, *folders]
+
+    def open_if_allowed(name: str) -> Backend:
+        if name not in allowed:
+            raise UsageError(
+                f"'{name}' is not a backend here; choose from {', '.join(allowed)}, or start again with --kernels DIR"
+            )
+        return open_backend(name)
+
+    for rule in text.split(","):
+        parse_rule(rule.strip(), open_if_allowed)
+    plan = Plan(text)
+    plan.check(tables)
+    return plan
+
+
+def kernel_slots(plan: Plan, tables: Sequence[Ops]) -> list[Slot]:
+    slots = (slot for table in tables for slot in plan.slots(table.scope, table.slots).values())
+    return [slot for slot in slots if slot.backend not in ("torch", UNFUSED)]
+
+
+def slowness(plan: Plan, tables: Sequence[Ops], on_gpu: bool) -> str | None:
+    """A warning, if the plan would keep the interpreter busy. A single layer takes it only seconds."""
+    layers = {slot.scope for slot in kernel_slots(plan, tables)}
+    if on_gpu or len(layers) <= 1:
+        return None
+    return (
+        f"Without a GPU, this plan runs kernels in Triton's interpreter, in {len(layers)} of {len(tables)} layers. "
+        "That can take minutes. One layer is much quicker."
+    )
+
+
+def opening_plans(tables: Sequence[Ops], on_gpu: bool) -> tuple[str, str]:
+    """Two plans that are worth comparing, and quick on this machine."""
+    if on_gpu:
+        return "torch", "tuned"
+    norm = "layer_norm" if "layer_norm" in tables[-1].slots else "rms_norm"
+    return "torch", f"torch,decoder.0:{norm}=example" if has_triton() else "torch"

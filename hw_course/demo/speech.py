@@ -1,0 +1,84 @@
+"""One recording: read it, picture it, and transcribe it against the clock."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import torch.nn.functional as F
+from torch import Tensor
+
+from hw_asr.audio import SAMPLE_RATE, load_audio
+from hw_asr.mel import LogMel
+from hw_asr.transcribe import build_recognizer
+from hw_course.bench.tasks import Speech
+from hw_course.demo.plans import Usage, usage_of
+from hw_course.demo.workshop import Workshop, is_interpreted
+from hw_kernels.errors import UserError
+from hw_llm_decode.weights import Weights
+
+SHORTEST_SECONDS, LONGEST_SECONDS = 0.1, 300
+MELS = 80
+QUIET_TO_LOUD = np.array([(8, 8, 32), (70, 20, 115), (180, 55, 120), (250, 135, 95), (252, 250, 190)])  # RGB
+
+
+@dataclass(frozen=True)
+class Heard:
+    text: str
+    tokens: int
+    seconds: float
+    real_time_factor: float  # the time taken, over the recording's length
+    wer: float | None
+    usage: Usage
+
+
+def read_upload(name: str, content: bytes) -> Tensor:
+    """`name` is the sender's to choose, so it goes into messages and never into a path."""
+    with TemporaryDirectory() as folder:
+        file = Path(folder) / "upload"
+        file.write_bytes(content)
+        try:
+            audio = load_audio(file)
+        except UserError as error:
+            raise UserError(f"{name}: {str(error).removeprefix(f'{file}: ')}") from error
+    seconds = len(audio) / SAMPLE_RATE
+    if seconds < SHORTEST_SECONDS:
+        raise UserError(f"{name}: the recording is too short to hold a word")
+    if seconds > LONGEST_SECONDS:
+        raise UserError(f"{name}: the page takes {LONGEST_SECONDS // 60} minutes at most; `hw transcribe` takes hours")
+    return audio
+
+
+def spectrogram(audio: Tensor, height: int = 320, width: int = 1400) -> np.ndarray:
+    """The log-mel as a picture, uint8 [height, width, 3], with time running right and pitch running up."""
+    mel = LogMel(MELS, audio.device)(audio[None]).transpose(1, 2).flip(1)
+    pixels = F.interpolate(mel[None], (height, width), mode="bilinear", antialias=True)[0, 0].numpy()
+    levels = pixels.min() + np.linspace(0, 2, len(QUIET_TO_LOUD))  # the log-mel spans 2 at most
+    return np.stack([np.interp(pixels, levels, channel) for channel in QUIET_TO_LOUD.T], axis=-1).astype(np.uint8)
+
+
+def transcribe(workshop: Workshop, name: str, plan: str, audio: Tensor, said: str = "") -> Heard:
+    """The second of two runs is timed, since the first compiles and records. The interpreter does neither."""
+    model = workshop.model(build_recognizer, name, plan)
+    if not is_interpreted(model):
+        workshop.stage("Warming up")
+        model.transcribe([audio], watch=workshop.tick)
+        model.plan.calls.clear()
+
+    workshop.stage("Transcribing")
+    began = time.perf_counter()
+    (transcript,) = model.transcribe([audio], watch=workshop.tick)
+    seconds = time.perf_counter() - began
+
+    text, tokens = transcript.text.strip(), len(transcript.token_ids)
+    wer = word_error_rate(said, text, model.weights)
+    return Heard(text, tokens, seconds, seconds * SAMPLE_RATE / len(audio), wer, usage_of(model))
+
+
+def word_error_rate(said: str, heard: str, weights: Weights) -> float | None:
+    """As the benchmark scores it. Without words that were said, there is none."""
+    import jiwer
+
+    normalize = Speech(weights, batch=1, new_tokens=0).normalize
+    return jiwer.wer(normalize(said), normalize(heard)) if normalize(said).strip() else None

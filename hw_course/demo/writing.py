@@ -1,0 +1,72 @@
+"""One answer, published as it is written, and then the experts that its tokens went to."""
+
+import time
+from dataclasses import dataclass, field
+
+from hw_course.compare.routing import experts_chosen
+from hw_course.demo.plans import Usage, usage_of
+from hw_course.demo.worker import HEARTBEAT
+from hw_course.demo.workshop import Workshop
+from hw_llm_decode.generate import LanguageModel
+
+PICTURED_TOKENS = 64
+
+
+@dataclass(frozen=True)
+class Routes:
+    experts: int  # to choose from, in each layer
+    tokens: list[str]
+    chosen: dict[str, list[list[int]]]  # by scope, [tokens, top_k]
+
+
+@dataclass
+class Answer:
+    text: str = ""
+    arrivals: list[float] = field(default_factory=list)  # of each token, in seconds since the prompt was given
+    usage: Usage | None = None
+    routes: Routes | None = None
+
+    @property
+    def first_token_seconds(self) -> float | None:
+        return self.arrivals[0] if self.arrivals else None
+
+    @property
+    def tokens_per_s(self) -> float | None:
+        """The first token waits for the whole prompt to be read, and so is left out."""
+        steps = len(self.arrivals) - 1
+        return steps / (self.arrivals[-1] - self.arrivals[0]) if steps > 0 else None
+
+
+def generate(workshop: Workshop, name: str, plan: str, prompt: str, limit: int, raw: bool = False) -> Answer:
+    model = workshop.model(LanguageModel, name, plan)
+    if model.weights.device.type == "cuda":
+        workshop.stage("Warming up")
+        model.generate([prompt], max_new_tokens=3, raw=raw, watch=workshop.tick)
+        model.plan.calls.clear()
+
+    workshop.stage("Generating")
+    answer, given, written = Answer(), model.encode(prompt, raw), list[int]()
+    began = published = time.perf_counter()
+    for step in model.begin([given]).stream(limit, model.stops, workshop.tick):
+        now = time.perf_counter()
+        written.append(step[0])
+        answer.arrivals.append(now - began)
+        if now - published > HEARTBEAT:  # a GPU writes tokens faster than they could be sent
+            answer.text, published = model.decode(written).rstrip("\ufffd"), now  # less any half of a character
+            workshop.publish(answer)
+
+    answer.text, answer.usage = model.decode(written), usage_of(model)
+    workshop.publish(answer)
+    workshop.stage("Following the tokens to their experts")
+    answer.routes = routes_of(model, given, written[:PICTURED_TOKENS])
+    return answer
+
+
+def routes_of(model: LanguageModel, given: list[int], written: list[int]) -> Routes | None:
+    """Where the written tokens went, each as the model read it back. A dense model has no routes."""
+    experts = model.decoder.config.experts
+    if experts is None or not written:
+        return None
+    chosen = experts_chosen(model, given + written)
+    tokens = [model.decode([token]) for token in written]
+    return Routes(experts.routed, tokens, {scope: ids[len(given) :].tolist() for scope, ids in chosen.items()})

@@ -1,0 +1,184 @@
+"""What the pages call, without Streamlit or a browser."""
+
+import shutil
+import socket
+from pathlib import Path
+
+import pytest
+import torch
+
+from hw_course.bench.data import SAMPLES
+from hw_course.check.course import EXAMPLES, TEMPLATES
+from hw_course.demo import speech
+from hw_course.demo.diff import differences
+from hw_course.demo.experts import experts_chart
+from hw_course.demo.grid import Grid
+from hw_course.demo.options import read_options
+from hw_course.demo.pages.parts import tag
+from hw_course.demo.plans import opening_plans, outline, slowness, vetted
+from hw_course.demo.serving import LAUNCHER, require_private
+from hw_course.demo.workshop import Workshop
+from hw_course.demo.writing import Answer, generate
+from hw_kernels.errors import UsageError, UserError
+from hw_kernels.plan import Plan
+from hw_llm_decode.generate import load_language_model
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def tables(small):
+    return outline(str(small("whisper")[1]))
+
+
+@pytest.fixture
+def mine(tmp_path, monkeypatch):
+    """A folder with layer_norm finished, and gelu still TODO."""
+    monkeypatch.chdir(tmp_path)
+    Path("mine").mkdir()
+    shutil.copy(EXAMPLES / "layer_norm.py", "mine")
+    shutil.copy(TEMPLATES / "gelu.py", "mine")
+    return "mine"
+
+
+@pytest.mark.parametrize("file", ["demo.py", ".streamlit/config.toml"])
+def test_a_wheel_carries_the_same_launcher(file):
+    assert (LAUNCHER.parent / file).read_text() == (ROOT / file).read_text()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"server.address": None},
+        {"server.address": "0.0.0.0"},
+        {"browser.gatherUsageStats": True},
+        {"server.enableCORS": False},
+        {"server.enableXsrfProtection": False},
+    ],
+)
+def test_an_open_server_is_refused(change):
+    private = {"server.address": "localhost", "server.enableCORS": True, "server.enableXsrfProtection": True}
+    require_private(private.get)
+    with pytest.raises(UsageError, match=next(iter(change))):
+        require_private((private | change).get)
+
+
+def test_the_default_folder_is_offered_if_it_is_there(mine):
+    assert read_options([]).folders == ()
+    Path("my_kernels").mkdir()
+    Path("tuned").mkdir()
+    assert read_options([]).folders == ("my_kernels",)
+    assert read_options(["--kernels", "./mine/", "--kernels", "tuned"]).folders == ("mine", "./tuned")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [(["--kernels", "absent"], "no such folder"), (["--kernels", "a,b"], "cannot name"), (["--device", "tpu"], "tpu")],
+)
+def test_a_bad_option_gets_one_line(hw, mine, arguments, complaint):
+    Path("a,b").mkdir()
+    code, _, error = hw("demo", *arguments)
+    assert (code, error.count("\n")) == (2, 1) and complaint in error
+
+
+def test_a_taken_port_gets_one_line(hw):
+    with socket.create_server(("localhost", 0)) as taken:
+        code, _, error = hw("demo", "--port", taken.getsockname()[1])
+    assert code == 2 and "is taken" in error
+
+
+@pytest.mark.parametrize(
+    "plan",
+    ["other", "torch, other ", "mine,layer_norm=other", "encoder.0=mine/../other", "template", "~", "gelu==mine"],
+)
+def test_a_plan_names_only_the_folders_given_at_the_start(mine, tables, plan):
+    shutil.copytree(mine, "other")
+    with pytest.raises(UsageError, match="is not a backend here; choose from torch, example, tuned, mine,"):
+        vetted(plan, [mine], tables)
+
+
+def test_looking_a_plan_over_runs_none_of_its_code(mine, tables):
+    Path(mine, "layer_norm.py").write_text("open('ran', 'w')")
+    plan = vetted("mine", [mine], tables)
+    assert slowness(plan, tables, on_gpu=False) and plan.unfinished(tables) == ["gelu"]
+    assert not Path("ran").exists()
+
+
+def test_only_a_long_interpreted_run_is_warned_of(tables):
+    assert "6 of 6 layers" in slowness(Plan("example"), tables, on_gpu=False)
+    assert slowness(Plan("example"), tables, on_gpu=True) is None
+    for quick in (*opening_plans(tables, on_gpu=False), "example,torch", "decoder.1=example"):
+        assert slowness(vetted(quick, [], tables), tables, on_gpu=False) is None
+
+
+def test_painting_cells_rows_and_columns(mine, tables):
+    grid = Grid(tables, "torch")
+    grid.paint(mine, "encoder.1", "layer_norm")
+    assert grid.plan == "torch,encoder.1:layer_norm=mine"
+    grid.paint(mine, op="layer_norm")
+    assert grid.plan == "torch,layer_norm=mine"
+    grid.paint(mine, op="layer_norm")
+    assert grid.plan == "torch"
+    grid.paint("example", scope="decoder.0")
+    assert grid.plan == "torch,decoder.0=example"
+    grid.paint("torch", scope="decoder.0")
+    assert not grid.choices
+
+
+@pytest.mark.parametrize(("op", "complaint"), [("gelu", "still has a TODO"), ("linear", "no finished linear.py")])
+def test_painting_with_an_op_that_is_not_ready(mine, tables, op, complaint):
+    with pytest.raises(UsageError, match=complaint):
+        Grid(tables, "torch").paint(mine, "encoder.0", op)
+
+
+@pytest.mark.parametrize(
+    ("text", "other", "marked"),
+    [
+        ("a b c", "a  b\nc", []),
+        ("a b c d", "a x d", ["b c"]),
+        ("a\nb.", "a b", ["b."]),
+        ("a", "", ["a"]),
+        ("", "a", []),
+    ],
+)
+def test_differences(text, other, marked):
+    pieces = differences(text, other)
+    assert "".join(piece for piece, _ in pieces) == text
+    assert [piece for piece, differs in pieces if differs] == marked
+
+
+def test_tags_keep_text_as_text():
+    assert tag("p", "<b>", tag("i", "&"), data_op='"') == '<p data-op="&quot;">&lt;b&gt;<i>&amp;</i></p>'
+
+
+def test_an_upload_is_read_or_refused_by_its_own_name(monkeypatch):
+    content = (SAMPLES / "bakery.flac").read_bytes()
+    assert len(speech.read_upload("../a.flac", content)) > 16_000
+    with pytest.raises(UserError, match=r"^notes\.wav: not audio"):
+        speech.read_upload("notes.wav", b"just some notes")
+    monkeypatch.setattr(speech, "LONGEST_SECONDS", 1)
+    with pytest.raises(UserError, match="minutes at most"):
+        speech.read_upload("a.flac", content)
+
+
+def test_a_higher_tone_is_drawn_higher():
+    tones = (torch.sin(2 * torch.pi * hertz * torch.arange(16_000) / 16_000) for hertz in (300, 3000))
+    low, high = (speech.spectrogram(tone).sum(axis=(1, 2)).argmax() for tone in tones)
+    assert high < low
+
+
+def test_the_first_token_is_left_out_of_the_rate():
+    assert Answer(arrivals=[5.0, 5.5, 6.0]).tokens_per_s == 2
+    assert Answer(arrivals=[5.0]).tokens_per_s is None
+
+
+@pytest.mark.parametrize(("family", "scopes"), [("deepseek-v2-lite", ["decoder.1"]), ("llama", None)])
+def test_an_answer_is_the_commands_and_each_token_has_its_experts(small, family, scopes):
+    folder = str(small(family)[1])
+    answer = generate(Workshop("cpu", None, lambda news: None), folder, "torch", "t5 t6", 4, raw=True)
+    (wanted,) = load_language_model(folder, "torch", "cpu").generate(["t5 t6"], 4, raw=True)
+    assert answer.text == wanted.text
+    assert (answer.routes and list(answer.routes.chosen)) == scopes
+    if scopes:
+        marks = experts_chart(answer.routes, scopes[0]).to_dict()["datasets"].popitem()[1]
+        assert [mark["token"] for mark in marks[::2]] == wanted.text.split()

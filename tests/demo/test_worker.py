@@ -1,0 +1,136 @@
+"""The worker outlives whatever a kernel does, and whatever becomes of the tab that asked."""
+
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+
+from hw_course.check.course import EXAMPLES
+from hw_course.demo import worker as worker_module
+from hw_course.demo import workshop as workshop_module
+from hw_course.demo.speech import transcribe
+from hw_course.demo.worker import Worker
+from hw_course.demo.workshop import Workshop
+from hw_kernels.errors import UserError
+
+pytestmark = pytest.mark.slow
+
+GELU = (EXAMPLES / "gelu.py").read_text()
+
+
+class TabClosed(BaseException):
+    pass
+
+
+def whereabouts(workshop):
+    """The process, and the address of every weight."""
+    return os.getpid(), [tensor.data_ptr() for each in workshop.loaded.values() for tensor in each.made.values()]
+
+
+def dawdle(workshop, seconds, stoppable=True):
+    workshop.stage("Dawdling")
+    began = time.time()
+    while time.time() < began + seconds:
+        time.sleep(0.01)
+        if stoppable:
+            workshop.tick()
+    return began, time.time()
+
+
+def close_the_tab(status):
+    if status.stage == "Dawdling":
+        raise TabClosed
+
+
+@pytest.fixture(scope="module")
+def worker():
+    worker = Worker("cpu")
+    yield worker
+    worker.close()
+
+
+@pytest.fixture
+def listen(worker, small, tmp_path):
+    """Saves a gelu.py, and transcribes with it."""
+
+    def run(source, device_worker=worker):
+        (tmp_path / "gelu.py").write_text(source)
+        audio = 0.2 * torch.randn(8000, generator=torch.Generator().manual_seed(0))
+        return device_worker.run(transcribe, str(small("whisper")[1]), f"encoder.stem:gelu={tmp_path}", audio)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("source", "complaint"),
+    [
+        ("def gelu(x):\n    print('noise')\n    return 1 / 0", "gelu.py:3: ZeroDivisionError"),
+        ("def gelu(x):\n    raise NotImplementedError('TODO')", "still has a TODO"),
+        ("def gelu(x:", "gelu.py:1: SyntaxError"),
+        ("import sys\ndef gelu(x):\n    sys.exit(0)", "gelu.py:3: a kernel must not exit"),
+        ("def gelu(x):\n    input()", "gelu.py:2: EOFError"),
+        ("def gelu(x):\n    return None", "The terminal has the traceback"),
+        (GELU.replace("x_ptr + offsets", "x_ptr + offsets + 1"), "reads out of bounds"),
+    ],
+    ids=["raises", "todo", "syntax", "exits", "asks", "returns nothing", "out of bounds"],
+)
+def test_a_broken_kernel_is_a_message_and_its_mending_shows_on_the_same_weights(worker, listen, source, complaint):
+    text = listen(GELU).text
+    before = worker.run(whereabouts)
+    with pytest.raises(UserError, match=complaint):
+        listen(source)
+    assert listen(GELU).text == text
+    assert worker.run(whereabouts) == before and before[1]
+
+
+def test_a_crash_costs_only_the_process(listen):
+    with pytest.raises(UserError, match=r"crashed Python \(Segmentation fault"):
+        listen("import ctypes\ndef gelu(x):\n    ctypes.string_at(0)")
+    assert listen(GELU).tokens > 0
+
+
+def test_runs_take_turns(worker):
+    stages = set()
+    with ThreadPoolExecutor(2) as tabs:
+        runs = [tabs.submit(worker.run, dawdle, 0.5, show=lambda status: stages.add(status.stage)) for _ in range(2)]
+    (_, first_ended), (second_began, _) = sorted(run.result() for run in runs)
+    assert first_ended <= second_began
+    assert "Waiting for another run to finish" in stages
+
+
+def test_a_closed_tab_stops_its_job_and_spares_the_weights(worker):
+    before = worker.run(whereabouts)
+    with pytest.raises(TabClosed):
+        worker.run(dawdle, 600, show=close_the_tab)
+    assert worker.run(whereabouts) == before
+
+
+def test_a_job_that_will_not_stop_is_killed(worker, monkeypatch):
+    monkeypatch.setattr(worker_module, "GRACE_SECONDS", 0.2)
+    process, _ = worker.run(whereabouts)
+    with pytest.raises(TabClosed):
+        worker.run(dawdle, 600, False, show=close_the_tab)
+    assert worker.run(whereabouts)[0] != process
+
+
+def test_a_failure_that_leaves_the_gpu_unusable_asks_for_a_new_process(monkeypatch):
+    def fault(*_):
+        raise RuntimeError("CUDA error: an illegal memory access was encountered")
+
+    monkeypatch.setattr(workshop_module.torch.cuda, "is_initialized", lambda: True)
+    monkeypatch.setattr(workshop_module.torch.cuda, "synchronize", fault)
+    ending, message = Workshop("cpu", None, print).attempt(fault)
+    assert ending == "ruined" and "illegal memory access" in message
+
+
+@pytest.mark.gpu
+def test_the_gpu_works_again_after_an_illegal_access(listen):
+    worker = Worker("cuda")
+    try:
+        with pytest.raises(UserError, match="made the GPU fault"):
+            listen(GELU.replace("out_ptr + offsets", "out_ptr + offsets + 2**40"), worker)
+        assert listen(GELU, worker).tokens > 0
+    finally:
+        worker.close()
