@@ -8,10 +8,12 @@ import typer
 from hw_course.cli.bench import bench
 from hw_course.cli.check import check
 from hw_course.cli.compare import compare
+from hw_course.cli.demo import demo
 from hw_course.cli.doctor import doctor
 from hw_course.cli.generate import generate
 from hw_course.cli.init import init
 from hw_course.cli.output import complain
+from hw_course.cli.sweep import sweep
 from hw_course.cli.transcribe import transcribe
 from hw_kernels.errors import UnavailableError, UserError
 
@@ -20,7 +22,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (init, check, bench, compare, transcribe, generate, doctor):
+for command in (init, check, bench, compare, sweep, transcribe, generate, demo, doctor):
     app.command()(command)
 
 
