@@ -106,7 +106,6 @@ def causes(rows: list[Trial], own: list[Figure], fusions: list[Figure]) -> list[
 
 
 def accuracy_columns(rows: list[Trial]) -> list[Column]:
-    error = "{:.1e}".format
     return [
         Column(
             "result",
@@ -173,6 +172,10 @@ def size(nbytes: float) -> str:
     return in_units(nbytes, ("B", "kB", "MB", "GB", "TB"))
 
 
+def error(value: float) -> str:
+    return f"{value:.1e}" if value else "0"
+
+
 def share(fraction: float) -> str:
     return f"{fraction:.1%}" if 0 < fraction < 0.1 else f"{fraction:.0%}"
 
@@ -186,7 +189,7 @@ def in_units(value: float, units: tuple[str, ...]) -> str:
 
 
 def title(comparison: Comparison) -> str:
-    return f"{comparison.kernels} swapped into {comparison.baseline}, by {comparison.by}"
+    return f"{comparison.kernels} against {comparison.baseline}, by {comparison.by}"
 
 
 def setting(comparison: Comparison) -> str:
