@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 import altair as alt
@@ -45,7 +46,10 @@ def error_over_limit(cell: Cell) -> float | None:
 
 METRICS = {
     "time added": Metric(
-        "Each swapped op's kernel time, less the baseline's.", time_added, lambda ms: signed(ms, duration), DIVERGING
+        "Each swapped op's kernel time, less that of the baseline's kernel for the same op.",
+        time_added,
+        lambda ms: signed(ms, duration),
+        DIVERGING,
     ),
     "kernel time": Metric("How long each op keeps the card busy.", lambda cell: cell.kernel_ms, duration, WARM),
     "share of the roofline": Metric(
@@ -71,13 +75,14 @@ def metrics(comparison: Comparison) -> list[str]:
 
 
 def heat_map(comparison: Comparison, metric: str) -> alt.LayerChart:
-    """An op to a row and a layer to a column. A grey cell ran, but has no such figure."""
+    """An op to a row and a layer to a column. A grey cell ran, but has no such figure; an op with none is left out."""
     if metric not in metrics(comparison):
         raise UsageError(f"this comparison has no metric '{metric}'; {suggest(metric, metrics(comparison))}")
-    scopes, ops = comparison.scopes, list(dict.fromkeys(map(row_name, comparison.cells)))
+    records = [cell_record(cell, METRICS[metric]) for cell in comparison.cells]
+    ops = list(dict.fromkeys(record["op"] for record in records if record["figure"] or record["mark"] == "wrong"))
+    scopes, records = comparison.scopes, [record for record in records if record["op"] in ops]
     step = min(WIDTH / len(scopes), 96)
     roomy = step >= 58
-    records = [cell_record(cell, METRICS[metric]) for cell in comparison.cells]
 
     x = alt.X("scope:N", scale=alt.Scale(domain=scopes), axis=layer_axis(scopes, step))
     y = alt.Y("op:N", scale=alt.Scale(domain=ops), axis=alt.Axis(title=None, ticks=False, domain=False, labelPadding=8))
@@ -243,13 +248,14 @@ def under_the_roof(points: list[Record], bandwidth: float, peak: float, looks: R
 
 
 def labels_apart(texts: list[str], pixels: list[tuple[float, float]]) -> list[Record]:
-    """Put each label to the right of its point, and lower it until it covers no point and no other label."""
+    """Put each label to the right of its point, at the nearest height where it covers no point and no other label."""
     taken = [(x - 5, x + 5, y) for x, y in pixels]  # from, to, and the height of the middle
     labels = []
     for text, (x, y) in sorted(zip(texts, pixels, strict=True), key=lambda pair: pair[1][1]):
-        left, right, line = x + 12, x + 16 + 6 * len(text), y
-        while any(left < end and start < right and abs(line - middle) < 12 for start, end, middle in taken):
-            line += 2
+        left, right = x + 16, x + 20 + 6 * len(text)
+        in_the_way = [middle for start, end, middle in taken if left < end and start < right]
+        lines = (y + side * distance for distance in count() for side in (1, -1))
+        line = next(line for line in lines if all(abs(line - middle) >= 12 for middle in in_the_way))
         taken.append((left, right, line))
         labels.append({"text": text, "x": x, "y": y, "left": left, "line": line})
     return labels

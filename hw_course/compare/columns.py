@@ -88,7 +88,8 @@ def traffic_columns(rows: list[Trial]) -> list[Column]:
 
 def unblamed(changes: list[Figure], rows: list[Trial]) -> list[Figure]:
     """An undone fusion is nobody's fault, so a change that holds one is neither good nor bad."""
-    return [Figure(change.text) if row.undone else change for change, row in zip(changes, rows, strict=True)]
+    pairs = zip(changes, rows, strict=True)
+    return [Figure(change.text) if row.undone and change.tone != "quiet" else change for change, row in pairs]
 
 
 def causes(rows: list[Trial], own: list[Figure], fusions: list[Figure]) -> list[Column]:
@@ -177,6 +178,8 @@ def error(value: float) -> str:
 
 
 def share(fraction: float) -> str:
+    if 0 < fraction < 0.001:
+        return "<0.1%"
     return f"{fraction:.1%}" if 0 < fraction < 0.1 else f"{fraction:.0%}"
 
 

@@ -20,15 +20,23 @@ def show_comparison(comparison: Comparison, console: Console) -> None:
         console.print(Text(line, "dim"))
 
     ablation = table(comparison)
-    for columns in (ablation.speed, ablation.accuracy):
-        if columns:
+    for columns in filter(None, (ablation.speed, ablation.accuracy)):
+        for part in fitted(ablation.names, columns, console):
             console.print()
-            console.print(grid([ablation.names], columns))
+            console.print(part)
 
     advice = [(f"{number}.", each.text) for number, each in enumerate(comparison.advice, 1)]
     show_list("Fusions that a swap undoes", undone_fusions(comparison), "dim", console)
     show_list("Failures", failures(comparison), "red", console)
     show_list("What to work on next", advice, "", console)
+
+
+def fitted(names: Column, columns: Sequence[Column], console: Console) -> list[Table]:
+    """Where the terminal is too narrow, the last three columns get a table of their own."""
+    whole = grid([names], columns)
+    if len(columns) <= 3 or console.measure(whole, options=console.options.update_width(1000)).maximum <= console.width:
+        return [whole]
+    return [grid([names], columns[:-3]), grid([names], columns[-3:])]
 
 
 def grid(labels: Sequence[Column], columns: Sequence[Column]) -> Table:

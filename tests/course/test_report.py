@@ -68,8 +68,8 @@ def untimed() -> Comparison:
     return comparison
 
 
-def shown(comparison: Comparison) -> str:
-    console = Console(file=io.StringIO(), width=100)
+def shown(comparison: Comparison, width: int = 100) -> str:
+    console = Console(file=io.StringIO(), width=width)
     show_comparison(comparison, console)
     return console.file.getvalue()
 
@@ -117,10 +117,11 @@ def test_durations(ms, text):
     assert columns.duration(ms) == text
 
 
-def test_the_terminal_cuts_nothing_and_ends_with_the_advice():
+@pytest.mark.parametrize("width", [80, 100])
+def test_the_terminal_cuts_nothing_and_ends_with_the_advice(width):
     comparison = timed()
     comparison.rows[3].name = "rope_cached_attention"
-    text = shown(comparison)
+    text = shown(comparison, width)
     assert "…" not in text
     assert re.search(r"gelu +linear_gelu, gelu_mlp", text)
     assert "is wrong in decoder.1" in text
