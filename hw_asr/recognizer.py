@@ -48,7 +48,7 @@ class Recognizer(Model, ABC):
     ) -> list[Transcript]:
         """Clips of 16 kHz audio, of any length. By default a GPU takes 16 pieces at a time, and a CPU one."""
         batch = batch or (16 if self.weights.device.type == "cuda" else 1)
-        pieces = self.pieces(clips, language)
+        pieces = list(self.pieces(clips, language))
         heard: list[list[list[int]]] = [[] for _ in clips]
         for start in range(0, len(pieces), batch):
             session = self.begin(group := pieces[start : start + batch])
@@ -57,12 +57,11 @@ class Recognizer(Model, ABC):
                 heard[piece.recording.number].append(ids)
         return [self.transcript(parts) for parts in heard]
 
-    def pieces(self, clips: Sequence[Tensor], language: str | None = None) -> list[Piece]:
+    def pieces(self, clips: Sequence[Tensor], language: str | None = None) -> Iterator[Piece]:
         code = self.language_code(language)
-        recordings = [Recording(number, code) for number in range(len(clips))]
-        return [
-            Piece(audio, each) for each in recordings for audio in cut_at_pauses(clips[each.number], self.longest_piece)
-        ]
+        for number, clip in enumerate(clips):
+            recording = Recording(number, code)
+            yield from (Piece(audio, recording) for audio in cut_at_pauses(clip, self.longest_piece))
 
     def transcript(self, parts: Sequence[list[int]]) -> Transcript:
         tokenizer = self.weights.checkpoint.tokenizer

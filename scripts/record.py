@@ -21,7 +21,8 @@ def random(model: str, *options: object, kernels: str = "tuned") -> list[object]
     return ["--model", model, "--random-weights", "--kernels", kernels, *options]
 
 
-RUNS = {
+WHISPER = "--model", os.environ.get("WHISPER", "whisper-tiny")
+BENCHMARKS = {
     "deepseek-v2-lite": random("deepseek-v2-lite", *PEERS),
     **{
         f"context-{n}": random("deepseek-v2-lite", "--prompt-tokens", n, "--new-tokens", 16) for n in (512, 5120, 32768)
@@ -36,17 +37,20 @@ RUNS = {
     "whisper-large-v3": random("whisper-large-v3"),
     "whisper-large-v3-batch-32": random("whisper-large-v3", "--batch", 32),
     "whisper-tiny": [
-        *("--model", os.environ.get("WHISPER", "whisper-tiny"), "--data", os.environ.get("SPEECH", "speech")),
+        *(*WHISPER, "--data", os.environ.get("SPEECH", "speech")),
         *("--language", "en", "--kernels", "tuned", *PEERS),
     ],
     "ops": ["ops"],
 }
+RUNS = {name: ["bench", "--repeats", 3, *options] for name, options in BENCHMARKS.items()} | {
+    f"whisper-tiny-by-{by}": ["compare", "example", "--by", by, *WHISPER] for by in ("op", "layer")
+}
 
 if __name__ == "__main__":
     folder, *names = sys.argv[1:]
-    for name in names or RUNS:
+    for name in names or BENCHMARKS:
         with Path(folder, f"{name}.json").open("w") as file, redirect_stdout(file):
-            code = run(["bench", "--json", "--repeats", "3", *map(str, RUNS[name])])
+            code = run([*map(str, RUNS[name]), "--json"])
         print(f"{name}: exit code {code}", file=sys.stderr)
         gc.collect()
         torch.cuda.empty_cache()

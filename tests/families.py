@@ -95,7 +95,7 @@ def sample_input(family, size, seed=0):
 
 def our_run(model, inputs, steps, forced=None):
     """Tokens [batch, steps] and their logits. With `forced` tokens, those are read in place of the chosen ones."""
-    session = model.begin(model.pieces(inputs) if hasattr(model, "pieces") else inputs)
+    session = model.begin([*model.pieces(inputs)] if hasattr(model, "pieces") else inputs)
     tokens, logits = [], []
     for step in range(steps):
         if step:

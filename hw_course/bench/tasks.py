@@ -101,7 +101,7 @@ class Speech(Task):
             raise UserError(f"{self.data}: the clips hold no words to score")
 
     def begin(self, model: Recognizer) -> Session:
-        return model.begin(model.pieces(self.audio, self.language)[: self.batch])
+        return model.begin(list(islice(model.pieces(self.audio, self.language), self.batch)))
 
     def run(self, model: Recognizer, watch: Watch) -> Any:
         if not self.trained:

@@ -30,7 +30,7 @@ def bench(
     random_weights: options.RandomWeights = False,
     against: Annotated[Peer | None, Option(help="Add this library's rows.")] = None,
     prompt_tokens: options.PromptTokens = None,
-    new_tokens: options.NewTokens = None,
+    new_tokens: Annotated[int | None, Option(min=1, show_default="64; fewer on a CPU")] = None,
     repeats: Annotated[int | None, Option(min=1, help="Timed runs.", show_default="5; on a CPU, 1")] = None,
     eager: options.Eager = False,
     portable: Annotated[bool, Option("--portable", help="Leave out dependent launch and TMA.")] = False,

@@ -35,7 +35,7 @@ def compare(
     limit: options.Limit = None,
     batch: options.Batch = 1,
     prompt_tokens: options.PromptTokens = None,
-    new_tokens: options.NewTokens = None,
+    new_tokens: Annotated[int | None, Option(min=1, show_default="16; fewer on a CPU")] = None,
     rounds: Annotated[int | None, Option(min=5, help="Timed runs of each row.", show_default="15")] = None,
     eager: options.Eager = False,
     language: options.Language = None,

@@ -24,5 +24,4 @@ Limit = Annotated[int | None, Option("--limit", min=1, help="Use only the first 
 Batch = Annotated[int, Option("--batch", min=1, help="Clips or prompts at a time.")]
 RandomWeights = Annotated[bool, Option("--random-weights", help="Use a model's published shapes, with no download.")]
 PromptTokens = Annotated[int | None, Option("--prompt-tokens", min=1, show_default="512; fewer on a CPU")]
-NewTokens = Annotated[int | None, Option("--new-tokens", min=1, show_default="64; fewer on a CPU")]
 Eager = Annotated[bool, Option("--eager", help="Launch every kernel from Python, with no CUDA graphs.")]

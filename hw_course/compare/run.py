@@ -30,6 +30,7 @@ NO_TIMES = (
     "There are no times: without a GPU, kernels run in an interpreter whose speed says nothing about a card's. "
     "Bytes are counted with the interpreter's tiles, which are larger than a card's."
 )
+NEW_TOKENS = 16  # fewer than the benchmark's, since every row is also traced, launch by launch
 DEFAULTS = Request()
 
 
@@ -50,6 +51,8 @@ def compare(
         baseline = default_plan(weights.device)
         plan = plan if plan.partition(",")[0].strip() == baseline else f"{baseline},{plan}"
     on_gpu = weights.device.type == "cuda"
+    if on_gpu:
+        request = replace(request, new_tokens=request.new_tokens or NEW_TOKENS)
     task = new_task(request, task_of(weights), weights, not on_gpu)
 
     def tables_of(plan: Plan) -> Sequence[Ops]:
