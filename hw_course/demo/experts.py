@@ -4,7 +4,7 @@ import altair as alt
 
 from hw_course.demo.writing import Routes
 
-FIRST_TO_LAST = ["#1d5be0", "#a9cdf7"]
+FIRST_TO_LAST = ["#2f76f6ff", "#2f76f648"]  # fading, so that the first stands out on a light page and on a dark
 
 
 def experts_chart(routes: Routes, scope: str) -> alt.Chart:
@@ -17,7 +17,7 @@ def experts_chart(routes: Routes, scope: str) -> alt.Chart:
         for rank, expert in enumerate(experts, 1)
     ]
     tokens = alt.Axis(title=None, orient="top", labelExpr="slice(datum.value, 4)", labelAngle=-45, labelFontSize=14)
-    experts = alt.Axis(grid=True, values=list(range(0, routes.experts, max(routes.experts // 8, 1))))
+    experts = alt.Axis(labelFlush=False, values=list(range(0, routes.experts, max(routes.experts // 8, 1))))
     legend = alt.Legend(
         title="the router's choice", orient="bottom", format="d", values=[1, len(choices) // len(columns)]
     )
@@ -27,7 +27,7 @@ def experts_chart(routes: Routes, scope: str) -> alt.Chart:
         .encode(
             alt.X("column:O", axis=tokens, scale=alt.Scale(paddingInner=0.08)),
             alt.Y("expert:O", axis=experts, scale=alt.Scale(domain=list(range(routes.experts)), paddingInner=0.12)),
-            alt.Color("choice:Q", legend=legend, scale=alt.Scale(range=FIRST_TO_LAST)),
+            alt.Color("choice:Q", legend=legend, scale=alt.Scale(range=FIRST_TO_LAST, interpolate="rgb")),
             tooltip=["token:N", "expert:O", "choice:Q"],
         )
     )

@@ -8,6 +8,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 from queue import SimpleQueue
 from typing import IO, Any
@@ -131,6 +132,7 @@ def serve() -> None:
     workshop = Workshop(device, dtype, lambda news: send(replies, news))
     jobs: SimpleQueue[Any] = SimpleQueue()
     threading.Thread(target=listen, args=(requests, workshop, jobs), daemon=True).start()
+    import_module("transformers.models.auto.tokenization_auto")  # seconds, best spent before the first click
     while True:
         job, args = jobs.get()
         workshop.tell(workshop.attempt(job, *args))

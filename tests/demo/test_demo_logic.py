@@ -1,11 +1,14 @@
-"""What the pages call, without Streamlit or a browser."""
+"""What the pages call, without a browser."""
 
 import shutil
 import socket
+import sys
 from pathlib import Path
 
 import pytest
+import streamlit
 import torch
+from streamlit.testing.v1 import AppTest
 
 from hw_course.bench.data import SAMPLES
 from hw_course.check.course import EXAMPLES, TEMPLATES
@@ -61,6 +64,14 @@ def test_an_open_server_is_refused(change):
     require_private(private.get)
     with pytest.raises(UsageError, match=next(iter(change))):
         require_private((private | change).get)
+
+
+def test_the_page_offers_nothing_on_an_open_server(monkeypatch):
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])  # Streamlit puts the script there
+    monkeypatch.setattr(streamlit, "get_option", {"server.address": "0.0.0.0"}.get)
+    page = AppTest.from_file(ROOT / "demo.py", default_timeout=60).run()
+    assert "only with server.address = localhost" in page.main.get("html")[-1].proto.body
+    assert not (page.exception or page.button or page.text_input)
 
 
 def test_the_default_folder_is_offered_if_it_is_there(mine):

@@ -11,7 +11,7 @@ from hw_kernels.errors import UserError
 from hw_kernels.plan import UNFUSED, Ops, Plan, Slot
 from scratch_reference import all_parts
 
-COLOURS = ["#8b919b", "#14a38b", "#a45fd6", "#f08c1a", "#3b82f6", "#d6609a", "#9aa117"]
+COLOURS = ["#8b919b", "#14a38b", "#b36bdb", "#f08c1a", "#3b82f6", "#d6609a", "#9aa117"]
 SCRIPT = Path(__file__).with_name("board.js").read_text(encoding="utf-8")
 
 

@@ -21,8 +21,8 @@ def show_comparison(comparison: Comparison) -> None:
     for row in comparison.rows:
         for failure in row.failures:
             notice(f"{row.name}: {failure}", "error")
-    for rows, fusions in columns.undone_fusions(comparison):
-        aside(f"Swapping {rows} undoes {fusions}.")
+    if undone := columns.undone_fusions(comparison):
+        aside("\n".join(f"Swapping {rows} undoes {fusions}." for rows, fusions in undone))
     if comparison.advice:
         st.subheader("What would save most", anchor=False)
         st.html(tag("ol", *(tag("li", advice.text) for advice in comparison.advice), class_="advice"))
@@ -45,8 +45,9 @@ def show_comparison(comparison: Comparison) -> None:
 
 
 def show_chart(chart: alt.LayerChart | alt.VConcatChart, name: str) -> None:
-    """These charts are laid out to the pixel. Left to itself, Streamlit would squeeze the axes into that size too."""
-    st.container(key=f"chart-{name}").altair_chart(chart.properties(autosize="pad"), width="content")
+    """These charts are laid out to the pixel. Left to itself, Streamlit would shrink them, and move their labels."""
+    as_drawn = chart.properties(autosize="pad").configure_axis(labelPadding=3, labelFlush=False)
+    st.container(key=f"chart-{name}").altair_chart(as_drawn, width="content")
 
 
 def show_table(table: list[Column]) -> None:

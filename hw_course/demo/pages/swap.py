@@ -52,6 +52,10 @@ def swap_here(demo: Demo) -> None:
     )
     wanted = narrow.button("Compare", type="primary", disabled=not grid.choices, width="stretch")
     parts.look_over(demo, grid.plan, model)
+    if grid.choices and not demo.on_gpu:
+        parts.aside(
+            "Each row of a comparison runs the whole model several times. On a CPU, that can take a minute or two."
+        )
 
     asked = model, grid.plan, baseline, cast(By, by)
     if wanted:
