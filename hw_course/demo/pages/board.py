@@ -16,7 +16,7 @@ SCRIPT = Path(__file__).with_name("board.js").read_text(encoding="utf-8")
 
 
 def show_board(grid: Grid, plan: Plan, backends: Sequence[str], brush: str) -> None:
-    """Each cell shows who would really run it: a swap also undoes the fusions that hold the op."""
+    """Each cell shows what the plan binds there, for a swap also undoes the fusions that hold the op."""
     colours = {backend: COLOURS[number % len(COLOURS)] for number, backend in enumerate(backends)}
 
     def clicked() -> None:
