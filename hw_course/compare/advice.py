@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from hw_course.compare.columns import duration, size
 from hw_course.compare.result import Advice, Cell, Comparison, Trial
 
 
@@ -70,5 +71,5 @@ class Advisor:
 
     def saving(self, amount: float, change: str, bound: str = "") -> Advice:
         if self.timed:
-            return Advice(f"{change}: saves {bound}{amount:,.2f} ms.", saves_ms=amount)
-        return Advice(f"{change}: saves {bound}{amount / 1e6:,.1f} MB.", saves_bytes=amount)
+            return Advice(f"{change}: saves {bound}{duration(amount)}.", saves_ms=amount)
+        return Advice(f"{change}: saves {bound}{size(amount)}.", saves_bytes=amount)
