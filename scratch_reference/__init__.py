@@ -10,19 +10,35 @@ from collections.abc import Callable
 from inspect import Parameter, isfunction, signature
 from typing import Any
 
-from scratch_reference import activations, attention, caching, dense, fusions, layers, moe, norms, rotary, tokens
+from scratch_reference import (
+    activations,
+    attention,
+    caching,
+    dense,
+    fp8,
+    fp8_layers,
+    fusions,
+    layers,
+    moe,
+    norms,
+    rotary,
+    sparse,
+    tokens,
+)  # fmt: skip
 
 Op = Callable[..., Any]
 
+# Parts come before the fusions that hold them.
+TOPICS = activations, tokens, norms, dense, rotary, attention, caching, sparse, moe, fp8, fusions, layers, fp8_layers
 OPS: dict[str, Op] = {
     name: member
-    for topic in (activations, tokens, norms, dense, rotary, attention, caching, moe, fusions, layers)
+    for topic in TOPICS
     for name, member in vars(topic).items()
     if isfunction(member) and member.__module__ == topic.__name__ and not name.startswith("_")
 }
 
 # These read a tensor's values on the host, which a CUDA graph cannot replay.
-WAITS_FOR_DEVICE = frozenset({"grouped_linear"})
+WAITS_FOR_DEVICE = frozenset({"grouped_linear", "fp8_grouped_linear"})
 
 
 def parts_of(op: Op) -> list[str]:

@@ -33,6 +33,20 @@ def linear(
     return y.to(out_dtype)
 
 
+def transpose(x: Tensor) -> Tensor:
+    """x [M, N] or [batch, M, N] -> [N, M] or [batch, N, M], with its elements really moved"""
+    return x.mT.clone(memory_format=torch.contiguous_format)
+
+
+def gemm_nt(a: Tensor, b: Tensor, c: Tensor | None = None, out_dtype: torch.dtype | None = None) -> Tensor:
+    """a · bᵀ + c, as a GEMM library has it: c is a running sum, such as a gradient, and may be wider than a and b.
+
+    a [M, K], b [N, K], c [M, N] -> [M, N], in c's type, or else in `out_dtype`, or else in a's. K may be 0.
+    """
+    product = widen(a) @ widen(b).T
+    return product.to(out_dtype or a.dtype) if c is None else (product + c).to(c.dtype)
+
+
 def head_linear(x: Tensor, weight: Tensor) -> Tensor:
     """A matrix for each head.   x [tokens, heads, K], weight [heads, N, K] -> [tokens, heads, N]"""
     return torch.einsum("thk,hnk->thn", x, weight).contiguous()

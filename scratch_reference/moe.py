@@ -90,6 +90,15 @@ def grouped_linear(x: Tensor, weight: Tensor, starts: Tensor, counts: Tensor) ->
     return out
 
 
+def masked_grouped_linear(x: Tensor, weight: Tensor, counts: Tensor) -> Tensor:
+    """Every expert has the same room, and fills its first counts[e] rows. The others may hold anything.
+
+    x [experts, room, K], weight [experts, N, K], counts [experts] -> [experts, room, N]
+    """
+    used = torch.arange(x.shape[1], device=x.device) < counts[:, None]
+    return x.where(used[..., None], 0) @ weight.mT
+
+
 def moe_reduce(y: Tensor, positions: Tensor, weights: Tensor, residual: Tensor | None = None) -> Tensor:
     """out[t] = residual[t] + Σ weights[t, slot] · y[positions[t, slot]], over the slots that were not dropped.
 

@@ -6,6 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from scratch_reference.fp8 import DEPTH, FP8, LARGEST
+
 
 class Maker:
     """Makes one case's inputs: at its magnitude and, if it is a strided case, as views with NaN in the gaps."""
@@ -23,6 +25,15 @@ class Maker:
 
     def weight(self, *shape: int) -> Tensor:
         return self.place(self.normal(*shape) / math.sqrt(shape[-1]))
+
+    def fp8(self, *shape: int, rows: int = 128, size: float = 1) -> tuple[Tensor, Tensor]:
+        """Values and scales, in blocks of `rows` × 128, for numbers of about this size. No two scales are alike."""
+        *stack, height, width = shape
+        scales = (self.normal(*stack, -(-height // rows), -(-width // DEPTH)) / 2).exp() * size / 100
+        return self.fp8_values(*shape), self.place(scales, torch.float32)
+
+    def fp8_values(self, *shape: int) -> Tensor:
+        return self.place(self.normal(*shape).mul_(100).clamp_(-LARGEST, LARGEST), FP8)
 
     def gain(self, width: int) -> Tensor:
         return self.place(1 + self.normal(width) / 2)
@@ -58,3 +69,6 @@ class BlankMaker(Maker):
         return self.place(torch.empty(shape, dtype=self.dtype))
 
     weight = input
+
+    def fp8_values(self, *shape: int) -> Tensor:
+        return self.place(torch.empty(shape, dtype=FP8), FP8)

@@ -1,5 +1,7 @@
 """Cases for whole layers."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -59,6 +61,15 @@ def decisive(make: Maker, logits: Tensor, bias: Tensor | None, routing: Routing)
     return (torch.stack(choices) != choices[0]).sum(dim=(0, 2)).argsort(stable=True)
 
 
+def routed_tokens(make: Maker, tokens: int, width: int, routed: int, routing: Routing) -> Arguments:
+    """An MoE layer's arguments, up to its experts."""
+    gain, router = make.gain(width), make.weight(routed, width)
+    bias = make.place(make.normal(routed) / 8, torch.float32) if routing.sigmoid else None
+    candidates = 2 * make.normal(32 * tokens, width)
+    order = decisive(make, rms_norm(candidates, gain, 1e-6) @ router.float().T, bias, routing)
+    return make.place(candidates[order[:tokens]]), gain, 1e-6, router, bias, routing
+
+
 @cases(
     Case("tiny", tokens=1, width=16, hidden=16, routed=4, routing=Routing(1)),
     Case("two experts", tokens=1, width=21, hidden=19, routed=5, routing=Routing(2, normalize=True, scale=0.5)),
@@ -70,11 +81,6 @@ def decisive(make: Maker, logits: Tensor, bias: Tensor | None, routing: Routing)
     Case("bench batch decode", tokens=32, width=2048, hidden=1408, routed=64, routing=V2_LITE),
     dots=True,
 )
-def moe(make: Maker, tokens: int, width: int, hidden: int, routed: int, routing: Routing) -> Arguments:
-    gain, router = make.gain(width), make.weight(routed, width)
-    bias = make.place(make.normal(routed) / 8, torch.float32) if routing.sigmoid else None
-    candidates = 2 * make.normal(32 * tokens, width)
-    order = decisive(make, rms_norm(candidates, gain, 1e-6) @ router.float().T, bias, routing)
-    experts = routed + routing.shared
-    gate_up, down = make.weight(experts, 2 * hidden, width), make.weight(experts, width, hidden)
-    return make.place(candidates[order[:tokens]]), gain, 1e-6, router, bias, routing, gate_up, down
+def moe(make: Maker, hidden: int, **sizes: Any) -> Arguments:
+    experts, width = sizes["routed"] + sizes["routing"].shared, sizes["width"]
+    return *routed_tokens(make, **sizes), make.weight(experts, 2 * hidden, width), make.weight(experts, width, hidden)

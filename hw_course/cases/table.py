@@ -63,8 +63,9 @@ FROM_A_MODEL = Case("saved call", slack=4)  # real activations have outliers
 
 
 def working_dtype(arguments: Arguments) -> torch.dtype:
-    """The narrowest float type among the arguments."""
-    floats = (x.dtype for x in arguments if isinstance(x, Tensor) and x.is_floating_point())
+    """The narrowest float type among the arguments, or that they ask for. Nothing is computed in fp8."""
+    dtypes = (x.dtype if isinstance(x, Tensor) else x for x in arguments if isinstance(x, Tensor | torch.dtype))
+    floats = (dtype for dtype in dtypes if dtype.is_floating_point and dtype.itemsize > 1)
     return min(floats, key=lambda dtype: dtype.itemsize, default=torch.float32)
 
 

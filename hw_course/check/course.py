@@ -1,4 +1,4 @@
-"""The exercises, in order. Every file of `example` is one; course.toml gives it a place and its hints."""
+"""The exercises. Every file of `example` is one; the files in exercises/ give them their order and their hints."""
 
 import tomllib
 from dataclasses import dataclass, field
@@ -23,7 +23,8 @@ class Exercise:
 
 @cache
 def course() -> dict[str, Exercise]:
-    listed = tomllib.loads(Path(__file__).with_name("course.toml").read_text(encoding="utf-8"))
+    files = sorted(Path(__file__).with_name("exercises").glob("*.toml"))
+    listed = {name: entry for file in files for name, entry in tomllib.loads(file.read_text("utf-8")).items()}
     names = [*listed, *sorted(file.stem for file in EXAMPLES.glob("[!_]*.py"))]
     return {name: Exercise(name, **listed.get(name, {})) for name in names}
 

@@ -15,7 +15,11 @@ from hw_course.check.course import Exercise, course
 from hw_course.check.verdict import FAIL, LOAD_ERROR, PASS, TODO, UNAVAILABLE, Verdict
 
 STYLES = {PASS: "bold green", FAIL: "bold red", LOAD_ERROR: "bold red", TODO: "yellow", UNAVAILABLE: "magenta"}
-ASSIGNMENTS = {"asr": "Speech recognition (hw_asr/README.md)", "llm": "MLA/MoE decoding (hw_llm_decode/README.md)"}
+ASSIGNMENTS = {
+    "asr": "Speech recognition (hw_asr/README.md)",
+    "llm": "MLA/MoE decoding (hw_llm_decode/README.md)",
+    "production": "Production operators (docs/production.md)",
+}
 
 
 def short(file: str) -> str:

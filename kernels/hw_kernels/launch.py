@@ -50,6 +50,11 @@ def block_for(length: int) -> int:
     return max(16, 1 << (length - 1).bit_length())
 
 
+def rows_per_scale(weight: Tensor, scales: Tensor) -> int:
+    """How many rows of an fp8 weight [..., N, K] share a row of its scales: a power of two."""
+    return 1 << (-(-weight.shape[-2] // scales.shape[-2]) - 1).bit_length()
+
+
 def as_rows(x: Tensor) -> Tensor:
     """[..., width] -> [rows, width]. It is a view where it can be, so rows may lie any distance apart."""
     return x.reshape(-1, x.shape[-1])

@@ -27,6 +27,19 @@ def copy(x_ptr, out_ptr, WITH_AND: tl.constexpr):
     tl.store(out_ptr + offsets, tl.load(x_ptr + offsets), mask=mask)
 
 
+STEP = tl.constexpr(3)
+
+
+@triton.jit
+def count_in_steps(out_ptr):
+    tl.store(out_ptr + tl.arange(0, 4), tl.minimum(STEP * tl.arange(0, 4), STEP + tl.arange(0, 4)))
+
+
+def test_a_global_constant_may_come_before_a_block():
+    count_in_steps[(1,)](out := torch.empty(4, dtype=torch.int32))
+    assert out.tolist() == [0, 3, 5, 6]
+
+
 def test_bf16_arithmetic_rounds_as_torch_does():
     x = torch.randn(64, generator=torch.Generator().manual_seed(0)).bfloat16()
     out = torch.empty_like(x)

@@ -20,7 +20,7 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 from hw_kernels.cpu.libdevice import stand_ins
 
 LAUNCH_OPTIONS = {option.name for option in fields(CUDAOptions)}
-
+OPERATORS = [f"__{name}__" for name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "lt", "le", "gt", "ge")]
 
 Tag = Callable[[str, Tensor], int]  # a parameter's name and its tensor -> a number to add to that pointer
 
@@ -85,6 +85,11 @@ def _as_method(helper: JITFunction) -> Callable[..., Any]:
     return lambda *args, **kwargs: _call(helper, *args, **kwargs)
 
 
+def _leaving_blocks_alone(operator: Callable[..., Any]) -> Callable[..., Any]:
+    """Or `CONSTANT * block` would be a constant that holds a block."""
+    return lambda constant, other: NotImplemented if isinstance(other, tl.tensor) else operator(constant, other)
+
+
 @cache
 def _rewiring() -> list[tuple[object, str, object]]:
     """What must change in `triton.language` for a kernel to run as Python. Working it out is slow, so do it once."""
@@ -97,6 +102,7 @@ def _rewiring() -> list[tuple[object, str, object]]:
         *changes,
         *stand_ins(),
         *((tl.tensor, name, _as_method(helper)) for name, helper in methods),
+        *((tl.constexpr, name, _leaving_blocks_alone(getattr(tl.constexpr, name))) for name in OPERATORS),
         (JITFunction, "__call__", _call),
         (tl.tensor, "__bool__", _truth),
         (tl.tensor, "__index__", lambda scalar: int(scalar.handle.data.item())),

@@ -4,6 +4,7 @@ The host cannot know how the rows are shared out, but it knows a bound: each exp
 launches that many, and each program reads the counts to find which expert's tile it is.
 """
 
+import torch
 import triton
 import triton.language as tl
 from torch import Tensor
@@ -13,11 +14,12 @@ from hw_kernels.tuned.common import tables
 from hw_kernels.tuned.common.matmul import Activation, product
 from hw_kernels.tuned.common.overlap import overlap, wait_for_inputs
 from hw_kernels.tuned.common.pieces import activate, weight_rows
+from hw_kernels.tuned.common.scales import scale_rows, scales_of
 
 
 @triton.jit
 def grouped_kernel(
-    x_ptr, weight_ptr, starts_ptr, counts_ptr, out_ptr, x_stride, weight_strides,
+    x_ptr, x_scales, weight_ptr, weight_scales, starts_ptr, counts_ptr, out_ptr, x_stride, weight_strides,
     EXPERTS: tl.constexpr, N: tl.constexpr, K: tl.constexpr, ACTIVATION: tl.constexpr, TILES_ACROSS: tl.constexpr,
     BLOCK_E: tl.constexpr, BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, OVERLAP: tl.constexpr,
 ):  # fmt: skip
@@ -35,19 +37,30 @@ def grouped_kernel(
         m = tl.sum(tl.where(mine, starts + (i - tiles_before) * BLOCK_M, 0)).to(tl.int64) + tl.arange(0, BLOCK_M)
         rows, n = weight_rows(j, N, ACTIVATION, BLOCK_N)
         w_rows = weight_ptr + expert * weight_strides[0] + rows * weight_strides[1]
-        y = activate(product(x_ptr + m * x_stride, m < end, w_rows, K, BLOCK_K), ACTIVATION, out_ptr.dtype.element_ty)
+        x_scale_rows, w_scale_rows = scale_rows(x_scales, 0, m), scale_rows(weight_scales, expert, rows)
+        y = product(x_ptr + m * x_stride, m < end, w_rows, x_scale_rows, w_scale_rows, K, BLOCK_K)
+        y = activate(y, ACTIVATION, out_ptr.dtype.element_ty)
         tl.store(out_ptr + m[:, None] * N + n, y, mask=(m[:, None] < end) & (n < N))
 
 
-def grouped_matmul(x: Tensor, weight: Tensor, starts: Tensor, counts: Tensor, activation: Activation) -> Tensor:
+def grouped_matmul(
+    x: Tensor,
+    weight: Tensor,
+    starts: Tensor,
+    counts: Tensor,
+    activation: Activation,
+    out_dtype: torch.dtype | None = None,
+    x_scales: Tensor | None = None,
+    scales: Tensor | None = None,
+) -> Tensor:
     """x [rows, K], weight [experts, N, K] -> [rows, N]; with SwiGLU the weight is [experts, 2 × N, K]"""
     rows, (experts, columns, K) = len(x), weight.shape
-    out = x.new_empty(rows, columns // (2 if activation == "swiglu" else 1))
-    launch = tables.gemm_launch(tables.grouped_tile(rows / experts), x, rows // experts, columns, K)
+    out = x.new_empty(rows, columns // (2 if activation == "swiglu" else 1), dtype=out_dtype)
+    launch = tables.gemm_launch(tables.grouped_tile(rows / experts, weight.itemsize), x, weight, rows // experts)
     tiles_down = rows // launch["BLOCK_M"] + min(experts, rows)
     tiles_across = triton.cdiv(columns, launch["BLOCK_N"])
     grouped_kernel[(tiles_down * tiles_across,)](
-        x, weight, starts, counts, out, x.stride(0), weight.stride(),
+        x, scales_of(x, x_scales), weight, scales_of(weight, scales), starts, counts, out, x.stride(0), weight.stride(),
         EXPERTS=experts, N=out.shape[1], K=K, ACTIVATION=activation, TILES_ACROSS=tiles_across,
         BLOCK_E=block_for(experts), **launch, **overlap(x),
     )  # fmt: skip

@@ -9,6 +9,7 @@ from torch import Tensor
 from hw_kernels.tuned.common import tables
 from hw_kernels.tuned.common.overlap import overlap, prefetch, wait_for_inputs
 from hw_kernels.tuned.common.pieces import activate, load_row, weight_rows
+from hw_kernels.tuned.common.scales import DEPTH, scale_rows, scales_of
 
 Activation = Literal["none", "gelu", "swiglu"]
 
@@ -31,21 +32,27 @@ def locate(tile, tiles_down, tiles_across):
 
 
 @triton.jit
-def product(x_rows, present, w_rows, K: tl.constexpr, BLOCK_K: tl.constexpr):
-    """Pointers to rows of x and of a weight -> their fp32 products, [len(x_rows), len(w_rows)]"""
+def product(x_rows, present, w_rows, x_scale_rows, w_scale_rows, K: tl.constexpr, BLOCK_K: tl.constexpr):
+    """Pointers to rows of x and of a weight, and to their scales -> fp32 [len(x_rows), len(w_rows)]"""
     acc = tl.zeros([x_rows.shape[0], w_rows.shape[0]], tl.float32)
     for start in range(0, K, BLOCK_K):
         k = start + tl.arange(0, BLOCK_K)
         inside = (k < K) | (K % BLOCK_K == 0)  # where K divides evenly, the compiler drops the mask
         x = tl.load(x_rows[:, None] + k[None, :], mask=present[:, None] & inside[None, :], other=0.0)
         w = tl.load(w_rows[None, :] + k[:, None], mask=inside[:, None], other=0.0)
-        acc = tl.dot(x, w, acc)
+        if w.dtype.is_fp8():
+            term = tl.dot(x, w.to(x.dtype)) * tl.load(w_scale_rows + start // DEPTH)[None, :]
+            if x.dtype.is_fp8():
+                term *= tl.load(x_scale_rows + start // DEPTH, mask=present, other=0.0)[:, None]
+            acc += term
+        else:
+            acc = tl.dot(x, w, acc)
     return acc
 
 
 @triton.jit(do_not_specialize=["M"])
 def matmul_kernel(
-    x_ptr, weight_ptr, bias_ptr, residual_ptr, out_ptr, x_stride, weight_stride, M, scale,
+    x_ptr, x_scales, weight_ptr, weight_scales, bias_ptr, residual_ptr, out_ptr, x_stride, weight_stride, M, scale,
     N: tl.constexpr, K: tl.constexpr, ACTIVATION: tl.constexpr,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, OVERLAP: tl.constexpr,
 ):  # fmt: skip
@@ -62,18 +69,22 @@ def matmul_kernel(
     offsets, inside = m[:, None] * N + n, (m[:, None] < M) & (n < N)
     if residual_ptr is not None and FEW_ROWS:
         residual = tl.load(residual_ptr + offsets, mask=inside, other=0.0)
-    y = product(x_ptr + m * x_stride, m < M, w_rows, K, BLOCK_K) + bias
+    x_scale_rows, w_scale_rows = scale_rows(x_scales, 0, m), scale_rows(weight_scales, 0, rows)
+    y = product(x_ptr + m * x_stride, m < M, w_rows, x_scale_rows, w_scale_rows, K, BLOCK_K) + bias
     y = activate(y, ACTIVATION, out_ptr.dtype.element_ty) * scale
     if residual_ptr is not None:
         y += residual if FEW_ROWS else tl.load(residual_ptr + offsets, mask=inside, other=0.0)
     tl.store(out_ptr + offsets, y, mask=inside)
 
 
-def matmul(x: Tensor, weight: Tensor, out: Tensor, epilogue: Epilogue) -> None:
+def matmul(
+    x: Tensor, weight: Tensor, out: Tensor, epilogue: Epilogue, x_scales: Tensor | None, scales: Tensor | None
+) -> None:
     """x [M, K] -> out [M, N]"""
     (M, K), columns = x.shape, len(weight)
-    launch = tables.gemm_launch(tables.matmul_tile(M, columns, K), x, M, columns, K)
+    launch = tables.gemm_launch(tables.matmul_tile(M, columns, K, weight.itemsize), x, weight, M)
     matmul_kernel[(triton.cdiv(M, launch["BLOCK_M"]) * triton.cdiv(columns, launch["BLOCK_N"]),)](
-        x, weight, epilogue.bias, epilogue.residual, out, x.stride(0), weight.stride(0), M, epilogue.scale,
+        x, scales_of(x, x_scales), weight, scales_of(weight, scales), epilogue.bias, epilogue.residual, out,
+        x.stride(0), weight.stride(0), M, epilogue.scale,
         N=out.shape[1], K=K, ACTIVATION=epilogue.activation, **launch, **overlap(x),
     )  # fmt: skip

@@ -53,18 +53,18 @@ def matmul_tma_kernel(
 
 
 def describable(*tensors: Tensor | None) -> bool:
-    """Whether our descriptor kernels can take these: 16-bit elements, and every row aligned to 16 bytes."""
-    return all(
-        card_of(x).tma and x.itemsize == 2 and x.data_ptr() % 16 == 0 and all(s and s % 8 == 0 for s in x.stride()[:-1])
-        for x in tensors
-        if x is not None
-    )
+    """Whether our descriptor kernels can take these: 8 or 16 bits an element, and every row aligned to 16 bytes."""
+
+    def aligned(x: Tensor) -> bool:
+        return x.data_ptr() % 16 == 0 and all(stride and stride * x.itemsize % 16 == 0 for stride in x.stride()[:-1])
+
+    return all(card_of(x).tma and x.itemsize <= 2 and aligned(x) for x in tensors if x is not None)
 
 
 def matmul_tma(x: Tensor, weight: Tensor, out: Tensor, epilogue: Epilogue) -> None:
     """x [M, K] -> out [M, N]"""
     (M, K), columns = x.shape, len(weight)
-    launch = tables.gemm_launch(tables.tma_tile(M, columns, K), x, M, columns, K)
+    launch = tables.gemm_launch(tables.tma_tile(M, columns, K), x, weight, M)
     m, n, k = launch["BLOCK_M"], launch["BLOCK_N"], launch["BLOCK_K"]
     describe = TensorDescriptor.from_tensor
     if epilogue.activation == "swiglu":

@@ -14,44 +14,50 @@ from hw_kernels.tuned.common.matmul import Epilogue
 from hw_kernels.tuned.common.norm import Norm
 from hw_kernels.tuned.common.overlap import overlap, wait_for_inputs
 from hw_kernels.tuned.common.pieces import activate, load_row, normalize, weight_rows
+from hw_kernels.tuned.common.scales import RUN, load_run_scales, scales_of, weigh
 
 
 @triton.jit
 def stream(row_ptrs, columns, width):
     """Weights that this step will not need again. They leave the cache first, and so spare the activations."""
-    return tl.load(row_ptrs + columns, mask=columns < width, other=0.0, eviction_policy="evict_first")
+    ptrs = tl.max_contiguous(row_ptrs + columns, [1, RUN])  # of fp8, a thread would take more weights than it has of x
+    return tl.load(ptrs, mask=columns < width, other=0.0, eviction_policy="evict_first")
 
 
 @triton.jit
 def matvec_kernel(
-    x_ptr, gain_ptr, shift_ptr, weight_ptr, bias_ptr, residual_ptr, out_ptr, weight_stride, eps, scale,
+    x_ptr, gain_ptr, shift_ptr, weight_ptr, scales, bias_ptr, residual_ptr, out_ptr, weight_stride, eps, scale,
     N: tl.constexpr, K: tl.constexpr, ACTIVATION: tl.constexpr,
     BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, OVERLAP: tl.constexpr,
 ):  # fmt: skip
     rows, n = weight_rows(tl.program_id(0), N, ACTIVATION, BLOCK_N)
     row_ptrs = weight_ptr + rows[:, None] * weight_stride
     k = tl.arange(0, BLOCK_K)[None, :]
-    w = stream(row_ptrs, k, K)
+    w, run_scales = stream(row_ptrs, k, K), load_run_scales(scales, 0, rows, 0, K, BLOCK_K)
     gain, shift, bias = load_row(gain_ptr, k, K), load_row(shift_ptr, k, K), load_row(bias_ptr, n, N)
 
     wait_for_inputs(OVERLAP)
     x, residual = load_row(x_ptr, k, K), load_row(residual_ptr, n, N)
     if gain_ptr is not None:  # then one block holds the whole row
         x = normalize(x, k, eps, K, shift_ptr is not None) * gain + shift
-    acc = w * x
+    acc = weigh(w, run_scales, x)
     for start in tl.static_range(BLOCK_K, K, BLOCK_K):
-        acc += stream(row_ptrs, start + k, K) * load_row(x_ptr, start + k, K)
+        w, run_scales = stream(row_ptrs, start + k, K), load_run_scales(scales, 0, rows, start, K, BLOCK_K)
+        acc += weigh(w, run_scales, load_row(x_ptr, start + k, K))
 
     y = activate(tl.sum(acc, axis=1)[None, :] + bias, ACTIVATION, out_ptr.dtype.element_ty)
     tl.store(out_ptr + n, y * scale + residual, mask=n < N)
 
 
-def matvec(x: Tensor, weight: Tensor, out: Tensor, epilogue: Epilogue, norm: Norm | None) -> None:
+def matvec(
+    x: Tensor, weight: Tensor, out: Tensor, epilogue: Epilogue, norm: Norm | None, scales: Tensor | None
+) -> None:
     """x [1, K] -> out [1, N]"""
     gain, shift, eps = norm or (None, None, 0.0)
     rows, K = weight.shape
-    launch = tables.matvec_launch(tables.matvec_tile(rows, K), x, rows, K, whole_row=norm is not None)
+    launch = tables.matvec_launch(tables.matvec_tile(rows, K, weight.itemsize), x, rows, K, whole_row=norm is not None)
     matvec_kernel[(triton.cdiv(rows, launch["BLOCK_N"]),)](
-        x, gain, shift, weight, epilogue.bias, epilogue.residual, out, weight.stride(0), eps, epilogue.scale,
+        x, gain, shift, weight, scales_of(weight, scales), epilogue.bias, epilogue.residual, out,
+        weight.stride(0), eps, epilogue.scale,
         N=out.shape[1], K=K, ACTIVATION=epilogue.activation, **launch, **overlap(x),
     )  # fmt: skip

@@ -6,28 +6,42 @@ How many rows there are decides which kernel does it.
 import torch
 from torch import Tensor
 
-from hw_kernels.launch import as_rows
+from hw_kernels.launch import as_rows, rows_per_scale
 from hw_kernels.tuned.common import tables
 from hw_kernels.tuned.common.matmul import Epilogue, matmul
+from hw_kernels.tuned.common.matmul_fp8 import matmul_fp8
 from hw_kernels.tuned.common.matmul_tma import describable, matmul_tma
 from hw_kernels.tuned.common.matvec import matvec
 from hw_kernels.tuned.common.norm import Norm, normalized
 
 
 def project(
-    x: Tensor, weight: Tensor, epilogue: Epilogue, norm: Norm | None = None, out_dtype: torch.dtype | None = None
+    x: Tensor,
+    weight: Tensor,
+    epilogue: Epilogue,
+    norm: Norm | None = None,
+    out_dtype: torch.dtype | None = None,
+    x_scales: Tensor | None = None,
+    weight_scales: Tensor | None = None,
 ) -> Tensor:
-    """x [..., K], weight [N, K] -> [..., N]; with SwiGLU the weight is [2 × N, K]"""
+    """x [..., K], weight [N, K] -> [..., N]; with SwiGLU the weight is [2 × N, K]. What is in fp8 has scales."""
     rows = as_rows(x)
     out = x.new_empty(len(rows), len(weight) // (2 if epilogue.activation == "swiglu" else 1), dtype=out_dtype)
     if epilogue.residual is not None:
         epilogue = epilogue._replace(residual=as_rows(epilogue.residual).contiguous())
 
-    if len(rows) == 1:
-        matvec(rows, weight, out, epilogue, norm)
+    if len(rows) == 1 and x_scales is None:
+        matvec(rows, weight, out, epilogue, norm, weight_scales)
     else:
         # With many rows, every column of tiles would repeat the norm. Once, in a kernel of its own, is cheaper.
         rows = rows if norm is None else normalized(rows, norm)
         large = len(rows) > tables.FEW_ROWS and describable(rows, weight, out, epilogue.residual)
-        (matmul_tma if large else matmul)(rows, weight, out, epilogue)
+        if large and weight_scales is None:
+            matmul_tma(rows, weight, out, epilogue)
+        elif (
+            large and x_scales is not None and weight_scales is not None and rows_per_scale(weight, weight_scales) >= 64
+        ):
+            matmul_fp8(rows, weight, out, epilogue, x_scales, weight_scales)
+        else:
+            matmul(rows, weight, out, epilogue, x_scales, weight_scales)
     return out.view(*x.shape[:-1], out.shape[1])

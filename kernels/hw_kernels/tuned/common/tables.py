@@ -10,6 +10,7 @@ from torch import Tensor
 
 from hw_kernels.cards import card_of
 from hw_kernels.launch import block_for, tiles
+from scratch_reference.fp8 import DEPTH
 
 FEW_ROWS = 128  # up to here, reading the weight is a product's whole cost
 MANY_ROWS = 4096  # past here, there are tiles enough for every processor whatever their size
@@ -36,21 +37,30 @@ TMA_TILES = {
     (2048, 2048): Tile(128, 64, 64, 4, 6),
     (2048, 6144): Tile(128, 64, 64, 4, 6),
 }
+FP8_TILE = Tile(64, 128, DEPTH, 4, 3)
+FP8_TMA_TILE = Tile(128, 128, DEPTH, 8, 5)
+SPARSE_TILES = (64, 64, 2), (32, 32, 2), (16, 32, 2), (16, 16, 2), (16, 16, 1)  # heads, keys, stages
 ABSORB_TILE = Tile(m=16, n=32)
 MERGE_PROJECT_TILE = Tile(n=32)
 
 
-def matvec_tile(N: int, K: int) -> Tile:
+def matvec_tile(N: int, K: int, itemsize: int) -> Tile:
     """A few whole rows for each program: about 16 KB in flight, and no sum across programs."""
+    if itemsize == 1:
+        return Tile(n=16 if N > 2048 else 8)
     return MATVEC_TILES.get((N, K), Tile(n=4 if N > 256 else 2))
 
 
-def expert_down_tile(K: int) -> Tile:
+def expert_down_tile(K: int, itemsize: int) -> Tile:
+    if itemsize == 1:
+        return Tile(n=2 if K <= 512 else 1, warps=2)
     return Tile(n=2, warps=2) if K <= 512 else Tile(n=1, warps=8)
 
 
-def matmul_tile(M: int, N: int, K: int) -> Tile:
+def matmul_tile(M: int, N: int, K: int, itemsize: int) -> Tile:
     """With few rows, narrow tiles put every processor to work on reading the weight."""
+    if itemsize == 1:
+        return FP8_TILE if M > FEW_ROWS else Tile(min(block_for(M), 64), 16 if N <= 4096 else 64, DEPTH, 4, 6)
     if M > FEW_ROWS:
         return Tile(128, 128, 64, 8, 4) if N > 256 else Tile(64, 16, 256, 4, 4)
     rows = min(block_for(M), 64)
@@ -64,7 +74,9 @@ def tma_tile(M: int, N: int, K: int) -> Tile:
     return Tile(128, 256, 64, 8, 3) if M > MANY_ROWS else TMA_TILES.get((N, K), Tile(128, 128, 64, 4, 5))
 
 
-def grouped_tile(rows_per_expert: float) -> Tile:
+def grouped_tile(rows_per_expert: float, itemsize: int) -> Tile:
+    if itemsize == 1:
+        return FP8_TILE if rows_per_expert > 24 else Tile(16 if rows_per_expert <= 8 else 32, 64, DEPTH, 4, 4)
     if rows_per_expert <= 24:
         return Tile(16 if rows_per_expert <= 8 else 32, 64, 256, 4, 3)
     return Tile(128, 256, 64, 8, 3)
@@ -101,13 +113,27 @@ def matvec_launch(tile: Tile, x: Tensor, N: int, K: int, whole_row: bool) -> dic
     return {"BLOCK_N": block_n, "BLOCK_K": block_k, "num_warps": tile.warps}
 
 
-def gemm_launch(tile: Tile, x: Tensor, M: int, N: int, K: int) -> dict[str, int]:
-    stage_bytes = (tile.m + tile.n) * tile.k * 2
+def gemm_launch(tile: Tile, x: Tensor, weight: Tensor, M: int) -> dict[str, int]:
+    """An fp8 weight's scales decide how deep a step is."""
+    (N, K), scaled = weight.shape[-2:], weight.itemsize == 1
+    depth = DEPTH if scaled else tile.k * 2 // x.itemsize
+    stage_bytes = (tile.m * x.itemsize + tile.n * weight.itemsize) * depth
     return {
-        **tiles(x, BLOCK_M=(M, tile.m), BLOCK_N=(N, tile.n), BLOCK_K=(K, tile.k * 2 // x.itemsize)),
+        **tiles(x, BLOCK_M=(M, tile.m), BLOCK_N=(N, tile.n)),
+        **({"BLOCK_K": depth} if scaled else tiles(x, BLOCK_K=(K, depth))),
         "num_warps": tile.warps,
         "num_stages": min(tile.stages, card_of(x).shared_memory // stage_bytes),
     }
+
+
+def sparse_launch(q: Tensor, heads: int, topk: int, width: int) -> dict[str, int]:
+    """The queries stay in shared memory, beside the keys in flight. The largest tile of these that fits is taken."""
+    rows = (card_of(q).shared_memory - 9000) // (width * q.itemsize)
+    m, n, stages = next(
+        (each for each in SPARSE_TILES if each[0] <= block_for(heads) and each[0] + each[1] * each[2] <= rows),
+        SPARSE_TILES[-1],
+    )
+    return {**tiles(q, BLOCK_H=(heads, m), BLOCK_N=(topk, n)), "num_warps": 8 if m > 16 else 4, "num_stages": stages}
 
 
 def split_launch(tile: Tile, x: Tensor, programs: int, capacity: int) -> dict[str, int]:

@@ -1,0 +1,68 @@
+"""Cases for the layers whose weights are in fp8."""
+
+from typing import Any
+
+from torch import Tensor
+
+from hw_course.cases.inputs import Maker
+from hw_course.cases.layers import routed_tokens
+from hw_course.cases.moe import V2_LITE
+from hw_course.cases.table import Arguments, Case, cases
+from scratch_reference.moe import Routing
+
+# Where activations are cast, the least difference can round one the other way, by a sixteenth of its size.
+CAST: dict[str, Any] = {"cast": True, "slack": 8}
+
+
+def weight(make: Maker, *shape: int, rows: int = 128) -> tuple[Tensor, Tensor]:
+    return make.fp8(*shape, rows=rows, size=shape[-1] ** -0.5)
+
+
+PROJECTIONS = (
+    Case("tiny", M=1, N=16, K=16),
+    Case("ragged", M=1, N=37, K=150, rows=16),
+    Case("several tokens", M=3, N=37, K=150, rows=16),
+    Case("strided", M=1, N=21, K=150, strided=True),
+    Case("cast", M=3, N=21, K=150, **CAST),
+    Case("model decode", M=1, N=3648, K=2048),
+    Case("model", M=512, N=3648, K=2048, rows=64, **CAST),
+)
+
+
+@cases(*PROJECTIONS, dots=True)
+def fp8_project(make: Maker, M: int, N: int, K: int, rows: int = 128, cast: bool = False) -> Arguments:
+    return make.input(1, M, K), *weight(make, N, K, rows=rows), cast, make.input(1, M, N), 0.22
+
+
+@cases(*PROJECTIONS, dots=True)
+def fp8_norm_linear(make: Maker, M: int, N: int, K: int, rows: int = 128, cast: bool = False) -> Arguments:
+    return make.input(1, M, K), make.gain(K), 1e-5, *weight(make, N, K, rows=rows), cast
+
+
+@cases(
+    Case("tiny", tokens=1, width=16, hidden=16),
+    Case("ragged", tokens=1, width=140, hidden=24, rows=8),
+    Case("several tokens", tokens=3, width=21, hidden=140),
+    Case("cast", tokens=3, width=140, hidden=130, **CAST),
+    Case("model decode", tokens=1, width=2048, hidden=10944, rows=64),
+    dots=True,
+)
+def fp8_mlp(make: Maker, tokens: int, width: int, hidden: int, rows: int = 128, cast: bool = False) -> Arguments:
+    gate_up, down = weight(make, 2 * hidden, width, rows=rows), weight(make, width, hidden)
+    return make.input(tokens, width), make.gain(width), 1e-5, *gate_up, *down, cast
+
+
+@cases(
+    Case("tiny", tokens=1, width=16, hidden=16, routed=4, routing=Routing(1)),
+    Case("ragged", tokens=1, width=140, hidden=19, routed=5, routing=Routing(2, shared=1), rows=8),
+    Case("strided", tokens=1, width=21, hidden=130, routed=3, routing=Routing(2, normalize=True), strided=True),
+    Case("several tokens", tokens=3, width=21, hidden=19, routed=5, routing=Routing(2, shared=1)),
+    Case("cast", tokens=3, width=140, hidden=19, routed=5, routing=Routing(2), **CAST),
+    Case("model decode", tokens=1, width=1024, hidden=512, routed=32, routing=Routing(8, normalize=True, scale=0.22)),
+    Case("bench decode", tokens=1, width=2048, hidden=1408, routed=64, routing=V2_LITE),
+    dots=True,
+)
+def fp8_moe(make: Maker, hidden: int, rows: int = 128, cast: bool = False, **sizes: Any) -> Arguments:
+    experts, width = sizes["routed"] + sizes["routing"].shared, sizes["width"]
+    gate_up, down = weight(make, experts, 2 * hidden, width, rows=rows), weight(make, experts, width, hidden, rows=rows)
+    return *routed_tokens(make, **sizes), *gate_up, *down, cast

@@ -1,0 +1,109 @@
+"""The MoE layer for one token in four launches, where its parts take eight: router, route, gate and up, down.
+
+One token needs no sorting, since its slots are the groups.
+"""
+
+from collections.abc import Callable
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from hw_kernels.tuned.common import tables
+from hw_kernels.tuned.common.matmul import Epilogue
+from hw_kernels.tuned.common.matvec import stream
+from hw_kernels.tuned.common.norm import Norm
+from hw_kernels.tuned.common.overlap import overlap, wait_for_inputs
+from hw_kernels.tuned.common.pieces import activate, load_row, normalize, weight_rows
+from hw_kernels.tuned.common.projection import project
+from hw_kernels.tuned.common.scales import load_run_scales, scales_of, weigh
+from scratch_reference.moe import Routing
+
+
+@triton.jit
+def load_expert(weight_ptr, weight_strides, scales, expert, rows, k, K: tl.constexpr):
+    """Some whole rows of one expert's matrix, and their scales."""
+    expert = expert.to(tl.int64)
+    w = stream(weight_ptr + expert * weight_strides[0] + rows[:, None] * weight_strides[1], k, K)
+    return w, load_run_scales(scales, expert, rows, 0, K, k.shape[1])
+
+
+@triton.jit
+def gate_up_kernel(
+    x_ptr, gain_ptr, experts_ptr, weight_ptr, scales, hidden_ptr, weight_strides, eps,
+    ROUTED: tl.constexpr, TOP_K: tl.constexpr, N: tl.constexpr, K: tl.constexpr,
+    BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, OVERLAP: tl.constexpr,
+):  # fmt: skip
+    # The shared experts' programs start first: they alone know their weights before the routing is done.
+    slot = tl.num_programs(1) - 1 - tl.program_id(1)
+    rows, n = weight_rows(tl.program_id(0), N, "swiglu", BLOCK_N)
+    k = tl.arange(0, BLOCK_K)[None, :]
+    gain = load_row(gain_ptr, k, K)
+    expert = ROUTED + slot - TOP_K
+    if slot < TOP_K:
+        wait_for_inputs(OVERLAP)
+        expert = tl.load(experts_ptr + slot).to(tl.int32)
+    w, run_scales = load_expert(weight_ptr, weight_strides, scales, expert, rows, k, K)
+    wait_for_inputs(OVERLAP)
+    x = normalize(load_row(x_ptr, k, K), k, eps, K, False) * gain
+    y = activate(tl.sum(weigh(w, run_scales, x), axis=1)[None, :], "swiglu", hidden_ptr.dtype.element_ty)
+    tl.store(hidden_ptr + slot * N + n, y, mask=n < N)
+
+
+@triton.jit
+def down_kernel(
+    x_ptr, hidden_ptr, shares_ptr, experts_ptr, weight_ptr, scales, out_ptr, weight_strides,
+    SLOTS: tl.constexpr, N: tl.constexpr, K: tl.constexpr,
+    BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, OVERLAP: tl.constexpr,
+):  # fmt: skip
+    """A program owns a few outputs in all the slots, so it can add them up itself."""
+    rows, n = weight_rows(tl.program_id(0), N, "none", BLOCK_N)
+    k = tl.broadcast_to(tl.arange(0, BLOCK_K)[None, :], BLOCK_N, BLOCK_K)
+    # The routing is two launches old, so every weight can be asked for before the wait.
+    weights = ()  # type: tuple
+    for slot in tl.static_range(SLOTS):
+        weights += (load_expert(weight_ptr, weight_strides, scales, tl.load(experts_ptr + slot), rows, k, K),)
+    residual = load_row(x_ptr, n, N)
+
+    wait_for_inputs(OVERLAP)
+    acc = 0.0
+    for slot in tl.static_range(SLOTS):
+        w, run_scales = weights[slot]
+        acc += weigh(w, run_scales, load_row(hidden_ptr + slot * K, k, K)) * tl.load(shares_ptr + slot)
+    tl.store(out_ptr + n, tl.sum(acc, axis=1)[None, :] + residual, mask=n < N)
+
+
+def mix_one_token(
+    x: Tensor,
+    gain: Tensor,
+    eps: float,
+    router: Tensor,
+    router_bias: Tensor | None,
+    routing: Routing,
+    route: Callable[..., tuple[Tensor, Tensor]],
+    gate_up: Tensor,
+    down: Tensor,
+    gate_up_scales: Tensor | None = None,
+    down_scales: Tensor | None = None,
+) -> Tensor:
+    """x [1, width] -> [1, width]"""
+    (_, width, N), slots = down.shape, routing.top_k + routing.shared
+    logits = project(x, router, Epilogue(), Norm(gain, None, eps), torch.float32)
+    shares, experts = route(logits, router_bias, routing)
+
+    hidden = x.new_empty(slots, N)
+    tile = tables.matvec_tile(slots * 2 * N, width, gate_up.itemsize)
+    launch = tables.matvec_launch(tile, x, 2 * N, width, whole_row=True)
+    gate_up_kernel[(triton.cdiv(2 * N, launch["BLOCK_N"]), slots)](
+        x, gain, experts, gate_up, scales_of(gate_up, gate_up_scales), hidden, gate_up.stride(), eps,
+        ROUTED=len(router), TOP_K=routing.top_k, N=N, K=width, **launch, **overlap(x),
+    )  # fmt: skip
+
+    out = x.new_empty(x.shape)
+    launch = tables.matvec_launch(tables.expert_down_tile(N, down.itemsize), x, width, N, whole_row=True)
+    down_kernel[(triton.cdiv(width, launch["BLOCK_N"]),)](
+        x, hidden, shares, experts, down, scales_of(down, down_scales), out, down.stride(),
+        SLOTS=slots, N=width, K=N, **launch, **overlap(x),
+    )  # fmt: skip
+    return out
