@@ -8,7 +8,7 @@ from hw_asr.audio import load_audio
 from hw_asr.glm_asr import GlmAsr
 from hw_asr.recognizer import Recognizer
 from hw_asr.whisper import Whisper
-from hw_kernels.errors import UserError
+from hw_kernels.errors import UsageError, UserError
 from hw_kernels.plan import Plan
 from hw_llm_decode.loading import load, open_weights
 from hw_llm_decode.weights import Weights
@@ -23,6 +23,8 @@ def build_recognizer(weights: Weights, plan: Plan) -> Recognizer:
     family = weights.checkpoint.config.get("model_type")
     if family not in FAMILIES:
         raise UserError(f"the architecture '{family}' is not a speech model that we have: {', '.join(FAMILIES)}")
+    if weights.fp8:
+        raise UsageError(f"fp8 weights are for language models, and {weights.checkpoint.name} is a speech model")
     return FAMILIES[family](weights, plan)
 
 

@@ -13,7 +13,9 @@ from torch import Tensor
 
 from hw_kernels.errors import UserError, suggest
 from hw_llm_decode.published import PUBLISHED, published
+from scratch_reference.fp8 import DEPTH, FP8, cast_back
 
+SCALES = "_scale_inv"  # after an fp8 matrix's name; they multiply its values, whatever the name suggests
 SINGLE, INDEX = "model.safetensors", "model.safetensors.index.json"
 SMALL_FILES = ["*.json", "*.jinja", "merges.txt", "tokenizer.model"]
 USUAL_FILES = ["config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json"]
@@ -51,7 +53,34 @@ class Checkpoint:
         stored = self._readers[name]()
         if stored.numel() != out.numel() or (stored.shape[0] != out.shape[0] and stored.shape[-1] != out.shape[-1]):
             raise UserError(f"{self.name}: {name} is {list(stored.shape)}, but config.json implies {list(out.shape)}")
+        if stored.dtype == FP8 != out.dtype:
+            stored = cast_back(stored.flatten(0, -2), self.scales_by_row(name).flatten(0, -2), 1, DEPTH, out.dtype)
         out.copy_(stored.view(out.shape))
+
+    def has_scales(self, name: str) -> bool:
+        return name + SCALES in self._readers
+
+    def scales_by_row(self, name: str) -> Tensor:
+        """For a stored fp8 matrix [N, K], the scales of its blocks, repeated for each row: [N, ⌈K / 128⌉]."""
+        if not self.has_scales(name):
+            raise UserError(f"{self.name}: {name} is in fp8, but there is no {name}{SCALES}")
+        scales, (*stack, N, K) = self._readers[name + SCALES](), self._readers[name]().shape
+        if scales.shape != (*stack, -(-N // DEPTH), -(-K // DEPTH)):
+            raise UserError(f"{self.name}: {name}{SCALES} is {list(scales.shape)}, which is not one scale to a block")
+        return scales.float().repeat_interleave(DEPTH, dim=-2)[..., :N, :].contiguous()
+
+    @property
+    def is_fp8(self) -> bool:
+        """Of all the ways to quantise, the one that is read is DeepSeek-V3's: e4m3, in blocks of 128 × 128."""
+        if not (how := self.config.get("quantization_config")):
+            return False
+        if (how.get("quant_method"), how.get("fmt", "e4m3"), how.get("weight_block_size")) != (
+            "fp8",
+            "e4m3",
+            [DEPTH] * 2,
+        ):
+            raise UserError(f"{self.name} is quantised in a way that is not read; only fp8 in 128 × 128 blocks is")
+        return True
 
     @cached_property
     def tokenizer(self) -> Any:
@@ -98,6 +127,13 @@ class RandomCheckpoint(Checkpoint):
         else:
             super().__init__(name)
         self.generators: dict[torch.device, torch.Generator] = {}
+
+    @property
+    def is_fp8(self) -> bool:
+        return False
+
+    def has_scales(self, name: str) -> bool:
+        return False
 
     def read_into(self, name: str, out: Tensor) -> None:
         if out.ndim == 1:

@@ -10,29 +10,39 @@ from torch import Tensor
 
 from hw_kernels.plan import Ops
 from hw_llm_decode.config import DecoderConfig, Experts
+from hw_llm_decode.projection import is_prompt
 from hw_llm_decode.weights import Weights
 
 
 class Dense:
-    uses = ("mlp",)
+    @staticmethod
+    def uses(weights: Weights) -> tuple[str, ...]:
+        return ("fp8_mlp" if weights.fp8 else "mlp",)
 
     def __init__(self, config: DecoderConfig, weights: Weights, ops: Ops) -> None:
-        self.eps, self.ops, own = config.eps, ops, weights.under("mlp")
+        self.eps, self.ops, self.fp8, own = config.eps, ops, weights.fp8, weights.under("mlp")
         self.gain = weights.tensor("post_attention_layernorm.weight", config.width)
-        self.gate_up = own.packed({"gate_proj.weight": config.hidden, "up_proj.weight": config.hidden}, config.width)
-        self.down = own.tensor("down_proj.weight", config.width, config.hidden)
+        self.gate_up = own.packed_matrix(
+            dict.fromkeys(("gate_proj.weight", "up_proj.weight"), config.hidden), config.width
+        )
+        self.down = own.matrix("down_proj.weight", (config.width, config.hidden))
 
     def __call__(self, x: Tensor) -> Tensor:
-        return self.ops.mlp(x, self.gain, self.eps, self.gate_up, self.down)
+        layer = self.gain, self.eps, *self.gate_up, *self.down
+        if self.fp8:
+            return self.ops.fp8_mlp(x.flatten(0, 1), *layer, is_prompt(x)).unflatten(0, x.shape[:2])
+        return self.ops.mlp(x, *layer)
 
 
 class Mixture:
     """DeepSeek's shared MLP is n experts wide. Cut into n, it is stacked after the others and needs no launch."""
 
-    uses = ("moe",)
+    @staticmethod
+    def uses(weights: Weights) -> tuple[str, ...]:
+        return ("fp8_moe" if weights.fp8 else "moe",)
 
     def __init__(self, config: DecoderConfig, experts: Experts, weights: Weights, ops: Ops) -> None:
-        self.eps, self.experts, self.ops = config.eps, experts, ops
+        self.eps, self.experts, self.ops, self.fp8 = config.eps, experts, ops, weights.fp8
         count = experts.routed + experts.routing.shared
         gate_up_shape, down_shape = (count, 2 * experts.hidden, config.width), (count, config.width, experts.hidden)
         self.gain = weights.tensor("post_attention_layernorm.weight", config.width)
@@ -40,19 +50,20 @@ class Mixture:
         if experts.stacked:
             own = weights.under("block_sparse_moe")
             self.router = own.tensor("router.layer.weight", experts.routed, config.width)
-            self.gate_up = own.tensor("input_linear.weight", *gate_up_shape)
-            self.down = own.tensor("output_linear.weight", *down_shape)
+            self.gate_up = own.matrix("input_linear.weight", gate_up_shape)
+            self.down = own.matrix("output_linear.weight", down_shape)
         else:
             own = weights.under("mlp")
             self.router = own.tensor("gate.weight", experts.routed, config.width)
-            self.gate_up = own.assembled("gate_up", gate_up_shape, self.gate_up_pieces)
-            self.down = own.assembled("down", down_shape, self.down_pieces)
+            self.gate_up = own.matrix("gate_up", gate_up_shape, self.gate_up_pieces)
+            self.down = own.matrix("down", down_shape, self.down_pieces)
             if experts.routing.sigmoid:
                 self.bias = own.tensor("gate.e_score_correction_bias", experts.routed, dtype=torch.float32)
 
     def __call__(self, x: Tensor) -> Tensor:
-        tokens, routing = x.flatten(0, 1), self.experts.routing
-        y = self.ops.moe(tokens, self.gain, self.eps, self.router, self.bias, routing, self.gate_up, self.down)
+        layer = self.gain, self.eps, self.router, self.bias, self.experts.routing, *self.gate_up, *self.down
+        tokens = x.flatten(0, 1)
+        y = self.ops.fp8_moe(tokens, *layer, is_prompt(x)) if self.fp8 else self.ops.moe(tokens, *layer)
         return y.unflatten(0, x.shape[:2])
 
     def gate_up_pieces(self, stack: Tensor) -> Iterator[tuple[str, Tensor]]:

@@ -7,6 +7,8 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -18,6 +20,7 @@ from hw_llm_decode.loading import Model, load, open_weights
 from hw_llm_decode.model import Decoder
 from hw_llm_decode.sampling import GREEDY, Sampling
 from hw_llm_decode.session import Session, Watch
+from hw_llm_decode.variant import AS_PUBLISHED, Variant
 from hw_llm_decode.weights import Weights
 
 DEFAULT_MODEL = "ibm-granite/granite-3.1-1b-a400m-instruct"
@@ -31,13 +34,16 @@ class Completion:
 
 
 class LanguageModel(Model):
-    def __init__(self, weights: Weights, plan: Plan) -> None:
+    def __init__(self, weights: Weights, plan: Plan, variant: Variant = AS_PUBLISHED) -> None:
         super().__init__(weights, plan)
         self.checkpoint = weights.checkpoint
-        self.decoder = Decoder(read_config(self.checkpoint.config), weights, plan)
+        self.decoder = Decoder(read_config(self.checkpoint.config), weights, plan, variant)
         self.scopes = self.decoder.scopes
         self.stops = stop_tokens(self.checkpoint.generation, self.checkpoint.config)
         self._sessions: dict[tuple[int, Sampling], Session] = {}
+
+    def rebuilt(self, plan: Plan) -> Self:
+        return type(self)(self.weights, plan, self.decoder.variant)
 
     def generate(
         self,
@@ -73,6 +79,7 @@ class LanguageModel(Model):
         """The logits after every token of one text, [tokens, vocabulary]."""
         tokens, cache = self._padded([ids]), self.decoder.new_cache(1)
         cache.grow(len(ids))
+        cache.allot({0: len(ids)})
         positions = torch.arange(len(ids), device=tokens.device)[None]
         return self.decoder.logits(self.decoder(self.decoder.embed(tokens), positions, cache))[0]
 
@@ -117,6 +124,9 @@ def load_language_model(
     device: str | None = None,
     dtype: str | None = None,
     random_weights: bool = False,
+    weights: str | None = None,
+    variant: Variant = AS_PUBLISHED,
 ) -> LanguageModel:
-    """`model` is a hub id, a folder or a short name; `kernels` is a plan."""
-    return load(LanguageModel, open_weights(model, device, dtype, random_weights), kernels)
+    """`model` is a hub id, a folder or a short name; `kernels` is a plan; `weights` is "fp8" or "full"."""
+    opened = open_weights(model, device, dtype, random_weights, weights)
+    return load(partial(LanguageModel, variant=variant), opened, kernels)

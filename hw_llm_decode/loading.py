@@ -28,9 +28,12 @@ class Model:
 
     def with_plan(self, plan: Plan | str) -> Self:
         """The same weights under another plan, with caches and CUDA graphs of its own."""
-        model = type(self)(self.weights, Plan(plan) if isinstance(plan, str) else plan)
+        model = self.rebuilt(Plan(plan) if isinstance(plan, str) else plan)
         model.plan.check(model.scopes)
         return model
+
+    def rebuilt(self, plan: Plan) -> Self:
+        return type(self)(self.weights, plan)
 
     @property
     def eager_because(self) -> str | None:
@@ -68,19 +71,28 @@ def sketch(build: Callable[[Weights, Plan], M], weights: Weights, plan: Plan) ->
     needed, free = model.weights.nbytes - weights.nbytes, free_memory(weights.device)
     if needed > free:
         raise UnavailableError(
-            f"{name} needs {needed / 1e9:.1f} GB of memory in {dtype_name(weights.dtype)}, "
+            f"{name} needs {needed / 1e9:.1f} GB of memory in {'fp8' if weights.fp8 else dtype_name(weights.dtype)}, "
             f"and the {'GPU' if weights.device.type == 'cuda' else 'machine'} has {free / 1e9:.1f} GB free"
         )
     return model
 
 
-def open_weights(name: str, device: str | None = None, dtype: str | None = None, random: bool = False) -> Weights:
+def open_weights(
+    name: str, device: str | None = None, dtype: str | None = None, random: bool = False, form: str | None = None
+) -> Weights:
+    """`form` is "fp8" or "full"; by default, the weights are kept as they are stored."""
+    if form not in (None, "fp8", "full"):
+        raise UsageError(f"there are no weights '{form}'; choose from fp8, full")
     where = choose_device(device)
     kind = choose_dtype(dtype, where)
     checkpoint = RandomCheckpoint(name) if random else Checkpoint(name)
-    if "quantization_config" in checkpoint.config and not random:
-        raise UserError(f"{checkpoint.name} is quantised; only fp32, bf16 and fp16 checkpoints are read")
-    return Weights(checkpoint, where, kind)
+    fp8 = (checkpoint.is_fp8 and form != "full") or form == "fp8"
+    if fp8 and where.type == "cuda" and torch.cuda.get_device_capability(where) < (8, 9):
+        raise UnavailableError(
+            f"the {torch.cuda.get_device_name(where)} has no fp8, which came with sm_89 (the RTX 4090); "
+            "use --weights full, or --device cpu"
+        )
+    return Weights(checkpoint, where, kind, fp8)
 
 
 def choose_dtype(name: str | None, device: torch.device) -> torch.dtype:

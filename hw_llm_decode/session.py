@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from hw_llm_decode.cache import PAGE_SIZE, Cache
+from hw_llm_decode.cache import PAGE_SIZE, AnyCache
 from hw_llm_decode.graphs import Replay
 from hw_llm_decode.loading import Model
 from hw_llm_decode.sampling import Choose
@@ -19,7 +19,7 @@ GRAPH_BATCH = 4  # with more prompts than this, or longer ones, the kernels take
 class AnyDecoder(Protocol):
     context: int
 
-    def new_cache(self, batch: int) -> Cache: ...
+    def new_cache(self, batch: int) -> AnyCache: ...
     def embed(self, ids: Tensor) -> Tensor: ...
     def __call__(self, x: Tensor, positions: Tensor, cache: Any) -> Tensor: ...
     def logits(self, x: Tensor) -> Tensor: ...
@@ -34,6 +34,7 @@ class Session:
         self.tokens = torch.zeros(batch, 1, dtype=torch.int64, device=model.weights.device)
         self.positions = torch.zeros_like(self.tokens)
         self.longest = 0  # the largest of the positions, kept on the host
+        self.lengths: dict[int, int] = {}  # likewise, of each sequence that is still running
         self.logits = torch.empty(0)  # [batch, vocabulary]: those that `tokens` were chosen from
         self.graphed = model.eager_because is None
         self._replay_step: Replay[Tensor] = Replay(model)
@@ -46,9 +47,10 @@ class Session:
 
     def reserve(self, tokens: int) -> None:
         """Make room for sequences this long. The cache doubles, so its cost follows the length that is reached."""
-        if tokens > self.cache.capacity:
+        if moved := tokens > self.cache.capacity:
             least = PAGE_SIZE if not self.graphed else GRAPH_CAPACITY // (1 if self.batch <= GRAPH_BATCH else 4)
             self.cache.grow(min(max(least, 1 << (tokens - 1).bit_length()), self.decoder.context))
+        if self.cache.allot(self.lengths, roomy=self.graphed) or moved:
             self._replay_step.forget()
             self._replay_prefill.forget()
 
@@ -58,7 +60,7 @@ class Session:
         Shorter prompts are padded on the right. No real token looks at the padding, which comes after it, and
         decoding writes over its rows in the cache; so no kernel needs to know about it.
         """
-        self.longest = x.shape[1]
+        self.longest, self.lengths = x.shape[1], dict(enumerate(lengths))
         self.reserve(self.longest)
         self.positions.copy_(torch.tensor(lengths)[:, None], non_blocking=True)
         if not (self.graphed and self.batch <= GRAPH_BATCH and self.longest <= GRAPH_PROMPT <= self.cache.capacity):
@@ -75,6 +77,7 @@ class Session:
         if tokens is not None:
             self.tokens.copy_(tokens.view(-1, 1), non_blocking=True)
         self.longest += 1
+        self.lengths = {row: length + 1 for row, length in self.lengths.items()}
         self.reserve(self.longest)
         self.logits = self._replay_step(self._step)
 
@@ -96,6 +99,7 @@ class Session:
             running = [row for row in running if tokens[row] not in stops]
             if not running:
                 return
+            self.lengths = {row: self.lengths[row] for row in self.lengths.keys() & running}
             yield {row: tokens[row] for row in running}
             if remaining and not self.graphed:
                 self.step()

@@ -22,6 +22,7 @@ from hw_kernels.errors import UsageError, UserError
 from hw_kernels.plan import Plan
 from hw_llm_decode import generate
 from hw_llm_decode.loading import open_weights, sketch
+from hw_llm_decode.variant import AS_PUBLISHED, Variant
 from hw_llm_decode.weights import Weights
 
 SMALL_MODEL = "small-mla-moe"
@@ -47,6 +48,18 @@ class Request:
     repeats: int | None = None
     eager: bool = False  # without CUDA graphs
     portable: bool = False  # without what only newer cards have
+    # For a language model: the options of the same names.
+    weights: str | None = None
+    attention: str | None = None
+    sparse: str | None = None
+    cache_pages: int | None = None
+
+    @property
+    def variant(self) -> Variant:
+        return Variant.parse(self.attention, self.sparse, self.cache_pages)
+
+    def open(self, model: str, random: bool = False) -> Weights:
+        return open_weights(model, self.device, self.dtype, random or self.random_weights, self.weights)
 
 
 @dataclass(frozen=True)
@@ -125,12 +138,14 @@ def models(request: Request) -> Iterator[tuple[str, Weights]]:
             raise UsageError("random weights have no accuracy to measure on --data; leave out one of the two")
         name = name or ("asr" if request.data.is_dir() else "llm")
     if request.model:
-        weights = open_weights(request.model, request.device, request.dtype, request.random_weights)
+        weights = request.open(request.model)
         yield name or task_of(weights), weights
         return
+    if request.weights == "fp8" or request.variant != AS_PUBLISHED:
+        name = name or "llm"
     for each, default in (("asr", transcribe.DEFAULT_MODEL), ("llm", generate.DEFAULT_MODEL)):
         if name in (None, each):
-            yield each, open_weights(default, request.device, request.dtype, request.random_weights)
+            yield each, request.open(default)
 
 
 def one_model(request: Request) -> Weights:
@@ -148,8 +163,8 @@ def new_task(request: Request, name: str, weights: Weights, interpreted: bool) -
     prompt_tokens, new_tokens = (20, 4) if interpreted else (64, 16) if on_cpu else (512, 64)
     prompt_tokens, new_tokens = request.prompt_tokens or prompt_tokens, request.new_tokens or new_tokens
     limit, shortened = request.limit or (1 if interpreted else None), []
-    if name == "llm" and interpreted and not (request.model or request.data):
-        weights = open_weights(SMALL_MODEL, request.device, request.dtype, random=True)
+    if name == "llm" and interpreted and not (request.model or request.data or request.attention):
+        weights = request.open(SMALL_MODEL, random=True)
         shortened.append("a small MLA/MoE model")
     if limit != request.limit and not weights.checkpoint.random:
         shortened.append("the first clip" if name == "asr" else "the first window of text")
@@ -161,8 +176,10 @@ def new_task(request: Request, name: str, weights: Weights, interpreted: bool) -
     who = "the interpreter" if interpreted else "a CPU"
     notes = [f"Shortened for {who}: {', '.join(shortened)}."] if shortened else []
     if name == "asr":
+        if request.variant != AS_PUBLISHED:
+            raise UsageError("--attention, --sparse and --cache-pages are for language models")
         return Speech(weights, request.batch, new_tokens, request.data, limit, notes, request.language)
-    return Text(weights, request.batch, new_tokens, request.data, limit, notes, prompt_tokens)
+    return Text(weights, request.batch, new_tokens, request.data, limit, notes, prompt_tokens, request.variant)
 
 
 def check_plans(jobs: Sequence[Job]) -> None:

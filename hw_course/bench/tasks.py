@@ -23,6 +23,7 @@ from hw_kernels.plan import Plan
 from hw_llm_decode.generate import LanguageModel
 from hw_llm_decode.loading import Model, dtype_name
 from hw_llm_decode.session import Session, Watch
+from hw_llm_decode.variant import AS_PUBLISHED, Variant
 from hw_llm_decode.weights import Weights
 
 PERPLEXITY_WINDOW = 512
@@ -133,12 +134,14 @@ class Speech(Task):
 class Text(Task):
     name = "llm"
     prompt_tokens: int = 512
+    variant: Variant = AS_PUBLISHED
 
     def build(self, weights: Weights, plan: Plan) -> LanguageModel:
-        return LanguageModel(weights, plan)
+        return LanguageModel(weights, plan, self.variant)
 
     def prepare(self) -> None:
         config = self.weights.checkpoint.config
+        self.notes += self.build(self.weights.sketch(), Plan("torch")).decoder.notes
         if self.prompt_tokens + self.new_tokens > (context := config["max_position_embeddings"]):
             raise UserError(
                 f"{self.prompt_tokens} + {self.new_tokens} tokens are past the model's context of {context}"

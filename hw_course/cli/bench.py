@@ -36,6 +36,10 @@ def bench(
     portable: Annotated[bool, Option("--portable", help="Leave out dependent launch and TMA.")] = False,
     op: Annotated[list[str] | None, Option(help="With `ops`: an op to time.", show_default="all")] = None,
     language: options.Language = None,
+    weights: options.Weights = None,
+    attention: options.Attention = None,
+    sparse: options.Sparse = None,
+    cache_pages: options.CachePages = None,
     device: options.Device = None,
     dtype: options.Dtype = None,
     as_json: options.Json = False,
@@ -77,6 +81,10 @@ def bench(
         repeats=repeats,
         eager=eager,
         portable=portable,
+        weights=weights,
+        attention=attention,
+        sparse=sparse,
+        cache_pages=cache_pages,
     )
     with working() as activity:
         report = benchmark(request, activity.stage, activity.tick)

@@ -39,6 +39,10 @@ def compare(
     rounds: Annotated[int | None, Option(min=5, help="Timed runs of each row.", show_default="15")] = None,
     eager: options.Eager = False,
     language: options.Language = None,
+    weights: options.Weights = None,
+    attention: options.Attention = None,
+    sparse: options.Sparse = None,
+    cache_pages: options.CachePages = None,
     device: options.Device = None,
     dtype: options.Dtype = None,
     saved: Annotated[Path | None, Option("--from", help="Show what --json gave earlier, and run nothing.")] = None,
@@ -69,10 +73,11 @@ def compare(
         request = Request(
             task, model, data=data, limit=limit, batch=batch, random_weights=random_weights, device=device, dtype=dtype,
             language=language, prompt_tokens=prompt_tokens, new_tokens=new_tokens, repeats=rounds, eager=eager,
+            weights=weights, attention=attention, sparse=sparse, cache_pages=cache_pages,
         )  # fmt: skip
         with working() as activity:
-            weights, progress = one_model(request), (activity.stage, activity.tick)
-            comparison = run.compare(weights, plan, baseline, by.value, request, *progress, trace)
+            opened, progress = one_model(request), (activity.stage, activity.tick)
+            comparison = run.compare(opened, plan, baseline, by.value, request, *progress, trace)
     if as_json:
         print_json(comparison.as_json())
     else:

@@ -18,6 +18,10 @@ def generate(
     temperature: Annotated[float, Option(help="0 always takes the likeliest token.")] = 0.0,
     top_p: Annotated[float, Option(help="Draw only from the likeliest tokens that add up to this.")] = 1.0,
     seed: Annotated[int, Option(help="The same seed gives the same answer.")] = 0,
+    weights: options.Weights = None,
+    attention: options.Attention = None,
+    sparse: options.Sparse = None,
+    cache_pages: options.CachePages = None,
     device: options.Device = None,
     dtype: options.Dtype = None,
     as_json: options.Json = False,
@@ -25,11 +29,15 @@ def generate(
     """Answer prompts with a language model."""
     from hw_llm_decode.generate import DEFAULT_MODEL, load_language_model
     from hw_llm_decode.sampling import Sampling
+    from hw_llm_decode.variant import Variant
 
+    variant = Variant.parse(attention, sparse, cache_pages)
     sampling, streamed = Sampling(temperature, top_p, seed), len(prompts) == 1 and not as_json
     with working() as activity:
-        writer = load_language_model(model or DEFAULT_MODEL, kernels, device, dtype)
+        writer = load_language_model(model or DEFAULT_MODEL, kernels, device, dtype, weights=weights, variant=variant)
         remark_on_plan(writer)
+        for note in writer.decoder.notes:
+            remark(note)
         if not streamed:
             activity.stage("Generating")
             answers = writer.generate(prompts, max_new_tokens, sampling, raw, activity.tick)

@@ -25,3 +25,15 @@ Batch = Annotated[int, Option("--batch", min=1, help="Clips or prompts at a time
 RandomWeights = Annotated[bool, Option("--random-weights", help="Use a model's published shapes, with no download.")]
 PromptTokens = Annotated[int | None, Option("--prompt-tokens", min=1, show_default="512; fewer on a CPU")]
 Eager = Annotated[bool, Option("--eager", help="Launch every kernel from Python, with no CUDA graphs.")]
+
+# Other ways to run a language model.
+Weights = Annotated[
+    str | None, Option("--weights", help="fp8, to quantise while loading, or full.", show_default="as stored")
+]
+Attention = Annotated[str | None, Option("--attention", help="latent: rewrite grouped attention for the MLA ops.")]
+Sparse = Annotated[
+    str | None, Option("--sparse", help="FIRST,RECENT: the keys that a prompt's token sees, as in 4,128.")
+]
+CachePages = Annotated[
+    int | None, Option("--cache-pages", min=1, help="The most pages, of 64 tokens, in a latent cache.")
+]

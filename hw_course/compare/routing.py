@@ -29,7 +29,7 @@ class Routes:
             return weights, self.latest
 
         def moe(*args: Any, **kwargs: Any) -> Any:
-            x, gain, eps, router, bias, routing, *_ = TABLE["moe"].positional(*args, **kwargs)
+            x, gain, eps, router, bias, routing, *_ = TABLE[slot.op].positional(*args, **kwargs)
             self.latest = None
             result = op(*args, **kwargs)
             if (experts := self.latest) is None:
@@ -39,7 +39,7 @@ class Routes:
             self.calls[slot.scope].append(experts[:, : routing.top_k])
             return result
 
-        return {"route": route, "moe": moe}.get(slot.op, op)
+        return {"route": route, "moe": moe, "fp8_moe": moe}.get(slot.op, op)
 
     @property
     def experts(self) -> dict[str, Tensor]:

@@ -90,7 +90,7 @@ def test_a_mistake_gets_one_line(hw, arguments, code, words):
         ({"hidden_size": "absent"}, "has no 'hidden_size'"),
         ({"intermediate_size": 40}, "config.json implies [40, 36]"),
         ({"attention_bias": True}, "attention_bias"),
-        ({"quantization_config": {}}, "quantised"),
+        ({"quantization_config": {"quant_method": "gptq"}}, "quantised"),
     ],
 )
 def test_a_config_that_cannot_be_followed(hw, llama, changes, words):

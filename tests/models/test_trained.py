@@ -11,8 +11,9 @@ from transformers.models.whisper.english_normalizer import EnglishTextNormalizer
 from families import our_run, relative_error, their_logits
 from hw_asr.audio import SAMPLE_RATE
 from hw_asr.transcribe import load_audio, load_recognizer
-from hw_course.bench.data import find_clips
-from hw_llm_decode.generate import load_language_model
+from hw_course.bench.data import find_clips, read_text
+from hw_llm_decode.generate import LanguageModel, load_language_model
+from hw_llm_decode.variant import Variant
 
 normalize = EnglishTextNormalizer({})
 
@@ -102,3 +103,18 @@ def test_a_stream_gives_whole_characters():
     pieces = list(model.stream(prompt, 14, raw=True))
     assert "" in pieces and "\ufffd" not in "".join(pieces)
     assert "".join(pieces) == model.generate([prompt], 14, raw=True)[0].text.rstrip("\ufffd") != ""
+
+
+@pytest.mark.slow
+def test_granite_in_latent_form_and_in_fp8():
+    model = load_language_model("granite", "torch", "cpu")
+    page, prompt = model.encode(read_text(), raw=True)[:512], model.encode("Why is the sky blue?")
+
+    def perplexity(model):
+        return torch.nn.functional.cross_entropy(model.score(page)[:-1], torch.tensor(page[1:])).exp().item()
+
+    latent = LanguageModel(model.weights, model.plan, Variant(latent=True))
+    assert our_run(latent, [prompt], steps=12)[0].equal(our_run(model, [prompt], steps=12)[0])
+    unquantised = perplexity(model)
+    del model, latent
+    assert perplexity(load_language_model("granite", "torch", "cpu", weights="fp8")) == pytest.approx(unquantised, 0.03)

@@ -1,0 +1,53 @@
+"""Weights in fp8: rounded as they are loaded, or taken as they were published.
+
+Either way a weight [..., N, K] comes with scales [..., ⌈N / rows⌉, ⌈K / 128⌉], as `scratch_reference.fp8` has them.
+"""
+
+from collections.abc import Callable, Iterable
+
+import torch
+from torch import Tensor
+
+from hw_kernels.errors import UserError
+from hw_llm_decode.checkpoint import Checkpoint
+from scratch_reference.fp8 import DEPTH, FP8, cast_per_block
+
+Pieces = Callable[[Tensor], Iterable[tuple[str, Tensor]]]  # a packed tensor -> the stored name of each of its parts
+
+
+def quantized(weight: Tensor) -> tuple[Tensor, Tensor]:
+    """In blocks of 128 × 128, one matrix of a stack at a time."""
+    *stack, N, K = weight.shape
+    values = torch.empty_like(weight, dtype=FP8)
+    scales = weight.new_empty(*stack, -(-N // DEPTH), -(-K // DEPTH), dtype=torch.float32)
+    if not weight.is_meta:
+        for matrix, own_values, own_scales in zip(
+            *(x.view(-1, *x.shape[-2:]) for x in (weight, values, scales)), strict=True
+        ):
+            own_values[:], own_scales[:] = cast_per_block(matrix)
+    return values, scales
+
+
+def as_published(
+    checkpoint: Checkpoint, shape: tuple[int, ...], pieces: Pieces, device: torch.device
+) -> tuple[Tensor, Tensor]:
+    """Pack stored fp8 matrices without rounding them again.
+
+    A part need not end on a block: V2-Lite's gate is 85½ tall, so the blocks of `up`, packed after it, are out of step.
+    Each row first gets scales of its own; then as many rows are joined again as have the same ones everywhere.
+    """
+    values = torch.empty(shape, dtype=FP8, device=device)
+    by_row = torch.empty(*shape[:-1], -(-shape[-1] // DEPTH), device=device)
+    for (name, own_values), (_, own_scales) in zip(pieces(values), pieces(by_row), strict=True):
+        checkpoint.read_into(name, own_values)
+        stored = checkpoint.scales_by_row(name)
+        if stored.numel() != own_scales.numel():
+            raise UserError(
+                f"{checkpoint.name}: {name} cannot be cut into experts between its scales; use --weights full"
+            )
+        own_scales.copy_(stored.view(own_scales.shape))
+
+    rows = DEPTH
+    while not by_row[..., ::rows, :].repeat_interleave(rows, dim=-2)[..., : shape[-2], :].equal(by_row):
+        rows //= 2
+    return values, by_row[..., ::rows, :].contiguous()

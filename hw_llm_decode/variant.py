@@ -1,0 +1,51 @@
+"""Other ways to run a language model's attention on the same weights."""
+
+import re
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+from hw_kernels.errors import UsageError
+
+
+class Window(NamedTuple):
+    """The keys that a prompt's token attends to: the first few of all, and the most recent, itself among them.
+
+    The first matter whatever they say: a head with nothing to look for parks its attention on them.
+    """
+
+    first: int
+    recent: int
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        if not (match := re.fullmatch(r"\s*(\d{1,9})\s*,\s*(\d{1,9})\s*", text)) or not int(match[2]):
+            raise UsageError(f"--sparse takes FIRST,RECENT, such as 4,128, with RECENT at least 1; not '{text}'")
+        return cls(int(match[1]), int(match[2]))
+
+    def indices(self, batch: int, tokens: int, device: torch.device) -> Tensor:
+        """int32 [batch × tokens, keys], into the whole batch's rows. An unused place holds −1."""
+        query = torch.arange(tokens, dtype=torch.int32, device=device)[:, None]
+        first, back = query[: self.first].T, query[: self.recent].T
+        keys = torch.cat([first.where(first <= query - back.numel(), -1), query - back], dim=1)  # no key twice
+        starts = tokens * torch.arange(batch, dtype=torch.int32, device=device)[:, None, None]
+        return (keys + starts).where(keys >= 0, -1).flatten(0, 1)
+
+
+@dataclass(frozen=True)
+class Variant:
+    latent: bool = False  # rewrite grouped-query attention so that it runs through the MLA ops
+    sparse: Window | None = None  # for prompts; a decode step still sees every key
+    cache_pages: int | None = None  # the most that the latent cache may hold
+
+    @classmethod
+    def parse(cls, attention: str | None = None, sparse: str | None = None, cache_pages: int | None = None) -> Self:
+        """From the options of the same names."""
+        if attention not in (None, "latent"):
+            raise UsageError(f"there is no attention '{attention}'; the one choice is latent")
+        return cls(attention is not None, None if sparse is None else Window.parse(sparse), cache_pages)
+
+
+AS_PUBLISHED = Variant()
