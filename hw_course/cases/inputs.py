@@ -26,10 +26,10 @@ class Maker:
     def weight(self, *shape: int) -> Tensor:
         return self.place(self.normal(*shape) / math.sqrt(shape[-1]))
 
-    def fp8(self, *shape: int, rows: int = 128, size: float = 1) -> tuple[Tensor, Tensor]:
-        """Values and scales, in blocks of `rows` × 128, for numbers of about this size. No two scales are alike."""
+    def fp8(self, *shape: int, rows: int = 128, columns: int = DEPTH, size: float = 1) -> tuple[Tensor, Tensor]:
+        """Values and scales, in blocks of `rows` × `columns`, for numbers of about this size. No two scales match."""
         *stack, height, width = shape
-        scales = (self.normal(*stack, -(-height // rows), -(-width // DEPTH)) / 2).exp() * size / 100
+        scales = (self.normal(*stack, -(-height // rows), -(-width // columns)) / 2).exp() * size / 100
         return self.fp8_values(*shape), self.place(scales, torch.float32)
 
     def fp8_values(self, *shape: int) -> Tensor:

@@ -10,6 +10,8 @@ from hw_course.cases.table import Arguments, OpCases
 from hw_kernels.plan import Plan
 from scratch_reference import Op
 
+NEAR_A_TIE = 1e-3  # the share of a cast's elements that may round the other way, where what is cast is not exact
+
 
 def bound(op: str, plan: str = "torch") -> Op:
     """The op as a model would get it under `plan`, with its parts handed in."""
@@ -51,11 +53,30 @@ def wrong_elements(actual: Tensor, exact: Tensor, tolerance: float) -> Tensor:
     """True where `actual` is too far from `exact`. Integers, infinities and NaNs must match as they are."""
     if not exact.is_floating_point():
         return actual != exact
+    if exact.itemsize == 1:
+        return wrong_in_fp8(actual, exact, bit_for_bit=not tolerance)
     actual, exact = actual.double(), exact.double()
     finite = exact.isfinite()
     typical = (exact.where(finite, 0).square().sum() / finite.sum().clamp(min=1)).sqrt()
     near = (actual - exact).abs() <= tolerance * (exact.abs() + typical)
     return ~torch.where(finite, near, (actual == exact) | (actual.isnan() & exact.isnan()))
+
+
+def wrong_in_fp8(actual: Tensor, exact: Tensor, bit_for_bit: bool) -> Tensor:
+    """The least error before a cast can round an element the other way, so a few may be one step off."""
+    ours, theirs = actual.view(torch.uint8), exact.view(torch.uint8)
+    both_nan = actual.isnan() & exact.isnan()
+    if bit_for_bit:
+        return (ours != theirs) & ~both_nan
+    steps = (_rank(ours) - _rank(theirs)).abs().masked_fill(both_nan, 0)
+    few = (steps == 1).sum() <= 2 + NEAR_A_TIE * steps.numel()
+    return (steps > few.to(steps.dtype)) | (actual.isnan() != exact.isnan())
+
+
+def _rank(bits: Tensor) -> Tensor:
+    """How many steps from zero an fp8 number is. Its bits are a sign, and then just that count."""
+    steps = (bits & 0x7F).to(torch.int16)
+    return steps.where(bits < 0x80, -steps)
 
 
 def mistakes(entry: OpCases, outputs: Sequence[Tensor], arguments: Arguments, tolerance: float) -> list[Tensor]:

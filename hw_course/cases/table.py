@@ -85,6 +85,7 @@ class OpCases:
     cost: Callable[..., Cost] = lambda *arguments: Cost()
     dots: bool = False  # a kernel for it may use tensor cores, which round fp32 operands to TF32
     rounds: bool = False  # a kernel for it may round an intermediate to 16 bits, as any fusion may
+    error: float | None = None  # the tolerance of an op that works in fp32 whatever it is given; 0 is bit for bit
     writes: Sequence[int] = ()  # which arguments are caches
     # Where several answers are right, this maps them all to one: (outputs, *arguments) -> outputs.
     settle: Callable[..., Sequence[Tensor]] = field(default=lambda outputs, *arguments: outputs)
@@ -107,6 +108,8 @@ class OpCases:
 
     def tolerance(self, case: Case, dtype: torch.dtype) -> float:
         """The error allowed in an element, as a share of its own size plus its tensor's root mean square."""
+        if self.error is not None:
+            return case.slack * self.error
         if dtype == torch.float32:
             return case.slack * (6e-3 if self.dots else 2e-5)
         return case.slack * (2.5e-2 if self.rounds or all_parts(self.op) else 1.2e-2)
