@@ -4,6 +4,7 @@ Each token has a few slots, and each slot names an expert. Sorting the slots by 
 run of rows, and so one matrix product.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -24,11 +25,35 @@ class Routing(NamedTuple):
     shared: int = 0  # experts that take every token with weight 1, numbered after the routed ones
 
 
-def _best(scores: Tensor, count: int) -> Tensor:
-    return scores.argsort(dim=-1, descending=True, stable=True)[..., :count]
+def topk(scores: Tensor, k: int) -> Tensor:
+    """Where each row's k best scores are: the best first, and the lower index on a tie.
+
+    fp32 scores [tokens, experts] -> int64 [tokens, k]
+
+    −inf is a score like any other, so a row's indices are distinct even if fewer than k of its scores are finite.
+    """
+    return scores.argsort(dim=1, descending=True, stable=True)[:, :k].contiguous()
 
 
-def route(logits: Tensor, bias: Tensor | None, routing: Routing) -> tuple[Tensor, Tensor]:
+def normalize_weights(weights: Tensor) -> tuple[Tensor, Tensor]:
+    """Divide each token's weights by their sum. That starts from 1e-20, so that a row of zeros stays zeros.
+
+    fp32 weights [tokens, slots] -> the denominators [tokens], and weights [tokens, slots]
+    """
+    denominator = weights.new_full((len(weights),), 1e-20)
+    for slot in weights.unbind(dim=1):
+        denominator = denominator + slot
+    return denominator, weights / denominator[:, None]
+
+
+def route(
+    logits: Tensor,
+    bias: Tensor | None,
+    routing: Routing,
+    *,
+    topk: Callable[..., Tensor] = topk,
+    normalize_weights: Callable[..., tuple[Tensor, Tensor]] = normalize_weights,
+) -> tuple[Tensor, Tensor]:
     """Choose each token's experts: the best first, the lower index on a tie, and the shared ones last.
 
     logits fp32 [tokens, experts], bias [experts] -> weights fp32 and experts int32, both [tokens, top_k + shared]
@@ -41,31 +66,40 @@ def route(logits: Tensor, bias: Tensor | None, routing: Routing) -> tuple[Tensor
     merit = scores if bias is None else scores + bias
     if routing.groups > 1:
         grouped = merit.unflatten(1, (routing.groups, -1))
-        group_merit = grouped.gather(2, _best(grouped, 2 if routing.sigmoid else 1)).sum(dim=2)
-        closed = torch.ones_like(group_merit, dtype=torch.bool).scatter(1, _best(group_merit, routing.top_groups), 0)
+        group_merit = grouped.sort(dim=2, descending=True).values[..., : 2 if routing.sigmoid else 1].sum(dim=2)
+        closed = torch.ones_like(group_merit, dtype=torch.bool).scatter(1, topk(group_merit, routing.top_groups), 0)
         merit = grouped.masked_fill(closed[..., None], -torch.inf).flatten(1)
 
-    experts = _best(merit, routing.top_k)
+    experts = topk(merit, routing.top_k)
     weights = scores.gather(1, experts)
     if routing.normalize:
-        weights = weights / (weights.sum(dim=1, keepdim=True) + 1e-20)
+        _, weights = normalize_weights(weights)
 
     shared = torch.arange(routed, routed + routing.shared, device=logits.device).expand(tokens, -1)
     return torch.cat([weights * routing.scale, torch.ones_like(shared)], 1), torch.cat([experts, shared], 1).int()
 
 
-def moe_map(experts: Tensor, num_experts: int) -> tuple[Tensor, Tensor, Tensor]:
+def group_count(experts: Tensor, num_experts: int) -> Tensor:
+    """How many slots name each expert. A negative number names none.
+
+    int32 or int64 experts [tokens, slots] -> int32 [num_experts]
+    """
+    return (experts.flatten() == torch.arange(num_experts, device=experts.device)[:, None]).sum(dim=1).int()
+
+
+def moe_map(
+    experts: Tensor, num_experts: int, *, group_count: Callable[..., Tensor] = group_count
+) -> tuple[Tensor, Tensor, Tensor]:
     """Give every slot a row, so that expert 0's rows come first, then expert 1's, with no gaps.
 
     experts [tokens, slots] -> positions [tokens, slots], starts [num_experts], counts [num_experts], all int32
 
     The order within an expert is free. A slot whose expert is −1 is dropped: its position is −1.
     """
-    flat = experts.flatten()
-    counts = (flat == torch.arange(num_experts, device=flat.device)[:, None]).sum(dim=1)
+    flat, counts = experts.flatten(), group_count(experts, num_experts)
     rank = flat.where(flat >= 0, num_experts).argsort(stable=True).argsort()
     positions = rank.where(flat >= 0, -1).view(experts.shape)
-    return positions.int(), (counts.cumsum(dim=0) - counts).int(), counts.int()
+    return positions.int(), (counts.cumsum(dim=0) - counts).int(), counts
 
 
 def moe_expand(x: Tensor, positions: Tensor) -> Tensor:

@@ -157,6 +157,7 @@ def mla_cost(q: Tensor, cache: Tensor, table: Tensor, lengths: Tensor, scale: fl
     Case("large values", lengths=[37], heads=2, widths=(16, 8), page=8, magnitude=8, slack=20),
     Case("long", lengths=[150], heads=2, widths=(48, 8), page=64),
     Case("model", lengths=[576], heads=16, widths=(512, 64), page=64),
+    Case("model wide", lengths=[576], heads=16, widths=(512, 512), page=64),
     Case("bench batch", lengths=[4096] * 128, heads=16, widths=(512, 64), page=64),
     cost=mla_cost,
     dots=True,

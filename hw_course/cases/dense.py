@@ -1,4 +1,4 @@
-"""Cases for the matrix products, and the fusions around them."""
+"""Cases for the transpose, the matrix products, and the fusions around them."""
 
 from typing import Any
 
@@ -58,6 +58,54 @@ def linear(
 ) -> Arguments:
     extras = make.bias(N) if bias else None, make.input(M, N) if residual else None
     return make.input(M, K), make.weight(N, K), *extras, scale, out_dtype
+
+
+@cases(
+    Case("tiny", M=16, N=16),
+    Case("several tiles", M=32, N=48),
+    Case("ragged", M=19, N=37),
+    Case("one row", M=1, N=37),
+    Case("one column", M=37, N=1),
+    Case("strided", M=19, N=37, strided=True),
+    Case("batched", batch=3, M=19, N=21),
+    Case("strided batch", batch=2, M=21, N=19, strided=True),
+    Case("tall", once=True, M=270, N=3),
+    Case("wide", once=True, M=3, N=270),
+    Case("traffic", M=256, N=256),
+    Case("model", M=1500, N=1280),
+    Case("bench", M=8192, N=16384),
+    Case("bench batch", batch=8, M=4096, N=4096),
+)
+def transpose(make: Maker, M: int, N: int, batch: int | None = None) -> Arguments:
+    return (make.input(batch, M, N) if batch else make.input(M, N),)
+
+
+@cases(
+    *PRODUCTS,
+    Case("fp32 output", M=3, N=21, K=37, out_dtype=torch.float32),
+    Case("added to c", M=19, N=21, K=37, c="narrow"),
+    Case("strided c", M=19, N=21, K=19, c="narrow", strided=True),
+    Case("fp32 c", M=19, N=21, K=37, c="fp32"),
+    Case("c all but cancels the product", M=5, N=21, K=37, c="cancelling"),
+    Case("nothing to sum", M=3, N=21, K=0),
+    Case("nothing to add to c", M=3, N=21, K=0, c="fp32"),
+    Case("model", M=512, N=2048, K=2048),
+    Case("model gradient", M=2048, N=1408, K=512, c="fp32"),
+    Case("bench", M=4096, N=4096, K=7168),
+    cost=product_cost,
+    dots=True,
+)
+def gemm_nt(
+    make: Maker, M: int, N: int, K: int, c: str | None = None, out_dtype: torch.dtype | None = None
+) -> Arguments:
+    a, b = make.input(M, K), make.weight(N, K)
+    if c is None:
+        return a, b, None, out_dtype
+    if c == "cancelling":
+        # What is left is so small that any rounding to 16 bits shows. TF32 is no such rounding: it holds bf16 exactly.
+        a, b = make.place(a.bfloat16()), make.place(b.bfloat16())
+        return a, b, make.place(make.normal(M, N) / 100 - a.float() @ b.float().T, torch.float32), None
+    return a, b, make.place(make.normal(M, N), torch.float32 if c == "fp32" else None), None
 
 
 @cases(

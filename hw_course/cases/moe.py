@@ -17,6 +17,49 @@ V3 = Routing(8, sigmoid=True, groups=8, top_groups=4, normalize=True, scale=2.5,
 
 
 @cases(
+    Case("tiny", tokens=1, experts=16, k=1),
+    Case("top three", tokens=3, experts=16, k=3),
+    Case("ragged", tokens=3, experts=11, k=3),
+    Case("negative scores", tokens=3, experts=11, k=3, shift=-200),
+    Case("ties", tokens=3, experts=11, k=3, ties=True),
+    Case("few finite scores", tokens=4, experts=11, k=3, closed=True),
+    Case("every expert", tokens=2, experts=5, k=5),
+    Case("strided", tokens=3, experts=11, k=3, strided=True),
+    Case("wide", tokens=2, experts=300, k=18),
+    Case("model", tokens=512, experts=64, k=6),
+    Case("bench", tokens=8192, experts=256, k=8),
+)
+def topk(
+    make: Maker, tokens: int, experts: int, k: int, shift: float = 0, ties: bool = False, closed: bool = False
+) -> Arguments:
+    scores = make.place(make.normal(tokens, experts) + shift, torch.float32)
+    if ties:
+        scores[0], scores[1, [2, 7]], scores[2, 1::2] = 1.0, 9.0, 9.0
+    if closed:
+        scores[0], scores[1, 1:], scores[2, :-1], scores[3, :-2] = (-torch.inf,) * 4
+    return scores, k
+
+
+@cases(
+    Case("tiny", tokens=16, slots=2),
+    Case("eight slots", tokens=32, slots=8),
+    Case("ragged", tokens=19, slots=3),
+    Case("one slot", tokens=3, slots=1),
+    Case("a row of zeros", tokens=3, slots=3, zeros=True),
+    Case("small values", tokens=3, slots=3, magnitude=1e-20),
+    Case("strided", tokens=19, slots=3, strided=True),
+    Case("many slots", tokens=2, slots=37),
+    Case("model", tokens=512, slots=8),
+    Case("bench", tokens=65536, slots=8),
+)
+def normalize_weights(make: Maker, tokens: int, slots: int, zeros: bool = False) -> Arguments:
+    weights = make.place(make.normal(tokens, slots).sigmoid() * make.magnitude, torch.float32)
+    if zeros:
+        weights[1] = 0
+    return (weights,)
+
+
+@cases(
     Case("tiny", tokens=1, experts=16, routing=Routing(1)),
     Case("top three", tokens=3, experts=16, routing=Routing(3)),
     Case("ragged", tokens=3, experts=11, routing=Routing(3)),
@@ -67,6 +110,20 @@ def moe_map(make: Maker, tokens: int, slots: int, experts: int, dropped: bool = 
     if dropped:
         chosen[1] = chosen[::3, 0] = -1
     return make.integers(chosen), experts
+
+
+@cases(
+    *SLOTS,
+    Case("int64", tokens=7, slots=3, experts=5, dropped=True, dtype=torch.int64),
+    Case("many experts", tokens=9, slots=8, experts=70),
+    Case("many slots", tokens=300, slots=4, experts=4),
+    *PROMPTS,
+)
+def group_count(make: Maker, dtype: torch.dtype = torch.int32, **sizes: Any) -> Arguments:
+    chosen, experts = moe_map(make, **sizes)
+    if sizes.get("dropped"):
+        chosen[2, 1] = -2
+    return make.integers(chosen, dtype), experts
 
 
 def positions_and_width(make: Maker, tokens: int, **sizes: Any) -> tuple[Tensor, int]:
@@ -143,3 +200,36 @@ def grouped_linear(make: Maker, counts: list[int], N: int, K: int, room: int | N
 @cases(*GROUPS, settle=only_grouped_rows, dots=True)
 def grouped_linear_swiglu(make: Maker, N: int, **sizes: Any) -> Arguments:
     return grouped_linear(make, N=2 * N, **sizes)
+
+
+def used_rows(room: int, counts: Tensor) -> Tensor:
+    return (torch.arange(room, device=counts.device) < counts[:, None])[..., None]
+
+
+def only_used_rows(outputs: Sequence[Tensor], x: Tensor, weight: Tensor, counts: Tensor) -> Sequence[Tensor]:
+    return [outputs[0].where(used_rows(x.shape[1], counts), 0)]
+
+
+def masked_cost(x: Tensor, weight: Tensor, counts: Tensor) -> Cost:
+    rows, busy = int(counts.sum()), int(counts.count_nonzero())
+    return Cost(2 * rows * weight[0].numel(), [(weight, busy * weight[0].nbytes), (x, rows * x[0, 0].nbytes)])
+
+
+@cases(
+    Case("tiny", counts=[16], room=16, N=16, K=16),
+    Case("several experts", counts=[32, 16, 32], room=32, N=32, K=32),
+    Case("ragged", counts=[3, 1, 19], room=19, N=21, K=37),
+    Case("idle experts", counts=[0, 5, 0, 2, 0], room=20, N=21, K=19),
+    Case("no rows at all", counts=[0, 0], room=5, N=21, K=19),
+    Case("strided", counts=[3, 7], room=9, N=21, K=19, strided=True),
+    Case("a crowded expert", counts=[1, 140], room=150, N=16, K=16),
+    Case("deep", counts=[16], room=16, N=16, K=2100),
+    Case("model", counts=[128, 40, 0, 200] * 8, room=256, N=1024, K=512),
+    Case("bench", counts=[192, 256, 320, 256], room=512, N=4096, K=7168),
+    cost=masked_cost,
+    settle=only_used_rows,
+    dots=True,
+)
+def masked_grouped_linear(make: Maker, counts: list[int], room: int, N: int, K: int) -> Arguments:
+    x, used = make.input(len(counts), room, K), make.integers(counts)
+    return x.masked_fill_(~used_rows(room, used), torch.nan), make.weight(len(counts), N, K), used
