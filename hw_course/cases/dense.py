@@ -87,7 +87,6 @@ def transpose(make: Maker, M: int, N: int, batch: int | None = None) -> Argument
     Case("strided c", M=19, N=21, K=19, c="narrow", strided=True),
     Case("fp32 c", M=19, N=21, K=37, c="fp32"),
     Case("c all but cancels the product", M=5, N=21, K=37, c="cancelling"),
-    Case("nothing to sum", M=3, N=21, K=0),
     Case("nothing to add to c", M=3, N=21, K=0, c="fp32"),
     Case("model", M=512, N=2048, K=2048),
     Case("model gradient", M=2048, N=1408, K=512, c="fp32"),

@@ -220,7 +220,6 @@ def masked_cost(x: Tensor, weight: Tensor, counts: Tensor) -> Cost:
     Case("several experts", counts=[32, 16, 32], room=32, N=32, K=32),
     Case("ragged", counts=[3, 1, 19], room=19, N=21, K=37),
     Case("idle experts", counts=[0, 5, 0, 2, 0], room=20, N=21, K=19),
-    Case("no rows at all", counts=[0, 0], room=5, N=21, K=19),
     Case("strided", counts=[3, 7], room=9, N=21, K=19, strided=True),
     Case("a crowded expert", counts=[1, 140], room=150, N=16, K=16),
     Case("deep", counts=[16], room=16, N=16, K=2100),

@@ -50,6 +50,14 @@ def block_for(length: int) -> int:
     return max(16, 1 << (length - 1).bit_length())
 
 
+def rows_that_fit(x: Tensor, width: int) -> int:
+    """How many rows of x's type, `width` wide, make a tile of keys: as many as 64 KB hold, but 16, 32 or 64.
+
+    With half as many rows of queries, that fits the 99 KB of shared memory that an RTX card gives a program.
+    """
+    return next((rows for rows in (64, 32) if rows * width * x.itemsize <= 64 * 1024), 16)
+
+
 def rows_per_scale(weight: Tensor, scales: Tensor) -> int:
     """How many rows of an fp8 weight [..., N, K] share a row of its scales: a power of two."""
     return 1 << (-(-weight.shape[-2] // scales.shape[-2]) - 1).bit_length()

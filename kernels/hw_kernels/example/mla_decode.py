@@ -12,7 +12,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from hw_kernels.launch import block_for, launcher, tiles
+from hw_kernels.launch import block_for, launcher, rows_that_fit, tiles
 
 
 @triton.jit
@@ -70,11 +70,13 @@ def mla_decode(
     capacity = block_table.shape[1] * page_size
     out = q.new_empty(batch, queries, heads, latent_width)
     lse = q.new_empty(batch, heads, queries, dtype=torch.float32)
+    block_l, block_r = block_for(latent_width), block_for(rotary)
+    rows = rows_that_fit(q, block_l + block_r)
     grid = lambda meta: (triton.cdiv(heads, meta["BLOCK_H"]), queries, batch)
     mla_decode_kernel[grid](
         q, cache, block_table, lengths, out, lse,
         q.stride(), cache.stride(), block_table.stride(0), page_size, queries, heads, latent_width, rotary, scale,
-        BLOCK_L=block_for(latent_width), BLOCK_R=block_for(rotary), num_stages=1,  # rows this wide leave no room
-        **tiles(q, BLOCK_H=(heads, 32 // q.itemsize), BLOCK_N=(capacity, 64 // q.itemsize)),
+        BLOCK_L=block_l, BLOCK_R=block_r, num_stages=1,  # rows this wide leave no room
+        **tiles(q, BLOCK_H=(heads, rows // 2), BLOCK_N=(capacity, rows)),
     )  # fmt: skip
     return out, lse

@@ -1,0 +1,62 @@
+"""GEMM, as a library has it: a · bᵀ + c, for a [M, K] and b [N, K]. "NT" says that only b is transposed.
+
+c is a running sum, such as a gradient, and is often fp32 while a and b are bf16. So the accumulator starts from c, not
+from zero: the product is never rounded on its own, and with K = 0 the answer is c, with no special case.
+
+Programs start roughly in the order of their ids. Taking the tiles a band of rows at a time keeps those that run
+together in a compact patch of the output, where they find one another's rows of a and b in the L2 cache.
+"""
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from hw_kernels.launch import launcher, tiles
+
+
+@triton.jit
+def tile_in_band(program, rows, columns, BAND: tl.constexpr):
+    """A program's place in a grid of tiles. Ids go down each column of a band of rows, then on to the next band."""
+    first_row = program // (BAND * columns) * BAND
+    height = tl.minimum(BAND, rows - first_row)
+    within = program % (BAND * columns)
+    return first_row + within % height, within // height
+
+
+@triton.jit
+def gemm_nt_kernel(
+    a_ptr, b_ptr, c_ptr, out_ptr,
+    a_stride, b_stride, c_stride, M, N, K,
+    BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
+):  # fmt: skip
+    i, j = tile_in_band(tl.program_id(0).to(tl.int64), tl.cdiv(M, BLOCK_M), tl.cdiv(N, BLOCK_N), BAND=8)
+    # SOLUTION: this program owns tile (i, j) of the output. `c_ptr` may be None, and c has a stride of its own. Keep
+    # everything in fp32 until the store, which rounds to the output's type.
+    m = i * BLOCK_M + tl.arange(0, BLOCK_M)[:, None]
+    n = j * BLOCK_N + tl.arange(0, BLOCK_N)[None, :]
+    inside = (m < M) & (n < N)
+    if c_ptr is None:
+        acc = tl.zeros([BLOCK_M, BLOCK_N], tl.float32)
+    else:
+        acc = tl.load(c_ptr + m * c_stride + n, mask=inside, other=0.0).to(tl.float32)
+    for start in range(0, K, BLOCK_K):
+        k = start + tl.arange(0, BLOCK_K)
+        a = tl.load(a_ptr + m * a_stride + k[None, :], mask=(m < M) & (k[None, :] < K), other=0.0)
+        b = tl.load(b_ptr + n * b_stride + k[:, None], mask=(n < N) & (k[:, None] < K), other=0.0)
+        acc = tl.dot(a, b, acc)
+    tl.store(out_ptr + m * N + n, acc, mask=inside)
+    # END SOLUTION
+
+
+@launcher
+def gemm_nt(a: Tensor, b: Tensor, c: Tensor | None = None, out_dtype: torch.dtype | None = None) -> Tensor:
+    """a [M, K], b [N, K], c [M, N] -> [M, N], in c's type, or else in `out_dtype`, or else in a's"""
+    (M, K), N = a.shape, len(b)
+    out = a.new_empty(M, N, dtype=out_dtype if c is None else c.dtype)
+    grid = lambda meta: (triton.cdiv(M, meta["BLOCK_M"]) * triton.cdiv(N, meta["BLOCK_N"]),)
+    gemm_nt_kernel[grid](
+        a, b, c, out, a.stride(0), b.stride(0), 0 if c is None else c.stride(0), M, N, K,
+        num_warps=8, **tiles(a, BLOCK_M=(M, 128), BLOCK_N=(N, 128), BLOCK_K=(K, 128 // a.itemsize)),
+    )  # fmt: skip
+    return out

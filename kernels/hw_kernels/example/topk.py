@@ -1,0 +1,42 @@
+"""Stable top-k: where each row's k best scores are, the best first. The lower index wins a tie.
+
+k is small, so k rounds of argmax cost less than a sort. It is tempting to retire each winner by setting its score to
+−inf. But closed experts already score −inf, and once only those are left, an old winner would tie with them and win
+again. So a mask remembers who is still in the running.
+"""
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from hw_kernels.launch import block_for, launcher
+
+
+@triton.jit
+def topk_kernel(scores_ptr, out_ptr, row_stride, experts, k, BLOCK: tl.constexpr):
+    # SOLUTION: one program owns one row, which fits in a block. Each round stores one index, and no index may come
+    # twice, whatever the scores are.
+    token = tl.program_id(0).to(tl.int64)
+    expert = tl.arange(0, BLOCK)
+    running = expert < experts
+    scores = tl.load(scores_ptr + token * row_stride + expert, mask=running, other=float("-inf"))
+    scores = tl.where(scores == scores, scores, float("inf"))  # as in a sort, NaN comes first
+    for slot in range(k):
+        best = tl.max(tl.where(running, scores, float("-inf")))
+        winner = tl.min(tl.where(running & (scores == best), expert, BLOCK))
+        tl.store(out_ptr + token * k + slot, winner)
+        running &= expert != winner
+    # END SOLUTION
+
+
+@launcher
+def topk(scores: Tensor, k: int) -> Tensor:
+    """fp32 scores [tokens, experts] -> int64 [tokens, k]"""
+    tokens, experts = scores.shape
+    if k > experts:
+        raise ValueError(f"topk cannot choose {k} of {experts} scores")
+    out = scores.new_empty(tokens, k, dtype=torch.int64)
+    # Within one warp, a reduction needs no shared memory and no barrier.
+    topk_kernel[(tokens,)](scores, out, scores.stride(0), experts, k, BLOCK=block_for(experts), num_warps=1)
+    return out
