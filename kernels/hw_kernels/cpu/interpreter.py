@@ -104,6 +104,7 @@ def _rewiring() -> list[tuple[object, str, object]]:
         *((tl.tensor, name, _as_method(helper)) for name, helper in methods),
         *((tl.constexpr, name, _leaving_blocks_alone(getattr(tl.constexpr, name))) for name in OPERATORS),
         (JITFunction, "__call__", _call),
+        (tl.target_info, "current_target", lambda: None),  # whatever GPU is installed, this is not it
         (tl.tensor, "__bool__", _truth),
         (tl.tensor, "__index__", lambda scalar: int(scalar.handle.data.item())),
     ]

@@ -26,13 +26,13 @@ def decode(block: TensorHandle) -> np.ndarray:
 
 
 def encode(values: np.ndarray, dtype: tl.dtype) -> TensorHandle:
-    """Round to the nearest value of `dtype`. Casts to fp8 saturate, as the GPU's instruction does."""
+    """Round to the nearest value of `dtype`. As on a GPU, casts to fp8 saturate, and their NaN has no sign."""
     narrow = NARROW.get(dtype.name)
     if narrow is None:
         return TensorHandle(values.astype(stock._get_np_dtype(dtype)), dtype)
     wide = torch.from_numpy(values.astype(np.float32))
     if narrow.itemsize == 1:
-        wide = wide.clamp(torch.finfo(narrow).min, torch.finfo(narrow).max)
+        wide = wide.clamp(torch.finfo(narrow).min, torch.finfo(narrow).max).nan_to_num(torch.nan)
     return TensorHandle(wide.to(narrow).view(torch.uint8 if narrow.itemsize == 1 else torch.uint16).numpy(), dtype)
 
 

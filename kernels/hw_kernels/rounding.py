@@ -1,0 +1,20 @@
+"""Rounding to fp8 in a kernel, with the same bits on every card."""
+
+import triton
+import triton.language as tl
+
+BELOW_FP16 = tl.constexpr(0x1FFF)  # the 13 bits of an fp32 mantissa that fp16 has no room for
+
+
+@triton.jit
+def to_fp8(x: tl.tensor) -> tl.tensor:
+    """fp32 -> e4m3: to the nearest, ties to even, and no further than ±448.
+
+    For an RTX 4090, Triton first cuts x short to fp16. A number just above a tie then becomes one, and may round down.
+    So if any of the bits to be cut is set, this sets the last one that stays.
+    """
+    if not tl.target_info.cuda_capability_geq(9, 0):
+        bits = x.to(tl.int32, bitcast=True)
+        sticky = ((bits & BELOW_FP16) + BELOW_FP16) & (BELOW_FP16 + 1)
+        x = (bits | sticky).to(tl.float32, bitcast=True)
+    return x.to(tl.float8e4nv)
