@@ -29,7 +29,8 @@ def index_lists(make: Maker, queries: int, keys: int, topk: int, flaw: str | Non
     indices = 1 + (make.shuffled(keys - 2)[:topk] + offsets) % (keys - 2)
     if flaw == "invalid":
         indices[0, 1::3], indices[1, 2::4], indices[1, :2] = -1, keys, 2147480000
-        indices[2, :-2] = -7  # whole tiles go by before its first key
+    if flaw == "late":
+        indices[:, :-2] = -7
     if flaw == "repeated":
         indices[:, 1::2] = indices[:, :1]
     if flaw == "empty":
@@ -45,7 +46,8 @@ SMALL: dict[str, Any] = {"keys": 40, "heads": 2, "widths": (16, 8)}
     Case("tiny", queries=1, keys=20, topk=16, heads=16, widths=(16, 16)),
     Case("several tiles", queries=2, keys=64, topk=48, heads=32, widths=(32, 16)),
     Case("ragged", queries=3, keys=50, topk=19, heads=19, widths=(24, 6)),
-    Case("invalid indices", queries=3, topk=37, flaw="invalid", **SMALL),
+    Case("invalid indices", queries=3, topk=21, flaw="invalid", **SMALL),
+    Case("the first tiles masked", queries=1, topk=37, flaw="late", **SMALL),
     Case("repeated indices", queries=2, topk=7, flaw="repeated", **SMALL),
     Case("a query with no key", queries=3, topk=5, flaw="empty", **SMALL),
     Case("lengths", queries=4, topk=21, lengths=[21, 3, 0, 17], **SMALL),

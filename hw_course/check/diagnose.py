@@ -12,7 +12,7 @@ from hw_course.check.attempt import Question
 from hw_course.check.marking import Marked
 from hw_course.check.suspects import suspects
 
-SOFTMAXES = ("softmax", "route", "attention", "decode_attention", "mla_decode")
+SOFTMAXES = ("softmax", "route", "attention", "decode_attention", "mla_decode", "sparse_mla_prefill")
 ERRORS = {  # by what the traceback has in it
     r"^\w+Error: .*power of 2": "arange not a power of two",
     r"^TypeError: .*no single truth value": "and for &",

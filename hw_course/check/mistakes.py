@@ -36,6 +36,15 @@ MISTAKES = {
     "tanh approximation": "That is the approximate GELU. These models were trained with the exact one: use `tl.erf`.",
     "halves swapped": "The first half is the gate, and it alone goes through SiLU.",
     "tie to the higher index": "Of equal values, the lower index must win.",
+    "repeated winner": "A winner that is set to -inf ties with the scores that already were, and wins again. Keep a "
+    "mask of the lanes that are taken.",
+    "negative expert counted": "A dropped slot is counted for expert 0. A negative number names no expert.",
+    "sum not from 1e-20": "Only weights at or near zero fail. Start the denominator at 1e-20, and add to that.",
+    "rounded before the sum": "It passes through 16 bits on its way to an fp32 output. Add c and the product in fp32.",
+    "base-2 statistics": "The output is right, but the statistics are 1.44 times too large. Multiply them by ln 2.",
+    "statistics of no key": "A query with no key has a log-sum-exp of +inf, and a largest score of -inf.",
+    "invalid index loaded": "Its score is masked, but its row is still read, and 0 times NaN is NaN. Mask the load.",
+    "sink in the statistics": "The sink shrinks the output alone. Take the log-sum-exp before you add it to the total.",
     # Triton
     "and for &": "`and`, `or` and `if` want one truth value, and a block has many. Use `&`, `|` and `tl.where`, and "
     "put each comparison in parentheses: `(m < M) & (n < N)`.",

@@ -11,6 +11,7 @@ from torch import Tensor
 from hw_course.cases import TABLE
 from hw_course.cases.judge import bound, copies, reference_outputs
 from hw_course.check.attention_suspects import attention_suspects
+from hw_course.check.production_suspects import production_suspects
 from scratch_reference import OPS, parts_of
 
 Suspect = tuple[str, Sequence[Tensor]]  # a mistake, perhaps with a detail after a colon; the outputs that it gives
@@ -31,6 +32,7 @@ def suspects(op: str, arguments: Sequence[Any], blocks: Sequence[int]) -> Iterat
     """`blocks` are the block sizes that the kernel was seen to use."""
     call = Call(op, arguments)
     yield from attention_suspects(op, call.given, blocks)
+    yield from production_suspects(op, call.given, blocks)
     for family in FAMILIES.get(op, ()):
         yield from family(call, blocks)
     yield from ignored_arguments(call)
@@ -145,7 +147,7 @@ FAMILIES: dict[str, Sequence[Family]] = {
     "rope": [rotations],
     "absorbed_mla": [rotations],
     "moe_reduce": [one_slot],
-    **{op: [tiles_of_the_sum] for op in ("linear", "head_linear", "conv1d", "grouped_linear")},
+    **{op: [tiles_of_the_sum] for op in ("linear", "head_linear", "conv1d", "grouped_linear", "masked_grouped_linear")},
     "linear_gelu": [tiles_of_the_sum, approximate_gelu],
     "linear_swiglu": [tiles_of_the_sum, halves],
     "grouped_linear_swiglu": [tiles_of_the_sum, halves],

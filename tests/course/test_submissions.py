@@ -7,6 +7,7 @@ from hw_course.check.settings import Settings
 from submissions.cheating import CHEATING
 from submissions.styles import STYLES
 from submissions.wrong import WRONG
+from submissions.wrong_production import WRONG_PRODUCTION
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
@@ -27,7 +28,7 @@ def verdict_on(submission, folder, device):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@each_of(WRONG + CHEATING)
+@each_of(WRONG + CHEATING + WRONG_PRODUCTION)
 def test_it_fails_with_the_right_name_or_with_none(submission, device, tmp_path):
     verdict = verdict_on(submission, tmp_path, device)
     assert (verdict.status, verdict.mistake) == ("FAIL", submission.mistake), verdict.message

@@ -557,7 +557,7 @@ COMPILATION = [
         "mla_decode",
         "takes 128 keys at a time",
         "too much shared memory",
-        {"(capacity, 64 // q.itemsize)": "(capacity, 128)"},
+        {"(capacity, rows)": "(capacity, 128)"},
     ),
 ]
 
