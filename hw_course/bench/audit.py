@@ -29,7 +29,7 @@ class Floor:
     def __call__(self, slot: Slot, op: Op) -> Op:
         def counted(*args: Any) -> Any:
             cost: Cost = TABLE[slot.op].cost(*args)
-            self.ms += self.ceilings.floor_ms(sum(nbytes for _, nbytes in cost.stored), cost.flops)
+            self.ms += self.ceilings.floor_ms(sum(nbytes for _, nbytes in cost.stored), cost.flops, args[0])
             return op(*args)
 
         return counted
@@ -59,7 +59,7 @@ def check_logits(
     """For each step: the logits of `some_rows` of the batch, and the tokens of all."""
     logits, wanted = torch.cat(our_logits), torch.cat(torch_logits)
     tokens, wanted_tokens = (torch.cat([*map(some_rows, each)]) for each in (our_tokens, torch_tokens))
-    limit = logit_error_limit(task.weights.device, task.weights.dtype)
+    limit = logit_error_limit(task.weights)
     row.top1_agreement = (tokens == wanted_tokens).float().mean().item()
     row.logit_error = logit_errors(logits, wanted).median().item()
     if not logits.isfinite().all():

@@ -14,8 +14,10 @@ class Ceilings:
     bytes_per_s: float  # read plus written, in a large copy
     flops_per_s: float  # in a large matmul
 
-    def floor_ms(self, nbytes: float, flops: float) -> float:
-        return 1e3 * max(nbytes / self.bytes_per_s, flops / self.flops_per_s)
+    def floor_ms(self, nbytes: float, flops: float, operand: Any = None) -> float:
+        """`operand` is a product's first. Tensor cores are built to multiply fp8 at twice the rate of 16 bits."""
+        in_fp8 = getattr(operand, "dtype", None) == torch.float8_e4m3fn
+        return 1e3 * max(nbytes / self.bytes_per_s, flops / self.flops_per_s / (2 if in_fp8 else 1))
 
 
 @cache

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from hw_course.bench.machine import ceilings, describe_machine
+from hw_course.bench.machine import Ceilings, ceilings, describe_machine
 from hw_course.bench.report import SCHEMA, as_json
 from hw_course.bench.torch_peers import PEERS
 from hw_course.cases import TABLE, Case
@@ -89,7 +89,7 @@ def benchmark_ops(
 
 def measure_case(op: str, case: Case, tables: dict[str, Ops], device: torch.device, dtype: torch.dtype) -> list[OpRow]:
     work = Workload(op, case, device, dtype)
-    floor_us = 1e3 * ceilings(device, dtype).floor_ms(work.nbytes, work.flops)
+    floor_us = work.floor_us(ceilings(device, dtype))
     peer = Plan("torch", lambda slot, reference: PEERS.get(slot.op, reference)).bind(SCOPE, [op])
     peer_us = statistics.median(time_calls(peer.functions[op], work.sets(), not peer.waiting_ops)[0])
 
@@ -115,6 +115,9 @@ class Workload:
         self.nbytes, self.flops = least_work(op, self.first)
         count = min(int(CACHE_BYTES / self.nbytes) + 1, MOST_SETS)
         self.others = [self.make(seed) for seed in range(1, count)]
+
+    def floor_us(self, card: Ceilings) -> float:
+        return 1e3 * card.floor_ms(self.nbytes, self.flops, self.first[0])
 
     def sets(self) -> list[Arguments]:
         """The first is made afresh, so that no op is credited with what another wrote to a cache."""

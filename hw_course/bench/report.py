@@ -6,14 +6,18 @@ from typing import Any
 
 import torch
 
+from hw_llm_decode.weights import Weights
+
 SCHEMA = 1
 WER_MARGIN = 0.02  # or one word, if that is more
 PERPLEXITY_MARGIN = 0.02
 
 
-def logit_error_limit(device: torch.device, dtype: torch.dtype) -> float:
-    """On a GPU, tensor cores round fp32 operands to 11 bits."""
-    return 0.1 if dtype != torch.float32 else 0.02 if device.type == "cuda" else 1e-3
+def logit_error_limit(weights: Weights) -> float:
+    """On a GPU, tensor cores round fp32 operands to 11 bits. A cast to fp8 can turn the least difference into 6%."""
+    if weights.fp8:
+        return 0.25
+    return 0.1 if weights.dtype != torch.float32 else 0.02 if weights.device.type == "cuda" else 1e-3
 
 
 @dataclass

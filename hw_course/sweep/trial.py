@@ -112,7 +112,7 @@ class TimedTrials(Trials):
         super().__init__(subject)
         torch.cuda.set_device(subject.device)
         self.work = Workload(subject.op, subject.case, subject.device, subject.dtype)
-        self.floor_us = 1e3 * ceilings.floor_ms(self.work.nbytes, self.work.flops)
+        self.floor_us = self.work.floor_us(ceilings)
 
     def measure(self, outcome: Outcome) -> None:
         right = self.gives_the_reference(outcome.config, self._note_and_run, self.subject.case)

@@ -20,7 +20,9 @@ from hw_kernels.tuned.common.scales import RUN, load_run_scales, scales_of, weig
 @triton.jit
 def stream(row_ptrs, columns, width):
     """Weights that this step will not need again. They leave the cache first, and so spare the activations."""
-    ptrs = tl.max_contiguous(row_ptrs + columns, [1, RUN])  # of fp8, a thread would take more weights than it has of x
+    ptrs = row_ptrs + columns
+    if ptrs.dtype.element_ty.is_fp8():  # a thread would load 16 of these, and so more than it holds of x
+        ptrs = tl.max_contiguous(ptrs, [1, RUN])
     return tl.load(ptrs, mask=columns < width, other=0.0, eviction_policy="evict_first")
 
 

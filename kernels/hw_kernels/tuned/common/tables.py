@@ -39,7 +39,7 @@ TMA_TILES = {
 }
 FP8_TILE = Tile(64, 128, DEPTH, 4, 3)
 FP8_TMA_TILE = Tile(128, 128, DEPTH, 8, 5)
-SPARSE_TILES = (64, 64, 2), (32, 32, 2), (16, 32, 2), (16, 16, 2), (16, 16, 1)  # heads, keys, stages
+SPARSE_TILES = (64, 64, 2), (32, 32, 2), (16, 32, 2), (16, 16, 2), (16, 16, 1), (8, 16, 1)  # heads, keys, stages
 ABSORB_TILE = Tile(m=16, n=32)
 MERGE_PROJECT_TILE = Tile(n=32)
 
@@ -47,7 +47,7 @@ MERGE_PROJECT_TILE = Tile(n=32)
 def matvec_tile(N: int, K: int, itemsize: int) -> Tile:
     """A few whole rows for each program: about 16 KB in flight, and no sum across programs."""
     if itemsize == 1:
-        return Tile(n=16 if N > 2048 else 8)
+        return Tile(n=4 if K > 2048 else 16 if N > 2048 else 8)
     return MATVEC_TILES.get((N, K), Tile(n=4 if N > 256 else 2))
 
 
