@@ -32,6 +32,8 @@ def topk(scores: Tensor, k: int) -> Tensor:
 
     −inf is a score like any other, so a row's indices are distinct even if fewer than k of its scores are finite.
     """
+    if k > scores.shape[1]:
+        raise ValueError(f"topk cannot choose {k} of {scores.shape[1]} scores")
     return scores.argsort(dim=1, descending=True, stable=True)[:, :k].contiguous()
 
 

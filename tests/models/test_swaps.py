@@ -1,9 +1,12 @@
 """No swap is ever skipped: a bad kernel in any one slot of any model spoils its output."""
 
+import shutil
+
 import pytest
 import torch
 
 from families import SMALL, load, our_run, sample_input
+from hw_course.check.course import EXAMPLES
 from hw_kernels.plan import Plan
 
 # Each op's reference, with its parts from torch too, and its result spoiled.
@@ -18,8 +21,10 @@ def {op}(*args):
     result = bound("{op}")(*args)
     if result is None:
         return args[0].fill_(torch.nan)
-    if "{op}" == "argmax":
+    if "{op}" in ("argmax", "topk"):
         return (result + 1) % args[0].shape[-1]
+    if "{op}" == "normalize_weights":
+        return result[0], spoil(result[1])
     return (spoil(result[0]), *result[1:]) if isinstance(result, tuple) else spoil(result)
 """
 MODELS = ["llama", "granite", "deepseek-v3", "whisper", "glm-asr"]
@@ -41,3 +46,20 @@ def test_a_bad_kernel_in_one_layer_spoils_the_output(small, tmp_path, name, scop
         tokens, logits = our_run(model.with_plan(plan), inputs, steps=2)
         assert plan.calls[op, str(folder)] > 0, op
         assert not (torch.equal(tokens, good_tokens) and torch.allclose(logits, good_logits, atol=1e-3)), op
+
+
+@pytest.mark.parametrize("op", ["topk", "normalize_weights", "group_count"])
+def test_a_routing_step_runs_inside_the_tuned_model(small, tmp_path, op):
+    model, inputs = load(small("deepseek-v3")[1], "torch"), [sample_input("deepseek_v3", 5)]
+    shutil.copy(EXAMPLES / f"{op}.py", tmp_path)
+    plan = Plan(f"tuned,{op}={tmp_path}")
+    torch.testing.assert_close(our_run(model.with_plan(plan), inputs, steps=2), our_run(model, inputs, steps=2))
+    assert plan.calls[op, str(tmp_path)] >= 2  # for the prompt, and for the step
+
+
+def test_the_benchmark_names_a_step_that_the_routing_leaves_out(hw, tmp_path):
+    """This model, like DeepSeek-V2-Lite, does not normalise its weights."""
+    shutil.copy(EXAMPLES / "normalize_weights.py", tmp_path)
+    model = "--model", "small-mla-moe", "--random-weights", "--device", "cpu"
+    _, out, _ = hw("bench", "llm", *model, "--kernels", f"normalize_weights={tmp_path}")
+    assert "not needed: normalize_weights" in " ".join(out.split())

@@ -5,7 +5,7 @@ from submissions import from_example
 MOVING = [
     from_example("transpose", "steps by the width", "contiguity assumed", {"* row_stride +": "* N +"}),
     from_example("transpose", "stores whole tiles", "no store mask", {", mask=tl.trans(inside)": ""}),
-    from_example("transpose", "does not turn the tile", None, {"tl.trans(tile)": "tile"}),
+    from_example("transpose", "does not turn the tile", "strides swapped", {"tl.trans(tile)": "tile"}),
 ]
 
 ROUTING = [
