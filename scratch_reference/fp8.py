@@ -28,6 +28,7 @@ def cast_per_block(x: Tensor, rows: int = 128, columns: int = 128, round_scale: 
 
     With `round_scale`, a scale is raised to a power of two. All the arithmetic is in fp32, and its order is part of the
     specification: a kernel must give the same bits, and x · (448 / top) is not always x / (top / 448).
+    A block that holds a NaN or an infinity may give anything, but spoils no other block.
     """
     x = x.float()
     padded = F.pad(x.abs(), (0, -x.shape[1] % columns, 0, -len(x) % rows))

@@ -13,6 +13,8 @@ from hw_course.cases.moe import grouped_cost, grouped_rows
 from hw_course.cases.table import Arguments, Case, Cost, cases
 from scratch_reference.fp8 import FP8, LARGEST
 
+AWKWARD = 1.001  # for a maximum of 448 times this, each way of using a reciprocal differs from the division
+
 
 def to_cast(make: Maker, tokens: int, width: int, kind: str = "normal") -> Tensor:
     """A matrix of some kind that is hard on a cast. Whatever the blocks' shape, each block is of that kind."""
@@ -26,12 +28,12 @@ def to_cast(make: Maker, tokens: int, width: int, kind: str = "normal") -> Tenso
         x = -x.abs()
     elif kind == "outliers":  # most of a block ends among fp8's subnormals, or at zero
         x = x * (4 * make.normal(tokens, width)).exp()
-    elif kind == "ties":  # every scale is 1, and every other number lies halfway between two of fp8's
+    elif kind == "ties":  # every scale is 1, and all the other numbers lie halfway between two of fp8's
         below = (x * 30).to(FP8)
         above = (below.view(torch.uint8) + 1).view(FP8)
         x = ((below.float() + above.float()) / 2).masked_fill(diagonals, LARGEST)
     elif kind == "near ties":  # but for the stretch's rounding error, these would be ties: its last bit decides
-        x = to_cast(make, tokens, width, "ties").float() * (1 + make.normal(1).abs())
+        x = to_cast(make, tokens, width, "ties").float() * AWKWARD
     return make.place(x)
 
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from hw_course.cases.inputs import BlankMaker, Maker
-from scratch_reference import OPS, all_parts
+from scratch_reference import OPS, all_parts, fp8, fp8_layers
 
 Arguments = tuple[Any, ...]
 FREE_SIZES = {"M", "N", "K", "D", "width", "hidden", "frames", "queries", "keys", "tokens", "experts", "page"}
@@ -93,6 +93,10 @@ class OpCases:
     @property
     def parameters(self) -> list[str]:
         return getfullargspec(OPS[self.op]).args
+
+    @property
+    def needs_fp8(self) -> bool:
+        return OPS[self.op].__module__ in (fp8.__name__, fp8_layers.__name__)
 
     def positional(self, *args: Any, **kwargs: Any) -> Arguments:
         call = signature(OPS[self.op]).bind_partial(*args, **kwargs)

@@ -19,7 +19,7 @@ from hw_course.check.saved import load_call
 from hw_kernels.backends import KernelError, describe, open_backend
 from hw_kernels.cards import Card, assume
 from hw_kernels.cpu.bounds import KernelBug
-from hw_kernels.cpu.compiler import compiler_for, registers_and_spills
+from hw_kernels.cpu.compiler import compiler_for, divides_roughly, registers_and_spills
 from hw_kernels.cpu.dispatch import tensors_in
 from hw_kernels.cpu.sanitizer import Sanitizer
 from hw_kernels.launch import small_tiles
@@ -120,6 +120,7 @@ class Attempts:
             for kernel in dict.fromkeys(kernels):
                 registers = registers_and_spills(kernel) if count_registers else (0, 0)
                 answer.evidence["kernels"].append((kernel.name, kernel.metadata.shared, *registers))
+            answer.evidence["divides_roughly"] = any(map(divides_roughly, kernels))
         answer.launches, answer.breach = conduct.launches, conduct.breach
         return vars(answer)
 

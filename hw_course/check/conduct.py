@@ -18,7 +18,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
 from hw_kernels.backends import PACKAGE
-from hw_kernels.cpu.dispatch import Launch, by_device, launching_with, tensors_in
+from hw_kernels.cpu.dispatch import Launch, by_device, is_fp8, launching_with, tensors_in
 from hw_kernels.cpu.sanitizer import Sanitizer
 from hw_kernels.storage import storage_of
 from scratch_reference import Op
@@ -30,12 +30,18 @@ READS_ON_HOST = {"item", "tolist", "numpy", "__array__", "__dlpack__", "_local_s
 HARNESS = ("hw_course", "hw_kernels", "scratch_reference", "time", "torch.cuda", "torch.testing", "triton.testing")
 
 POISON = 0x7FA5  # repeated, this is a NaN in every float type that no arithmetic makes, and a huge integer
+FP8_POISON = 0xFF  # the NaN with a sign: a cast makes only the one without
 
 
 def is_poison(x: Tensor) -> Tensor:
     if x.itemsize == 1:
-        return torch.zeros_like(x, dtype=torch.bool)
+        return (x.view(torch.uint8) == FP8_POISON) & is_fp8(x)
     return (x.contiguous().view(-1, 1).view(torch.int16) == POISON).all(dim=1).view(x.shape)
+
+
+def poison(x: Tensor) -> None:
+    word, pattern = (torch.uint8, FP8_POISON) if is_fp8(x) else (torch.int16, POISON)
+    x.new_empty(0, dtype=word).set_(x.untyped_storage()).fill_(pattern)
 
 
 class Conduct(TorchDispatchMode):
@@ -101,13 +107,15 @@ class Conduct(TorchDispatchMode):
         self.from_floats |= self.from_inputs & {storage_of(x) for x in sources if x.is_floating_point()}
         if name in ALLOCATES:
             with self._trusting():
-                result.new_empty(0, dtype=torch.int16).set_(result.untyped_storage()).fill_(POISON)
+                poison(result)
         elif name in READS_ON_HOST:
             self.note("reads on the host", "brings a tensor's values to the host")
         elif not (op.is_view or name in FILLS):
             if not (name in COPIES or self._is_bookkeeping(sources)):
                 mistake = "fallback in except" if sys.exception() else "calls torch"
                 self.note(mistake, f"computes with PyTorch's `{name}`")
+            elif any(map(is_fp8, results)) and any(map(self._is_wide_data, sources)):
+                self.note("calls torch", "rounds to fp8 with PyTorch")
             self._derived(sources, results)
         return result
 
@@ -117,11 +125,14 @@ class Conduct(TorchDispatchMode):
         on_floats = any(x.is_floating_point() or storage_of(x) in self.from_floats for x in sources)
         return not from_inputs or (self.has_floats and not on_floats)
 
+    def _is_wide_data(self, x: Tensor) -> bool:
+        return storage_of(x) in self.from_inputs and not is_fp8(x)
+
     def _derived(self, sources: Sequence[Tensor], results: Sequence[Tensor]) -> None:
         for marked in (self.from_inputs, self.from_kernels, self.from_floats):
             if any(storage_of(x) in marked for x in sources):
                 marked.update(map(storage_of, results))
-        narrow = any(x.is_floating_point() and x.itemsize < 4 for x in results)
+        narrow = any(x.is_floating_point() and x.itemsize == 2 for x in results)
         if narrow and any(x.dtype == torch.float32 for x in sources):
             self.narrowing = self.narrowing or self.line().rstrip(",")
 

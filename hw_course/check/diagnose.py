@@ -156,6 +156,6 @@ def from_pattern(first: Marked, failed: Sequence[Marked]) -> Diagnosis | None:
     if first.question.op == "argmax" and case.name == "ties" and bool((output > first.expected[0]).any()):
         return Diagnosis("tie to the higher index")
     is_constant = output.numel() > 1 and bool((output == output.flatten()[0]).all()) and not first.unwritten.any()
-    if is_constant or torch.equal(output, first.arguments[0]):
+    if is_constant or torch.equal(output.double(), first.arguments[0].double()):
         return Diagnosis("constant output")
     return None

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from random import Random, randrange
 
@@ -17,6 +18,7 @@ from hw_course.check.marking import Marked
 from hw_course.check.mistakes import MISTAKES
 from hw_course.check.settings import Settings
 from hw_course.check.verdict import FAIL, LOAD_ERROR, PASS, UNAVAILABLE, Verdict
+from hw_kernels.cpu.dispatch import lacks_fp8
 
 DTYPES = (torch.float32, torch.bfloat16)
 REPEATS = 12
@@ -31,6 +33,10 @@ class Examination:
         self.entry = TABLE[op]
         self.seed = randrange(10**6) if settings.seed is None else settings.seed
         self.failing: Question | None = None
+        self.notes: list[str] = []
+        self.gpu_unfit = lacks_fp8(settings.gpu) if self.entry.needs_fp8 and settings.gpu else None
+        if self.gpu_unfit:
+            self.settings = replace(settings, device="cpu")
 
     def verdict(self) -> Verdict:
         with Isolated(self.kernels, self.op) as self.process:
@@ -38,7 +44,6 @@ class Examination:
             if loaded.fault:
                 status = UNAVAILABLE if loaded.fault[0] == "unavailable" else LOAD_ERROR
                 return Verdict(self.op, status, loaded.fault[1], str(self.file), traceback=loaded.traceback)
-            self.notes: list[str] = []
             if self.settings.saved:
                 return self._replay() or self._passed("The saved call gives the reference's result.")
             return self._interpreted() or self._on_a_card() or self._passed(self._summary())
@@ -138,6 +143,8 @@ class Examination:
                 return self._verdict(f"{where}: {answer.fault[1]}", Diagnosis("does not compile"), [], answer.traceback)
             if not answer.launches:
                 return self._verdict(f"{where}: no kernel was launched", Diagnosis("no launch"), [])
+            if self.entry.error == 0 and case is model and answer.evidence["divides_roughly"]:
+                return self._verdict(f"{where}: it divides floats with `/`", Diagnosis("approximate division"), [])
             for name, shared, registers, spilled in answer.evidence["kernels"]:
                 if shared > card.shared_memory:
                     seen = f"{name} needs {shared // 1024} KB of shared memory, of {card.shared_memory // 1024}"
@@ -171,6 +178,7 @@ class Examination:
         return f"{self.cases_run} cases, interpreted; compiles for sm_{self.settings.target.capability}."
 
     def _passed(self, message: str) -> Verdict:
+        message += f" It was not run on your GPU: {self.gpu_unfit}." if self.gpu_unfit else ""
         return Verdict(self.op, PASS, message, str(self.file), details=self.notes)
 
     def _failed(self, marked: Marked, seen: str, diagnosis: Diagnosis | None) -> Verdict:

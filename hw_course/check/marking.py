@@ -56,7 +56,8 @@ class Marked:
 
     @property
     def not_finite(self) -> Tensor:
-        return (~self.actual[self.first_wrong].isfinite() & self.wrong[self.first_wrong]).cpu() & ~self.unwritten
+        finite = self.actual[self.first_wrong].double().isfinite()  # PyTorch cannot ask this of fp8
+        return (~finite & self.wrong[self.first_wrong]).cpu() & ~self.unwritten
 
     def settled(self, outputs: Sequence[Tensor]) -> Sequence[Tensor]:
         return TABLE[self.question.op].settle(outputs, *self.arguments)
@@ -91,8 +92,9 @@ class Marked:
         places = wrong.nonzero()
         for place in places[sorted({0, len(places) // 2, len(places) - 1})].tolist():
             expected, actual = (each[self.first_wrong][tuple(place)].item() for each in (self.expected, self.actual))
-            got = "never written" if self.unwritten[tuple(place)] else f"got {actual:.6g}"
-            yield f"at {place}: expected {expected:.6g}, {got}"
+            digits = 9 if f"{expected:.6g}" == f"{actual:.6g}" else 6  # nine tell any two fp32 numbers apart
+            got = "never written" if self.unwritten[tuple(place)] else f"got {actual:.{digits}g}"
+            yield f"at {place}: expected {expected:.{digits}g}, {got}"
 
 
 def shown(value: object) -> str:

@@ -45,6 +45,24 @@ MISTAKES = {
     "statistics of no key": "A query with no key has a log-sum-exp of +inf, and a largest score of -inf.",
     "invalid index loaded": "Its score is masked, but its row is still read, and 0 times NaN is NaN. Mask the load.",
     "sink in the statistics": "The sink shrinks the output alone. Take the log-sum-exp before you add it to the total.",
+    # FP8
+    "scale inverted": "A scale turns a value back into its number: value × scale. So it is top / 448, not 448 / top, "
+    "and whoever reads it multiplies.",
+    "arithmetic reordered": "It is right but for the last bit, which decides near a tie. Multiply x by "
+    "`tl.div_rn(448.0, top)`, and store `tl.div_rn(top, 448.0)`: x / scale and reciprocals round differently.",
+    "approximate division": "On a GPU `/` may be two bits off, and a cast must be exact. Use `tl.div_rn`.",
+    "no floor under the maximum": "A block of zeros gives 0 × inf. Raise its maximum to 1e-4 before you divide.",
+    "maximum without abs": "It is the largest magnitude that must fit, and that may belong to a negative element.",
+    "scale rounded wrongly": "Round the scale up to a power of two, unless it is one, and stretch by the reciprocal of "
+    "the rounded scale.",
+    "rounded twice": "The values went through fp16, as a plain cast does on an RTX 4090. Round with `to_fp8`.",
+    "rounded before the cast": "It matches a cast of the bf16 result. Stay in fp32 from the loads to the cast.",
+    "gate capped from below": "Only up is held to ± limit. The gate is capped from above alone.",
+    "dropped row read": "A row whose expert is -1 may hold NaN, and NaN × 0 is NaN. Mask its loads.",
+    "one scale for all of K": "One step along K passes, and several fail. Each 128-deep product has its own scales: "
+    "apply them inside the loop, before it joins the sum.",
+    "another block's scale": "It matches the first block's scales used for all. Move the scales' pointer by the "
+    "weight's row // ROWS, and by the expert if there is one.",
     # Triton
     "and for &": "`and`, `or` and `if` want one truth value, and a block has many. Use `&`, `|` and `tl.where`, and "
     "put each comparison in parentheses: `(m < M) & (n < N)`.",

@@ -26,10 +26,12 @@ class Settings:
         return choose_device(self.device).type == "cuda"
 
     @property
+    def gpu(self) -> Card | None:
+        return installed_card(choose_device(self.device)) if self.use_gpu else None
+
+    @property
     def target(self) -> Card:
-        if self.use_gpu and self.card is None:
-            return installed_card(choose_device(self.device))
-        return TARGETS[self.card or "sm_89"]
+        return TARGETS[self.card] if self.card else self.gpu or TARGETS["sm_89"]
 
 
 DEFAULTS = Settings()

@@ -27,7 +27,7 @@ def short(file: str) -> str:
 
 
 def show_verdict(verdict: Verdict, console: Console, verbose: bool) -> None:
-    heading = Text.assemble((f"{verdict.status:<11} ", STYLES[verdict.status]), (f"{verdict.name:<17} ", "bold"))
+    heading = Text.assemble((f"{verdict.status:<11} ", STYLES[verdict.status]), (f"{verdict.name:<21} ", "bold"))
     heading.append(short(verdict.file) if verdict.file else verdict.message, "dim")
     console.print(heading, soft_wrap=True)
     if verdict.status in (PASS, TODO) and not verbose:

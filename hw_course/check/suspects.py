@@ -11,6 +11,7 @@ from torch import Tensor
 from hw_course.cases import TABLE
 from hw_course.cases.judge import bound, copies, reference_outputs
 from hw_course.check.attention_suspects import attention_suspects
+from hw_course.check.fp8_suspects import fp8_suspects
 from hw_course.check.production_suspects import production_suspects
 from scratch_reference import OPS, parts_of
 
@@ -33,6 +34,7 @@ def suspects(op: str, arguments: Sequence[Any], blocks: Sequence[int]) -> Iterat
     call = Call(op, arguments)
     yield from attention_suspects(op, call.given, blocks)
     yield from production_suspects(op, call.given, blocks)
+    yield from fp8_suspects(op, call.given)
     for family in FAMILIES.get(op, ()):
         yield from family(call, blocks)
     yield from ignored_arguments(call)
@@ -40,8 +42,9 @@ def suspects(op: str, arguments: Sequence[Any], blocks: Sequence[int]) -> Iterat
 
 
 def ignored_arguments(call: Call) -> Iterator[Suspect]:
-    neutral = {"bias": 0, "router_bias": 0, "shift": 0, "residual": 0, "eps": 0, "scale": 1, "gain": 1, "weights": 1}
-    neutral |= {"causal": False} | ({"weight": 1} if call.op.endswith("norm") else {})
+    neutral: dict[str, float] = {"bias": 0, "router_bias": 0, "shift": 0, "residual": 0, "eps": 0, "scale": 1}
+    neutral |= {"gain": 1, "weights": 1, "causal": False, "round_scale": False, "limit": torch.inf}
+    neutral |= {"weight": 1} if call.op.endswith("norm") else {}
     for name, value in call.given.items():
         if name in neutral and value is not None:
             without = torch.full_like(value, neutral[name]) if isinstance(value, Tensor) else neutral[name]

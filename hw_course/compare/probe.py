@@ -9,6 +9,7 @@ import statistics
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import torch
@@ -16,7 +17,7 @@ from torch import Tensor
 
 from hw_course.cases import TABLE, Case
 from hw_course.cases.costs import least_work
-from hw_course.cases.judge import copies, misfit, outputs_of, reference_outputs
+from hw_course.cases.judge import copies, misfit, outputs_of, reference_outputs, wrong_elements
 from hw_course.cases.table import Arguments, OpCases, working_dtype
 from hw_course.compare.result import Cell
 from hw_course.compare.routing import Routes
@@ -28,6 +29,7 @@ from scratch_reference import Op
 
 SAMPLES = 5  # calls of each shape whose error is taken; their median ignores a near-tie that went the other way
 WORST = 1e3  # stands for the error of a result that is not a number
+LEAST_LIMIT = 1e-9  # an op that must be exact still needs a limit to divide by
 
 LeastWork = dict[tuple[str, str, Any], tuple[float, float]]  # a scope, an op and its shapes -> bytes and FLOPs
 
@@ -112,17 +114,18 @@ def error_and_limit(entry: OpCases, outputs: Sequence[Tensor], arguments: Argume
     dtype = working_dtype(arguments)
     wide = torch.float64 if dtype == torch.float32 else torch.float32
     exact = entry.settle(reference_outputs(entry, arguments, wide), *arguments)
+    tolerance = entry.tolerance(Case("any"), dtype)
     ours, torchs = (
-        max(map(relative_error, entry.settle(each, *arguments), exact))
+        max(map(partial(relative_error, tolerance=tolerance), entry.settle(each, *arguments), exact))
         for each in (outputs, reference_outputs(entry, arguments))
     )
-    return ours, max(entry.tolerance(Case("any"), dtype) / 2, 3 * torchs)
+    return ours, max(tolerance / 2, 3 * torchs, LEAST_LIMIT)
 
 
-def relative_error(actual: Tensor, exact: Tensor) -> float:
-    """‖actual − exact‖ / ‖exact‖; of integers, the share that differ. A cache's unused rows may hold NaN."""
-    if not exact.is_floating_point():
-        return (actual != exact).float().mean().item()
+def relative_error(actual: Tensor, exact: Tensor, tolerance: float = 0) -> float:
+    """‖actual − exact‖ / ‖exact‖; of integers or fp8, the share that is wrong. A cache's unused rows may hold NaN."""
+    if not exact.is_floating_point() or exact.itemsize == 1:
+        return wrong_elements(actual, exact, tolerance).float().mean().item()
     actual, exact = actual.double(), exact.double()
     same = (actual == exact) | (actual.isnan() & exact.isnan())
     size = exact.where(exact.isfinite(), 0).norm().clamp(min=1e-30)

@@ -4,15 +4,22 @@ import json
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import torch
 
+from hw_course.cases import TABLE
 from hw_course.check import isolation
 from hw_course.check.course import EXAMPLES, TEMPLATES, course
+from hw_course.check.run import check_one
+from hw_course.check.saved import save_call
+from hw_course.check.settings import Settings
 from hw_course.check.show import next_step
 from hw_course.check.templates import REGION, template_of
 from hw_course.check.verdict import FAIL, Verdict
+from hw_kernels.cards import RTX_4090
 
 TODO = re.compile(r"^ *raise NotImplementedError.*\n", re.MULTILINE)
 
@@ -135,6 +142,31 @@ def test_the_map_shows_what_was_never_written(hw, mine):
     verdict = check(hw, "swiglu")[1]["swiglu"]
     assert verdict["case"] == "'ragged' in float32" and "15 never written" in verdict["message"]
     assert [line.split()[1] for line in verdict["details"][2:5]] == ["." * 32 + "?" * 5] * 3
+
+
+def test_the_map_of_a_cast_shows_what_was_never_written(hw, mine):
+    fill(mine, "cast_per_token", "stretch), mask=inside", "stretch), mask=inside & (h < 100)")
+    verdict = check(hw, "cast_per_token")[1]["cast_per_token"]
+    assert "448 never written" in verdict["message"]
+    assert verdict["details"][2].split()[1] == "." * 50 + "?" * 14
+
+
+def test_a_saved_fp8_call_is_replayed(hw, mine):
+    entry = TABLE["fp8_linear"]
+    save_call(mine / "call.pt", "fp8_linear", entry.arguments(entry.cases[4], torch.bfloat16, torch.device("cpu")))
+    fill(mine, "fp8_linear")
+    assert check(hw, "--replay", mine / "call.pt")[0] == 0
+    fill(mine, "fp8_linear", "scales *= tl", "scales = tl")
+    assert "(`weight_scales`)" in check(hw, "--replay", mine / "call.pt")[1]["fp8_linear"]["message"]
+
+
+def test_on_a_gpu_without_fp8_a_cast_is_interpreted(monkeypatch):
+    ampere = replace(RTX_4090, name="RTX 3090", capability=86)
+    monkeypatch.setattr(Settings, "use_gpu", property(lambda settings: settings.device != "cpu"))
+    monkeypatch.setattr(Settings, "gpu", property(lambda settings: ampere if settings.use_gpu else None))
+    verdict = check_one("cast_per_block", "example", EXAMPLES / "cast_per_block.py", Settings(seed=1))
+    assert verdict.status == "PASS"
+    assert re.search("compiles for sm_89. It was not run on your GPU: .* RTX 3090 is sm_86", verdict.message)
 
 
 def test_a_crash_a_hang_and_a_glutton_each_cost_only_their_own_exercise(hw, mine, monkeypatch):

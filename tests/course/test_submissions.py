@@ -5,6 +5,7 @@ import pytest
 from hw_course.check.run import check
 from hw_course.check.settings import Settings
 from submissions.cheating import CHEATING
+from submissions.fp8 import FP8_STYLES, WRONG_FP8
 from submissions.styles import STYLES
 from submissions.wrong import WRONG
 from submissions.wrong_production import WRONG_PRODUCTION
@@ -28,14 +29,14 @@ def verdict_on(submission, folder, device):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@each_of(WRONG + CHEATING + WRONG_PRODUCTION)
+@each_of(WRONG + CHEATING + WRONG_PRODUCTION + WRONG_FP8)
 def test_it_fails_with_the_right_name_or_with_none(submission, device, tmp_path):
     verdict = verdict_on(submission, tmp_path, device)
     assert (verdict.status, verdict.mistake) == ("FAIL", submission.mistake), verdict.message
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@each_of(STYLES)
+@each_of(STYLES + FP8_STYLES)
 def test_another_style_passes(submission, device, tmp_path):
     verdict = verdict_on(submission, tmp_path, device)
     assert verdict.status == "PASS", verdict.message

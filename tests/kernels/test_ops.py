@@ -54,7 +54,7 @@ def test_interpreted(backend, op, tiles, dtype):
             assert_right(backend, op, case, dtype, CPU)
 
 
-@pytest.mark.parametrize("op", ["linear", "linear_gelu", "linear_swiglu", "attention"])
+@pytest.mark.parametrize("op", ["linear", "linear_gelu", "linear_swiglu", "fp8_linear", "attention"])
 def test_descriptor_kernels_interpreted(op):
     with assume(replace(INTERPRETER, tma=True)), small_tiles():
         for case in small_cases(op):

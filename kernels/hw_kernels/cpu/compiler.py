@@ -61,6 +61,11 @@ def warm_up() -> None:
     triton_key()
 
 
+def divides_roughly(kernel: CompiledKernel) -> bool:
+    """Whether it has a float division that is not correctly rounded. The interpreter's always are."""
+    return bool(re.search(r"\b(div\.full|div\.approx|rcp\.approx)", kernel.asm["ptx"]))
+
+
 def registers_and_spills(kernel: CompiledKernel) -> tuple[int, int]:
     """For each thread: its registers, and the bytes that did not fit in them and went to memory."""
     with NamedTemporaryFile(suffix=".cubin") as cubin:

@@ -7,11 +7,14 @@ from contextvars import ContextVar
 from typing import Any
 
 from torch import Tensor
+from triton.compiler.errors import CompilationError
 from triton.runtime.autotuner import Autotuner
 from triton.runtime.jit import JITFunction
 from triton.tools.tensor_descriptor import TensorDescriptor
 
+from hw_kernels.cards import RTX_4090, Card, card_of
 from hw_kernels.cpu.interpreter import interpret
+from hw_kernels.errors import UnavailableError
 
 Launch = Callable[..., Any]  # (kernel, *args, grid, warmup, **kwargs)
 
@@ -23,7 +26,28 @@ _one_at_a_time = threading.RLock()
 
 
 def by_device(kernel: JITFunction, *args: Any, **kwargs: Any) -> Any:
-    return (interpret if on_cpu(*args, *kwargs.values()) else compile_and_run)(kernel, *args, **kwargs)
+    return (interpret if on_cpu(*args, *kwargs.values()) else on_gpu)(kernel, *args, **kwargs)
+
+
+def on_gpu(kernel: JITFunction, *args: Any, **kwargs: Any) -> Any:
+    try:
+        return compile_and_run(kernel, *args, **kwargs)
+    except CompilationError as error:
+        for x in filter(is_fp8, tensors_in(*args, *kwargs.values())):
+            if reason := lacks_fp8(card_of(x)):
+                raise UnavailableError(f"{reason}; --device cpu interprets the kernels instead") from error
+        raise
+
+
+def is_fp8(x: Tensor) -> bool:
+    return x.is_floating_point() and x.itemsize == 1
+
+
+def lacks_fp8(card: Card) -> str | None:
+    """Why this card cannot run a kernel on fp8, if it cannot."""
+    if card.capability >= RTX_4090.capability:
+        return None
+    return f"fp8 needs a GPU of sm_{RTX_4090.capability} or later, and the {card.name} is sm_{card.capability}"
 
 
 _launch: ContextVar[Launch] = ContextVar("launch", default=by_device)
