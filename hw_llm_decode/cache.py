@@ -107,7 +107,8 @@ class PagedCache:
         """In place, since a CUDA graph holds its address."""
         width = self.block_table.shape[1]
         rows = [own + [0] * (width - len(own)) for own in self.owned]
-        self.block_table.copy_(torch.tensor(rows, dtype=torch.int32), non_blocking=True)
+        table = torch.tensor(rows, dtype=torch.int32, pin_memory=self.block_table.is_cuda)  # so that nothing waits
+        self.block_table.copy_(table, non_blocking=True)
 
 
 AnyCache = Cache | PagedCache

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).parents[1]
-PAGES = (ROOT / "README.md", ROOT / "docs/performance.md")
+PAGES = (ROOT / "README.md", ROOT / "docs/performance.md", ROOT / "docs/production.md")
 CHART = ROOT / "docs/floor.svg"
 
 WORKLOADS = (
@@ -22,8 +22,8 @@ WORKLOADS = (
 )
 
 
-def result(name: str) -> Any:
-    return json.loads((ROOT / f"results/h100/{name}.json").read_text())
+def result(name: str, machine: str = "h100") -> Any:
+    return json.loads((ROOT / f"results/{machine}/{name}.json").read_text())
 
 
 def rows(name: str) -> dict[str, Any]:
@@ -71,6 +71,18 @@ def fidelity() -> str:
     columns = ("transformers", "tuned, batch 1", "tuned, batch 3")
     lines = ((name, *(f"{errors[column]:.4f}" for column in columns)) for name, errors in result("fidelity").items())
     return table(("model", *columns), lines)
+
+
+def perplexities() -> str:
+    options = {
+        "full": "none",
+        "fp8": "`--weights fp8`",
+        "latent": "`--attention latent`",
+        **{f"sparse-{keys.replace(',', '-')}": f"and `--sparse {keys}`" for keys in ("4,512", "4,128", "4,32", "0,128")},
+    }
+    found = {name: result(f"granite-{name}", "cpu")["rows"][0]["perplexity"] for name in options}
+    lines = ((options[name], f"{value:,.2f}", f"{value / found['full'] - 1:+,.1%}") for name, value in found.items())
+    return table(("options", "perplexity", "change"), lines)
 
 
 def ladder() -> str:
@@ -175,7 +187,7 @@ def chart() -> str:
     return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {frame}>', background, *shapes, "</svg>", ""])
 
 
-TABLES = (machine, headline, wer, fidelity, ladder, contexts, batches, memory, start, ops)
+TABLES = (machine, headline, wer, fidelity, perplexities, ladder, contexts, batches, memory, start, ops)
 FIGURES = {figure.__name__: figure for figure in TABLES}
 
 

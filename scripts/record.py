@@ -1,5 +1,6 @@
 """Run the benchmarks behind the docs' figures: `python scripts/record.py FOLDER [NAME...]`.
 
+With no names, the folder's own name says which: results/h100, results/cpu or hw_course/compare/recorded.
 "whisper-tiny" needs a folder of LibriSpeech clips, named by $SPEECH; $WHISPER may name other weights for it.
 """
 
@@ -29,6 +30,8 @@ BENCHMARKS = {
     },
     "batch-32": random("deepseek-v2-lite", "--batch", 32),
     **{f"batch-{n}": random("deepseek-v2-lite", "--batch", n, "--new-tokens", 16) for n in (2, 8, 128)},
+    "deepseek-v2-lite-fp8": random("deepseek-v2-lite", "--weights", "fp8"),
+    "batch-32-fp8": random("deepseek-v2-lite", "--weights", "fp8", "--batch", 32),
     "granite": random("granite"),
     "ladder-eager": random("granite", "--eager", "--portable", "--new-tokens", 16, kernels=UNFUSED),
     "ladder-graph": random("granite", "--portable", kernels=UNFUSED),
@@ -42,13 +45,26 @@ BENCHMARKS = {
     ],
     "ops": ["ops"],
 }
-RUNS = {name: ["bench", "--repeats", 3, *options] for name, options in BENCHMARKS.items()} | {
-    f"whisper-tiny-by-{by}": ["compare", "example", "--by", by, *WHISPER] for by in ("op", "layer")
+GRANITE_ON_A_CPU = {
+    "full": [],
+    "fp8": ["--weights", "fp8"],
+    "latent": ["--attention", "latent"],
+    **{
+        f"sparse-{first}-{recent}": ["--attention", "latent", "--sparse", f"{first},{recent}"]
+        for first, recent in ((4, 512), (4, 128), (4, 32), (0, 128))
+    },
 }
+PERPLEXITY = "bench", "llm", "--kernels", "torch", "--device", "cpu", "--prompt-tokens", 2, "--new-tokens", 1
+GROUPS: dict[str, dict[str, list[object]]] = {
+    "h100": {name: ["bench", "--repeats", 3, *options] for name, options in BENCHMARKS.items()},
+    "cpu": {f"granite-{name}": [*PERPLEXITY, *options] for name, options in GRANITE_ON_A_CPU.items()},
+    "recorded": {f"whisper-tiny-by-{by}": ["compare", "example", "--by", by, *WHISPER] for by in ("op", "layer")},
+}
+RUNS = {name: command for group in GROUPS.values() for name, command in group.items()}
 
 if __name__ == "__main__":
     folder, *names = sys.argv[1:]
-    for name in names or BENCHMARKS:
+    for name in names or GROUPS[Path(folder).name]:
         with Path(folder, f"{name}.json").open("w") as file, redirect_stdout(file):
             code = run([*map(str, RUNS[name]), "--json"])
         print(f"{name}: exit code {code}", file=sys.stderr)

@@ -1,6 +1,7 @@
 """Time each op alone, at the models' sizes, beside its floor and beside PyTorch."""
 
 import statistics
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -25,6 +26,7 @@ from scratch_reference import OPS, Op
 SCOPE = "decoder.0"
 CACHE_BYTES = 2**27  # more than any card's L2: inputs are rotated until they add up to this
 MOST_SETS = 24
+REST_S = 0.1  # a card that has just worked hard runs slower for a moment, so every op starts from rest
 
 
 @dataclass
@@ -147,6 +149,8 @@ def time_calls(op: Op, sets: Sequence[Arguments], graphed: bool = True, repeats:
         with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
             result = run()
         again = graph.replay
+    torch.cuda.synchronize()
+    time.sleep(REST_S)
     marks = [torch.cuda.Event(enable_timing=True) for _ in range(repeats + 2)]
     for mark in marks:
         again()

@@ -54,7 +54,12 @@ def published(tmp_path_factory):
 
 def token_by_token(model):
     """No activation is cast, since every token is a decode step."""
-    return our_run(model, [PROMPT[:1]], len(PROMPT), torch.tensor([PROMPT[1:]]))[1][0]
+    session, logits = model.begin([PROMPT[:1]]), []
+    session.restart()
+    for token in PROMPT:
+        session.step(torch.tensor(token))
+        logits.append(session.logits[0].clone())
+    return torch.stack(logits)
 
 
 @pytest.mark.parametrize(

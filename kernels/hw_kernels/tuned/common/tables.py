@@ -38,7 +38,6 @@ TMA_TILES = {
     (2048, 6144): Tile(128, 64, 64, 4, 6),
 }
 FP8_TILE = Tile(64, 128, DEPTH, 4, 3)
-FP8_TMA_TILE = Tile(128, 128, DEPTH, 8, 5)
 SPARSE_TILES = (64, 64, 2), (32, 32, 2), (16, 32, 2), (16, 16, 2), (16, 16, 1), (8, 16, 1)  # heads, keys, stages
 ABSORB_TILE = Tile(m=16, n=32)
 MERGE_PROJECT_TILE = Tile(n=32)
@@ -72,6 +71,10 @@ def matmul_tile(M: int, N: int, K: int, itemsize: int) -> Tile:
 def tma_tile(M: int, N: int, K: int) -> Tile:
     """Large tiles load least for their arithmetic, but with few of them, processors idle through the last round."""
     return Tile(128, 256, 64, 8, 3) if M > MANY_ROWS else TMA_TILES.get((N, K), Tile(128, 128, 64, 4, 5))
+
+
+def fp8_tma_tile(M: int) -> Tile:
+    return Tile(128, 256, DEPTH, 8, 4) if M >= MANY_ROWS else Tile(128, 128, DEPTH, 8, 3)
 
 
 def grouped_tile(rows_per_expert: float, itemsize: int) -> Tile:
