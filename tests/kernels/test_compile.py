@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from triton import knobs
 
 from hw_course.cases import TABLE
 from hw_course.cases.judge import bound
@@ -20,6 +21,15 @@ TARGETS = [
     pytest.param(RTX_4090, torch.float32, id="sm_89-fp32", marks=pytest.mark.slow),
     pytest.param(RTX_5090, torch.bfloat16, id="sm_120-bf16", marks=pytest.mark.slow),
 ]
+
+
+@pytest.fixture(scope="module", autouse=True)
+def oldest_card_first():
+    """Triton 3.6 picks its fp8 instructions once in a process, for the first card that needs any."""
+    entry = TABLE["cast_back"]
+    with knobs.compilation.scope(), compiling_for(RTX_4090):
+        knobs.compilation.always_compile = True
+        bound(entry.op, "example")(*entry.blank_arguments(entry.cases[0], torch.bfloat16))
 
 
 @pytest.mark.parametrize(("card", "dtype"), TARGETS)
