@@ -27,7 +27,8 @@ class Block:
         grouped = RewrittenAttention if variant.latent else GroupedAttention
         attention = LatentAttention if isinstance(shape, Latent) else grouped
         uses = attention.uses(variant) + Projection.uses(weights) + (Mixture if experts else Dense).uses(weights)
-        self.ops = plan.bind(f"decoder.{layer}", uses)
+        idle = () if experts and experts.routing.normalize else ("normalize_weights",)
+        self.ops = plan.bind(f"decoder.{layer}", uses, idle)
         self.attention = attention(config, weights, layer, self.ops)
         self.feed_forward = Mixture(config, experts, weights, self.ops) if experts else Dense(config, weights, self.ops)
 

@@ -14,6 +14,7 @@ WORKLOADS = (
     ("DeepSeek-V2-Lite, decode step", "deepseek-v2-lite", "step_ms", "floor_ms"),
     ("DeepSeek-V2-Lite, step at batch 32", "batch-32", "step_ms", "floor_ms"),
     ("DeepSeek-V2-Lite, first token", "deepseek-v2-lite", "first_token_ms", "first_token_floor_ms"),
+    ("DeepSeek-V2-Lite in fp8, decode step", "deepseek-v2-lite-fp8", "step_ms", "floor_ms"),
     ("Granite 1b-a400m, decode step", "granite", "step_ms", "floor_ms"),
     ("GLM-ASR-Nano, a 30 s clip", "glm-asr-nano", "total_ms", "floor_ms"),
     ("Whisper large-v3, a 30 s clip", "whisper-large-v3", "total_ms", "floor_ms"),
@@ -78,7 +79,9 @@ def perplexities() -> str:
         "full": "none",
         "fp8": "`--weights fp8`",
         "latent": "`--attention latent`",
-        **{f"sparse-{keys.replace(',', '-')}": f"and `--sparse {keys}`" for keys in ("4,512", "4,128", "4,32", "0,128")},
+        **{
+            f"sparse-{keys.replace(',', '-')}": f"and `--sparse {keys}`" for keys in ("4,512", "4,128", "4,32", "0,128")
+        },
     }
     found = {name: result(f"granite-{name}", "cpu")["rows"][0]["perplexity"] for name in options}
     lines = ((options[name], f"{value:,.2f}", f"{value / found['full'] - 1:+,.1%}") for name, value in found.items())
@@ -122,11 +125,11 @@ def batches() -> str:
 
 
 def memory() -> str:
-    found = (rows(name)["tuned"] for name in ("deepseek-v2-lite", "granite", "glm-asr-nano", "whisper-large-v3"))
+    names = ("deepseek-v2-lite", "deepseek-v2-lite-fp8", "granite", "glm-asr-nano", "whisper-large-v3")
     keys = ("weight_bytes", "cache_bytes", "peak_bytes")
     return table(
         ("GB, at batch 1", "weights", "cache", "peak"),
-        ((row["model"], *(f"{row[key] / 1e9:.2f}" for key in keys)) for row in found),
+        ((name, *(f"{rows(name)['tuned'][key] / 1e9:.2f}" for key in keys)) for name in names),
     )
 
 
@@ -136,14 +139,16 @@ def start() -> str:
 
 
 def shapes_of(row: dict[str, Any]) -> str:
-    shown = row["shapes"][: 2 if row["op"] == "linear" else 1]
+    shown = row["shapes"][:1]
+    if row["op"].endswith(("linear", "gemm_nt")):  # the weight is the next tensor that is as deep
+        shown.append(next(shape for shape in row["shapes"][1:] if shape[-1] == shown[0][-1]))
     return " by ".join("×".join(map(str, shape)) for shape in shown)
 
 
 def ops() -> str:
     products = ("linear", "attention")
     rows_only = ("gelu", "swiglu", "softmax", "rms_norm", "layer_norm", "rope", "embedding", "argmax", "cache_append")
-    memory_bound = (*rows_only, "moe_expand", "moe_reduce", "decode_attention", "mla_decode")
+    memory_bound = (*rows_only, "moe_expand", "moe_reduce", "decode_attention")
     lines = (
         (
             f"`{row['op']}` {shapes_of(row)}",
@@ -155,6 +160,24 @@ def ops() -> str:
         if row["op"] in products or (row["op"] in memory_bound and row["case"].startswith("bench"))
     )
     return table(("op", "µs", "share of the roofline", "speed against PyTorch"), lines)
+
+
+def production() -> str:
+    movers = ("transpose", "cast_per_token", "cast_per_channel", "cast_per_block", "cast_back", "swiglu_cast")
+    products = ("gemm_nt", "masked_grouped_linear", "fp8_linear", "fp8_grouped_linear", "sparse_mla_prefill")
+    lines = (
+        (
+            f"`{row['op']}` {shapes_of(row)}{row['case'].removeprefix('bench').replace(' ', ', ', 1)}",
+            ms(row["time_us"]),
+            f"{row['gb_per_s']:,.0f}",
+            f"{row['tflop_per_s']:,.0f}" if row["tflop_per_s"] else "",
+            f"{row['floor_share']:.0%}",
+        )
+        for op in (*movers, "mla_decode", *products)
+        for row in result("ops")["rows"]
+        if row["op"] == op and row["case"].startswith("bench")
+    )
+    return table(("op", "µs", "GB/s", "TFLOP/s", "share of the roofline"), lines)
 
 
 def chart() -> str:
@@ -187,7 +210,7 @@ def chart() -> str:
     return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {frame}>', background, *shapes, "</svg>", ""])
 
 
-TABLES = (machine, headline, wer, fidelity, perplexities, ladder, contexts, batches, memory, start, ops)
+TABLES = (machine, headline, wer, fidelity, perplexities, ladder, contexts, batches, memory, start, ops, production)
 FIGURES = {figure.__name__: figure for figure in TABLES}
 
 

@@ -31,7 +31,6 @@ BENCHMARKS = {
     "batch-32": random("deepseek-v2-lite", "--batch", 32),
     **{f"batch-{n}": random("deepseek-v2-lite", "--batch", n, "--new-tokens", 16) for n in (2, 8, 128)},
     "deepseek-v2-lite-fp8": random("deepseek-v2-lite", "--weights", "fp8"),
-    "batch-32-fp8": random("deepseek-v2-lite", "--weights", "fp8", "--batch", 32),
     "granite": random("granite"),
     "ladder-eager": random("granite", "--eager", "--portable", "--new-tokens", 16, kernels=UNFUSED),
     "ladder-graph": random("granite", "--portable", kernels=UNFUSED),

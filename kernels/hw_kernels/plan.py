@@ -10,7 +10,7 @@ A plan is a list of rules, laid over `torch` from left to right:
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
@@ -112,8 +112,8 @@ class Plan:
         owners = self._owners(scope, set(ops))
         return {op: Slot(scope, op, owner.name if owner else UNFUSED) for op, owner in owners.items()}
 
-    def bind(self, scope: str, uses: Iterable[str]) -> Ops:
-        """The table for a scope that calls the ops in `uses`."""
+    def bind(self, scope: str, uses: Iterable[str], idle: Container[str] = ()) -> Ops:
+        """The table for a scope that calls the ops in `uses`, but never those of their parts that are `idle`."""
         uses = set(uses)
         owners = self._owners(scope, uses.union(*map(all_parts, uses)))
         slots = self.slots(scope, owners)
@@ -128,7 +128,7 @@ class Plan:
 
         for op in uses:
             function(op)
-        return Ops(scope, slots, functions)
+        return Ops(scope, {op: slot for op, slot in slots.items() if op not in idle}, functions)
 
     def check(self, tables: Sequence[Ops]) -> None:
         """Refuse a rule that touches none of these tables: a swap that is never made must not pass for one."""

@@ -7,6 +7,7 @@ import torch
 
 from families import SMALL, load, our_run, sample_input
 from hw_course.check.course import EXAMPLES
+from hw_kernels.errors import UsageError
 from hw_kernels.plan import Plan
 
 # Each op's reference, with its parts from torch too, and its result spoiled.
@@ -27,7 +28,7 @@ def {op}(*args):
         return result[0], spoil(result[1])
     return (spoil(result[0]), *result[1:]) if isinstance(result, tuple) else spoil(result)
 """
-MODELS = ["llama", "granite", "deepseek-v3", "whisper", "glm-asr"]
+MODELS = ["llama", "granite", "deepseek-v2-lite", "deepseek-v3", "whisper", "glm-asr"]
 SCOPES = [(name, scope) for name in MODELS for scope in ("decoder.1", "decoder.head")]
 SCOPES += [(name, scope) for name in MODELS[-2:] for scope in ("encoder.stem", "encoder.1")]
 
@@ -57,9 +58,6 @@ def test_a_routing_step_runs_inside_the_tuned_model(small, tmp_path, op):
     assert plan.calls[op, str(tmp_path)] >= 2  # for the prompt, and for the step
 
 
-def test_the_benchmark_names_a_step_that_the_routing_leaves_out(hw, tmp_path):
-    """This model, like DeepSeek-V2-Lite, does not normalise its weights."""
-    shutil.copy(EXAMPLES / "normalize_weights.py", tmp_path)
-    model = "--model", "small-mla-moe", "--random-weights", "--device", "cpu"
-    _, out, _ = hw("bench", "llm", *model, "--kernels", f"normalize_weights={tmp_path}")
-    assert "not needed: normalize_weights" in " ".join(out.split())
+def test_swapping_a_step_that_the_routing_leaves_out_is_refused(small):
+    with pytest.raises(UsageError, match="calls no normalize_weights"):
+        load(small("deepseek-v2-lite")[1], "normalize_weights=example")

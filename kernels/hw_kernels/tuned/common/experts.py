@@ -70,7 +70,7 @@ def down_kernel(
     acc = 0.0
     for slot in tl.static_range(SLOTS):
         w, run_scales = weights[slot]
-        acc += weigh(w, run_scales, load_row(hidden_ptr + slot * K, k, K)) * tl.load(shares_ptr + slot)
+        acc += weigh(w, run_scales * tl.load(shares_ptr + slot), load_row(hidden_ptr + slot * K, k, K))
     tl.store(out_ptr + n, tl.sum(acc, axis=1)[None, :] + residual, mask=n < N)
 
 

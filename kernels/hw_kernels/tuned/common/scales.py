@@ -49,7 +49,7 @@ def weigh(w, run_scales, x):
     if w.dtype.is_fp8():
         return tl.sum(in_runs(w).to(tl.float32) * in_runs(x), axis=2) * run_scales
     else:
-        return w * x
+        return w * (x * run_scales)
 
 
 @triton.jit
