@@ -31,7 +31,8 @@ ROOT = Path(__file__).resolve().parents[1]
 LESSONS = ROOT / "hw_course/lessons"
 SAMPLE = re.compile(
     r"^<!-- solved: (?P<solved>.*) -->$"
-    r"|^(?P<head>(?:<!-- (?P<directive>fill|needs): (?P<value>.*) -->\n+)?```(?P<language>\w*)\n)(?P<body>(?s:.*?))^```$",
+    r"|^(?P<head>(?:<!-- (?P<directive>fill|needs): (?P<value>.*) -->\n+)?```(?P<language>\w*)\n)"
+    r"(?P<body>(?s:.*?))^```$",
     re.MULTILINE,
 )
 UNFINISHED = 2  # the exit code while exercises are still TODO

@@ -12,6 +12,7 @@ from hw_course.cli.demo import demo
 from hw_course.cli.doctor import doctor
 from hw_course.cli.generate import generate
 from hw_course.cli.init import init
+from hw_course.cli.lab import lab
 from hw_course.cli.output import complain
 from hw_course.cli.sweep import sweep
 from hw_course.cli.transcribe import transcribe
@@ -22,7 +23,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (init, check, bench, compare, sweep, transcribe, generate, demo, doctor):
+for command in (init, check, bench, compare, sweep, lab, transcribe, generate, demo, doctor):
     app.command()(command)
 
 
