@@ -1,0 +1,57 @@
+"""Cases for the first kernels."""
+
+import torch
+
+from hw_course.cases.inputs import Maker
+from hw_course.cases.table import Arguments, Case, cases
+
+VECTORS = (
+    Case("tiny", N=16),
+    Case("several blocks", N=64),
+    Case("ragged", N=37),
+    Case("short", N=3),
+    Case("long", once=True, N=1100),
+    Case("traffic", N=10_000),
+)
+
+
+@cases(*VECTORS, Case("model", N=512 * 2048), Case("bench", N=2**27))
+def vector_add(make: Maker, N: int) -> Arguments:
+    return make.input(N), make.input(N)
+
+
+@cases(
+    Case("tiny", shape=(1, 16)),
+    Case("several blocks", shape=(3, 64)),
+    Case("ragged", shape=(3, 37)),
+    Case("narrow", shape=(4, 3)),
+    Case("strided", shape=(4, 37), strided=True),
+    Case("wide", shape=(2, 1100)),
+    Case("model", shape=(512, 2048)),
+    Case("bench", shape=(32768, 4096)),
+)
+def row_sum(make: Maker, shape: tuple[int, ...]) -> Arguments:
+    return (make.input(*shape).add_(2),)  # a sum near zero would be mostly rounding error
+
+
+@cases(
+    Case("tiny", M=16, N=16),
+    Case("several tiles", M=32, N=48),
+    Case("ragged", M=19, N=37),
+    Case("one row", M=1, N=37),
+    Case("one column", M=37, N=1),
+    Case("strided", M=19, N=37, strided=True),
+    Case("traffic", M=256, N=256),
+    Case("model", M=1500, N=1280),
+)
+def add_bias(make: Maker, M: int, N: int) -> Arguments:
+    return make.input(M, N), make.bias(N)
+
+
+# Every step is exact in fp32, so an answer that rounds only once, at the end, has the reference's bits.
+@cases(*VECTORS, Case("loud", N=37, loud=True), Case("model", N=30 * 16_000), error=1e-6)
+def stereo_to_mono(make: Maker, N: int, loud: bool = False) -> Arguments:
+    """Only in the loud case is the sum of two samples too large for an int16."""
+    sound = make.normal(2, N).tanh() * 16_000
+    left, right = sound.abs() + 16_000 if loud else sound
+    return make.integers(left, torch.int16), make.integers(right, torch.int16), make.dtype
