@@ -13,6 +13,7 @@ from typing import Any
 from scratch_reference import (
     activations,
     attention,
+    basics,
     caching,
     dense,
     fp8,
@@ -24,12 +25,29 @@ from scratch_reference import (
     rotary,
     sparse,
     tokens,
+    workshops,
 )  # fmt: skip
 
 Op = Callable[..., Any]
 
 # Parts come before the fusions that hold them.
-TOPICS = activations, tokens, norms, dense, rotary, attention, caching, sparse, moe, fp8, fusions, layers, fp8_layers
+TOPICS = (
+    basics,
+    activations,
+    tokens,
+    norms,
+    dense,
+    rotary,
+    attention,
+    caching,
+    sparse,
+    moe,
+    fp8,
+    fusions,
+    layers,
+    fp8_layers,
+    workshops,
+)
 OPS: dict[str, Op] = {
     name: member
     for topic in TOPICS

@@ -12,9 +12,11 @@ from hw_course.check.attempt import Question
 from hw_course.check.marking import Marked
 from hw_course.check.suspects import suspects
 
-SOFTMAXES = ("softmax", "route", "attention", "decode_attention", "mla_decode", "sparse_mla_prefill")
+SOFTMAXES = {"softmax", "route", "attention", "decode_attention", "mla_decode", "sparse_mla_prefill"}
+SOFTMAXES |= {"merge_attention", "wide_softmax"}
 ERRORS = {  # by what the traceback has in it
     r"^\w+Error: .*power of 2": "arange not a power of two",
+    r"^ValueError: .*maximum tensor numel": "block too large",
     r"^TypeError: .*no single truth value": "and for &",
     r"^ValueError: Expected dtype \['fp32', 'fp64'\]": "needs fp32",
     r"language/math\.py[\s\S]*^ValueError: .* for triton type u?int": "needs fp32",

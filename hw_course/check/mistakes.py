@@ -8,9 +8,11 @@ MISTAKES = {
     "no program offset": "Several programs work on the same block. Move the offsets by `tl.program_id` on every axis.",
     "program id not scaled": "Programs start one element apart, so their blocks overlap. Multiply the id by BLOCK.",
     "stores nothing": "A kernel cannot return its result. Write it with `tl.store`, under a mask that lets it through.",
-    "row wider than BLOCK": "Only the first block of each row is done. Loop along the row, or make BLOCK hold it all.",
+    "row wider than BLOCK": "Only the first block of each row is done. Loop along it, or widen BLOCK if it is short.",
     "contiguity assumed": "Only strided views fail. Step from row to row by the tensor's own stride, not its width.",
     "strides swapped": "It matches the answer with two axes exchanged. Check which index each stride multiplies.",
+    "broadcast along the wrong axis": "Each row got one element of the vector, where it should get them all. "
+    "`v[None, :]` is a row, repeated downwards; `v[:, None]` is a column, repeated across.",
     "race": "Programs run in any order. Give each element one owner, or use an atomic.",
     "load without other": "On a GPU, masked-off lanes hold anything. Say what they should hold, with `other=`.",
     # Sums
@@ -26,6 +28,10 @@ MISTAKES = {
     "first tile only": "It matches the first tile's share. Loop over the whole axis, and move the offsets each time.",
     "overwritten, not summed": "Top-1 passes and top-2 fails: it matches one slot alone. Add up all the slots.",
     "16-bit accumulator": "Sums are kept in 16 bits, so the error grows with their length. Accumulate in fp32.",
+    "cast too late": "The sum overflowed while it was still an int16, and no cast can bring it back. Cast each input "
+    "with `.to(tl.float32)` before you add.",
+    "rounded too early": "The inputs were rounded to the output's type before the sum. Work in fp32, and let the store "
+    "round once.",
     # The op's meaning
     "argument ignored": "It matches the answer without it.",
     "causal offset": "The causal mask ignores the cache offset. Query i sees keys j <= i + keys - queries.",
@@ -45,6 +51,26 @@ MISTAKES = {
     "statistics of no key": "A query with no key has a log-sum-exp of +inf, and a largest score of -inf.",
     "invalid index loaded": "Its score is masked, but its row is still read, and 0 times NaN is NaN. Mask the load.",
     "sink in the statistics": "The sink shrinks the output alone. Take the log-sum-exp before you add it to the total.",
+    # The workshops
+    "reshaped, not moved": "The right numbers are there, but still token by token. In the output, the token is the "
+    "inner index and the head the outer one.",
+    "wrong slot": "An output holds another's heads. A token's row has all its queries, then all its keys, from slot "
+    "`heads`, then all its values.",
+    "r held constant": "That is only the direct term. Each x also changes r, and so the whole row: subtract "
+    "`unit * mean(g * unit)`.",
+    "weight misplaced": "Both terms of dx use g = dy × weight, so it goes inside the mean. dweight uses plain dy.",
+    "parts weighted equally": "A part whose keys scored higher must count for more. Weight the parts by the softmax "
+    "of their log-sum-exps.",
+    "empty part read": "An empty part's output may be NaN, and 0 times NaN is NaN. Mask its load.",
+    "maximum not added back": "The output is right, but the total was summed with the maximum taken off. The "
+    "log-sum-exp is `top + tl.log(total)`.",
+    "merged from nothing": "A query whose parts are all empty must get -inf, log 0, so that it can be merged again.",
+    "block too large": "A block lives in one program's registers, so it cannot grow with the row, and past 2²⁰ "
+    "elements Triton refuses it. Keep BLOCK fixed, and loop along the row.",
+    "a softmax for each block": "Each block sums to one by itself. Find the whole row's maximum and sum first, and "
+    "write in a second loop.",
+    "sum not shrunk": "Only rows of several blocks fail. When the maximum rises, multiply the sum so far by "
+    "exp(old - new).",
     # FP8
     "scale inverted": "A scale turns a value back into its number: value × scale. So it is top / 448, not 448 / top, "
     "and whoever reads it multiplies.",

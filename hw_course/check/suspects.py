@@ -13,6 +13,7 @@ from hw_course.cases.judge import bound, copies, reference_outputs
 from hw_course.check.attention_suspects import attention_suspects
 from hw_course.check.fp8_suspects import fp8_suspects
 from hw_course.check.production_suspects import production_suspects
+from hw_course.check.workshop_suspects import workshop_suspects
 from scratch_reference import OPS, parts_of
 
 Suspect = tuple[str, Sequence[Tensor]]  # a mistake, perhaps with a detail after a colon; the outputs that it gives
@@ -35,6 +36,7 @@ def suspects(op: str, arguments: Sequence[Any], blocks: Sequence[int]) -> Iterat
     yield from attention_suspects(op, call.given, blocks)
     yield from production_suspects(op, call.given, blocks)
     yield from fp8_suspects(op, call.given)
+    yield from workshop_suspects(op, call.given, blocks)
     for family in FAMILIES.get(op, ()):
         yield from family(call, blocks)
     yield from ignored_arguments(call)
@@ -73,6 +75,25 @@ def tiles_of_the_sum(call: Call, blocks: Sequence[int]) -> Iterator[Suspect]:
     for block, kept in product([*blocks, len(k)], [weight, *last_tap]):
         yield "= for +=", call.but(weight=kept * (k // block == k[-1] // block))
         yield "first tile only", call.but(weight=weight * (k < block))
+
+
+def blocks_of_the_row(call: Call, blocks: Sequence[int]) -> Iterator[Suspect]:
+    x = call.given["x"]
+    for block in blocks:
+        yield "= for +=", call.but(x=x.split(block, dim=1)[-1])
+        yield "first tile only", call.but(x=x[:, :block])
+
+
+def bias_by_row(call: Call, blocks: Sequence[int]) -> Iterator[Suspect]:
+    x = call.given["x"]
+    if x.shape[0] == x.shape[1]:
+        yield "broadcast along the wrong axis", [call.but(x=x.T)[0].T]
+
+
+def misplaced_casts(call: Call, blocks: Sequence[int]) -> Iterator[Suspect]:
+    left, right, dtype = call.given.values()
+    yield "cast too late", call.but(left=left + right, right=torch.zeros_like(right))
+    yield "rounded too early", call.but(left=left.to(dtype), right=right.to(dtype))
 
 
 def norms(call: Call, blocks: Sequence[int]) -> Iterator[Suspect]:
@@ -141,6 +162,9 @@ def one_slot(call: Call, blocks: Sequence[int]) -> Iterator[Suspect]:
 
 Family = Callable[[Call, Sequence[int]], Iterator[Suspect]]
 FAMILIES: dict[str, Sequence[Family]] = {
+    "row_sum": [blocks_of_the_row],
+    "add_bias": [bias_by_row],
+    "stereo_to_mono": [misplaced_casts],
     "gelu": [approximate_gelu],
     "swiglu": [halves],
     "argmax": [zero_padding, ties],

@@ -2,15 +2,20 @@
 
 import pytest
 
+from hw_course.check.course import course
+from hw_course.check.mistakes import MISTAKES
 from hw_course.check.run import check
 from hw_course.check.settings import Settings
 from submissions.cheating import CHEATING
+from submissions.first_kernels import FIRST_KERNEL_STYLES, WRONG_FIRST_KERNELS
 from submissions.fp8 import FP8_STYLES, WRONG_FP8
 from submissions.styles import STYLES
+from submissions.workshops import WORKSHOP_STYLES, WRONG_WORKSHOPS
 from submissions.wrong import WRONG
 from submissions.wrong_production import WRONG_PRODUCTION
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+MISTAKEN = WRONG + WRONG_PRODUCTION + WRONG_FP8 + WRONG_WORKSHOPS + WRONG_FIRST_KERNELS
 
 
 def each_of(submissions):
@@ -28,15 +33,20 @@ def verdict_on(submission, folder, device):
     return verdict
 
 
+def test_every_op_has_an_honest_mistake_that_the_checker_names():
+    ops = {name for name, exercise in course().items() if exercise.assignment != "first-steps"}
+    assert ops - {each.op for each in MISTAKEN if each.mistake in MISTAKES} == set()
+
+
 @pytest.mark.parametrize("device", DEVICES)
-@each_of(WRONG + CHEATING + WRONG_PRODUCTION + WRONG_FP8)
+@each_of(MISTAKEN + CHEATING)
 def test_it_fails_with_the_right_name_or_with_none(submission, device, tmp_path):
     verdict = verdict_on(submission, tmp_path, device)
     assert (verdict.status, verdict.mistake) == ("FAIL", submission.mistake), verdict.message
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@each_of(STYLES + FP8_STYLES)
+@each_of(STYLES + FP8_STYLES + WORKSHOP_STYLES + FIRST_KERNEL_STYLES)
 def test_another_style_passes(submission, device, tmp_path):
     verdict = verdict_on(submission, tmp_path, device)
     assert verdict.status == "PASS", verdict.message

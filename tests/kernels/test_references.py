@@ -1,4 +1,4 @@
-"""The production operators' references, against PyTorch's own functions and values worked out on paper."""
+"""The production and workshop ops' references, against PyTorch's own functions and values worked out on paper."""
 
 import math
 
@@ -127,3 +127,47 @@ def test_pytorchs_peer_does_the_same_work(op):
     assert PEERS[op] is not OPS[op]
     outputs = outputs_of(entry, PEERS[op](*arguments), arguments)
     assert is_right(entry, outputs, arguments, entry.tolerance(case, torch.float32))
+
+
+@BOTH
+def test_split_heads_on_paper(backend):
+    """Two tokens, each with two query heads, a key head and a value head of one channel."""
+    q, k, v = bound("split_heads", backend)(torch.tensor([[[1.0, 2, 3, 4], [5, 6, 7, 8]]]), 2, 1)
+    assert (q.tolist(), k.tolist(), v.tolist()) == ([[[[1], [5]], [[2], [6]]]], [[[[3], [7]]]], [[[[4], [8]]]])
+    assert q.is_contiguous() and k.is_contiguous() and v.is_contiguous()
+
+
+@pytest.mark.parametrize("magnitude", [1, 1e-3])
+@pytest.mark.parametrize("shape", [(7,), (5, 1), (2, 3, 37)])
+def test_the_backward_pass_is_autograds(shape, magnitude):
+    x = (magnitude * torch.randn(shape, dtype=torch.float64)).requires_grad_()
+    weight, dy = torch.randn(shape[-1], dtype=torch.float64, requires_grad=True), torch.randn_like(x)
+    wanted = torch.autograd.grad(F.rms_norm(x, weight.shape, weight, 1e-5), (x, weight), dy)
+    torch.testing.assert_close(OPS["rms_norm_backward"](dy, x, weight, 1e-5), wanted, rtol=1e-9, atol=1e-9)
+
+
+@BOTH
+def test_merged_parts_are_attention_over_all_the_keys(backend):
+    """The second part is empty. Merging some of the parts first changes nothing."""
+    q, k, v, sizes = torch.randn(3, 8), torch.randn(20, 8), torch.randn(20, 5), [4, 0, 1, 15]
+    scores, merge = (q @ k.T).split(sizes, dim=1), bound("merge_attention", backend)
+    partial = torch.stack([s.softmax(dim=1) @ values for s, values in zip(scores, v.split(sizes), strict=True)], dim=1)
+    lse = torch.stack([s.logsumexp(dim=1) for s in scores], dim=1)
+    partial[:, 1] = NAN
+    wanted = F.scaled_dot_product_attention(q, k, v, scale=1), (q @ k.T).logsumexp(dim=1)
+    torch.testing.assert_close(merge(partial, lse), wanted)
+
+    groups = [merge(partial[:, some], lse[:, some]) for some in (slice(0, 1), slice(1, 2), slice(2, 4))]
+    torch.testing.assert_close(merge(*(torch.stack(each, dim=1) for each in zip(*groups, strict=True))), wanted)
+
+
+@BOTH
+def test_merging_only_empty_parts_gives_zeros_and_minus_infinity(backend):
+    out, lse = bound("merge_attention", backend)(torch.full((1, 3, 2), NAN), torch.full((1, 3), -INF))
+    assert (out.tolist(), lse.tolist()) == ([[0, 0]], [-INF])
+
+
+@BOTH
+def test_the_wide_softmax_is_torchs(backend):
+    x = torch.randn(2, 10_000) + torch.linspace(0, 20, 10_000)
+    torch.testing.assert_close(bound("wide_softmax", backend)(x), x.softmax(dim=1), rtol=1e-4, atol=0)
