@@ -19,6 +19,11 @@ class Exercise:
     assignment: str = "extra"
     idea: str = ""
     hints: list[str] = field(default_factory=list)  # from gentle to specific
+    also: list[str] = field(default_factory=list)  # other assignments that set the same task
+
+    @property
+    def assignments(self) -> list[str]:
+        return [self.assignment, *self.also]
 
 
 @cache
@@ -34,7 +39,7 @@ def resolve(names: list[str], known: list[str]) -> list[str]:
     chosen = []
     for name in names:
         stem = Path(name).name.removesuffix(".py")
-        matches = [stem] if stem in known else [each.name for each in course().values() if each.assignment == name]
+        matches = [stem] if stem in known else [each.name for each in course().values() if name in each.assignments]
         if not matches:
             raise UsageError(f"there is no exercise '{name}'; {suggest(stem, known, '`hw check --list` has them all')}")
         chosen += matches

@@ -16,10 +16,13 @@ from hw_course.check.verdict import FAIL, LOAD_ERROR, PASS, TODO, UNAVAILABLE, V
 
 STYLES = {PASS: "bold green", FAIL: "bold red", LOAD_ERROR: "bold red", TODO: "yellow", UNAVAILABLE: "magenta"}
 ASSIGNMENTS = {
+    "first-steps": "First steps, in pure Python (hw_course/lessons/first-steps/)",
+    "first-kernels": "First kernels, in Triton (hw_course/lessons/first-kernels/)",
     "first-kernels": "First kernels (hw_course/lessons/first-kernels/)",
     "asr": "Speech recognition (hw_asr/README.md)",
     "llm": "MLA/MoE decoding (hw_llm_decode/README.md)",
     "production": "Production operators (docs/production.md)",
+    "workshops": "Workshops (hw_course/lessons/workshops/)",
     "workshops": "Workshops (hw_course/lessons/workshops/)",
 }
 

@@ -10,6 +10,7 @@ from hw_course.cli.check import check
 from hw_course.cli.compare import compare
 from hw_course.cli.demo import demo
 from hw_course.cli.doctor import doctor
+from hw_course.cli.explain import explain
 from hw_course.cli.generate import generate
 from hw_course.cli.init import init
 from hw_course.cli.lab import lab
@@ -23,7 +24,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (init, check, bench, compare, sweep, lab, transcribe, generate, demo, doctor):
+for command in (init, check, explain, bench, compare, sweep, lab, transcribe, generate, demo, doctor):
     app.command()(command)
 
 

@@ -1,0 +1,1 @@
+"""The first steps, in pure Python, and what `hw explain` shows."""
