@@ -122,11 +122,15 @@ def rotation() -> Canvas:
             c.text(x, 238 + 20 * (position - first), f"{name} at position {position}", colour)
 
     c.title(480, 26, "Two ways to pair channels")
-    for y, name, pair_of in (86, "half-split", lambda j: j % 3), (196, "interleaved", lambda j: j // 2):
-        c.grid(480, y, [range(6)], lambda _, j, pair_of=pair_of: (BLUE, ORANGE, GREEN)[pair_of(j)], name)
-        for pair, colour in enumerate((BLUE, ORANGE, GREEN)):
-            left, right = (500 + 40 * j for j in range(6) if pair_of(j) == pair)
-            low = y + 42 + (10 * pair if name == "half-split" else 0)
+    for y, name, pairs, drop in (
+        (86, "half-split", [(0, 3), (1, 4), (2, 5)], 10),
+        (196, "interleaved", [(0, 1), (2, 3), (4, 5)], 0),
+    ):
+        c.text(600, y - 15, name, GREY)
+        for n, (pair, colour) in enumerate(zip(pairs, (BLUE, ORANGE, GREEN), strict=True)):
+            for channel in pair:
+                c.grid(480 + 40 * channel, y, [[channel]], colour)
+            (left, right), low = (500 + 40 * channel for channel in pair), y + 42 + n * drop
             c.line((left, y + 30), (left, low), (right, low), (right, y + 30), colour=colour)
     return c
 
