@@ -1,14 +1,13 @@
-"""Fill the tables of the README and the docs, and draw their chart, from results/."""
+"""Fill the tables of the README, the docs and the lessons, and draw their charts, from results/."""
 
-import json
 import re
-from collections.abc import Iterable, Sequence
-from pathlib import Path
+from functools import partial
 from typing import Any
 
-ROOT = Path(__file__).parents[1]
-PAGES = (ROOT / "README.md", ROOT / "docs/performance.md", ROOT / "docs/production.md")
-CHART = ROOT / "docs/floor.svg"
+from course_figures import LESSONS, PARTS, fusion_lab, glossary, launches_lab, matmul_lab, readiness, roofline
+from tables import ROOT, ms, result, table
+
+PAGES = (ROOT / "README.md", *ROOT.glob("docs/*.md"), *LESSONS.rglob("*.md"))
 
 WORKLOADS = (
     ("DeepSeek-V2-Lite, decode step", "deepseek-v2-lite", "step_ms", "floor_ms"),
@@ -23,25 +22,12 @@ WORKLOADS = (
 )
 
 
-def result(name: str, machine: str = "h100") -> Any:
-    return json.loads((ROOT / f"results/{machine}/{name}.json").read_text())
-
-
 def rows(name: str) -> dict[str, Any]:
     return {row["kernels"]: row for row in result(name)["rows"]}
 
 
 def only_row(name: str) -> Any:
     return result(name)["rows"][0]
-
-
-def table(heading: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
-    rule = ["---", *["---:"] * (len(heading) - 1)]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in (heading, rule, *lines))
-
-
-def ms(value: float | None) -> str:
-    return "not run" if value is None else f"{value:,.0f}" if value >= 100 else f"{value:#.3g}"
 
 
 def machine() -> str:
@@ -84,7 +70,7 @@ def perplexities() -> str:
         },
     }
     found = {name: result(f"granite-{name}", "cpu")["rows"][0]["perplexity"] for name in options}
-    lines = ((options[name], f"{value:,.2f}", f"{value / found['full'] - 1:+,.1%}") for name, value in found.items())
+    lines = ((options[name], f"{value:,.2f}", f"{value / found['full'] - 1:+z,.1%}") for name, value in found.items())
     return table(("options", "perplexity", "change"), lines)
 
 
@@ -211,17 +197,21 @@ def chart() -> str:
 
 
 TABLES = (machine, headline, wer, fidelity, perplexities, ladder, contexts, batches, memory, start, ops, production)
-FIGURES = {figure.__name__: figure for figure in TABLES}
+FIGURES = {figure.__name__: figure for figure in (*TABLES, matmul_lab, fusion_lab, launches_lab, glossary)}
+FIGURES |= {part: partial(readiness, part) for part in PARTS}
+CHARTS = {ROOT / "docs/floor.svg": chart, LESSONS / "labs/roofline.svg": roofline}
 
 
 def filled(page: str) -> str:
     def block(found: re.Match[str]) -> str:
         return f"<!-- figures: {found[1]} -->\n{FIGURES[found[1]]()}\n<!-- end -->"
 
-    return re.sub(r"<!-- figures: (\w+) -->.*?<!-- end -->", block, page, flags=re.DOTALL)
+    return re.sub(r"<!-- figures: ([\w-]+) -->.*?<!-- end -->", block, page, flags=re.DOTALL)
 
 
 if __name__ == "__main__":
     for path in PAGES:
-        path.write_text(filled(path.read_text(encoding="utf-8")), encoding="utf-8")
-    CHART.write_text(chart(), encoding="utf-8")
+        if (page := filled(old := path.read_text(encoding="utf-8"))) != old:
+            path.write_text(page, encoding="utf-8")
+    for path, draw in CHARTS.items():
+        path.write_text(draw(), encoding="utf-8")

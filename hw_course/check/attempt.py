@@ -112,7 +112,7 @@ class Attempts:
         """Each kernel's name, shared memory, registers and spills on `card`, as `evidence["kernels"]`."""
         answer = Answer(evidence={"kernels": []})
         kernels: list[Any] = []
-        arguments = self.entry.blank_arguments(case, torch.bfloat16)
+        arguments = self.entry.blank_arguments(case, card.half)
         conduct = Conduct(self.file, arguments, compiler_for(card, kernels))
         with self._noting_faults(answer):
             with assume(card), conduct.watching():

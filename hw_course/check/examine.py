@@ -111,10 +111,8 @@ class Examination:
             self.notes += self._traffic()
         if not self.settings.use_gpu:
             return self._compiled()
-        questions = [
-            *self.questions("cuda")[-2:],
-            *(Question(self.op, case, DTYPES[1], self.seed, "cuda") for case in self._model_cases()),
-        ]
+        fresh, half = self.questions("cuda")[-2], (self.settings.gpu or self.settings.target).half
+        questions = [fresh, *(fresh._replace(case=case, dtype=half) for case in (fresh.case, *self._model_cases()))]
         self.cases_run += len(questions)
         if failure := self._compiled():
             return failure
@@ -127,6 +125,7 @@ class Examination:
     def _compiled(self) -> Verdict | None:
         """At a model's size, and for the small case that takes the most branches."""
         card = self.settings.target
+        dtype = str(card.half).removeprefix("torch.")
 
         def options_on(case: Case) -> int:
             arguments = self.entry.blank_arguments(case, DTYPES[1])
@@ -136,7 +135,7 @@ class Examination:
         model, fullest = self._model_cases()[-1], max((case for case in self.entry.cases if case.small), key=options_on)
         for case in [model, fullest] if options_on(fullest) > options_on(model) else [model]:
             answer = self.process.ask("compile", case, card, self.settings.verbose, seconds=6 * self.settings.seconds)
-            where = f"For the {card.name} (sm_{card.capability}), on the case '{case.name}' in bfloat16"
+            where = f"For the {card.name} (sm_{card.capability}), on the case '{case.name}' in {dtype}"
             if answer.breach:
                 return self._verdict(f"{where}: {answer.breach[1]}", Diagnosis(answer.breach[0]), [])
             if answer.fault:

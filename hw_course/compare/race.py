@@ -15,7 +15,7 @@ from hw_course.bench.timing import wall_ms
 Name = TypeVar("Name")
 
 ROUNDS = 15
-LEAST_NOISE = 0.01  # of the time: two copies of one plan differ by a little, since they lie elsewhere in memory
+LEAST_NOISE = 0.03  # of the time: two recordings of one plan, elsewhere in memory, can differ steadily by over 1%
 
 
 def race(runs: Mapping[Name, Callable[[], Any]], device: torch.device, rounds: int) -> dict[Name, list[float]]:

@@ -19,6 +19,11 @@ class Card:
     dependent_launch: bool  # a kernel may start before the one ahead of it ends
     tma: bool  # we have tiles for its tensor memory accelerator
 
+    @property
+    def half(self) -> torch.dtype:
+        """The 16-bit type to use on it: bf16 came with sm_80."""
+        return torch.bfloat16 if self.capability >= 80 else torch.float16
+
     def portable(self) -> "Card":
         """This card, with nothing that older ones lack."""
         return replace(self, dependent_launch=False, tma=False)
