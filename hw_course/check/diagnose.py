@@ -17,6 +17,7 @@ SOFTMAXES |= {"merge_attention", "wide_softmax"}
 ERRORS = {  # by what the traceback has in it
     r"^\w+Error: .*power of 2": "arange not a power of two",
     r"^ValueError: .*maximum tensor numel": "block too large",
+    r"^ValueError: Value argument cannot be block type": "block stored at one address",
     r"^TypeError: .*no single truth value": "and for &",
     r"^ValueError: Expected dtype \['fp32', 'fp64'\]": "needs fp32",
     r"language/math\.py[\s\S]*^ValueError: .* for triton type u?int": "needs fp32",

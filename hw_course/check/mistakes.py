@@ -26,6 +26,7 @@ MISTAKES = {
     "accumulator by exp(old - new).",
     "= for +=": "It matches the last tile's share alone. The accumulator is overwritten in the loop, not added to.",
     "first tile only": "It matches the first tile's share. Loop over the whole axis, and move the offsets each time.",
+    "offsets not moved": "It matches the first block, added at every step. Move the offsets along inside the loop.",
     "overwritten, not summed": "Top-1 passes and top-2 fails: it matches one slot alone. Add up all the slots.",
     "16-bit accumulator": "Sums are kept in 16 bits, so the error grows with their length. Accumulate in fp32.",
     "cast too late": "The sum overflowed while it was still an int16, and no cast can bring it back. Cast each input "
@@ -54,8 +55,8 @@ MISTAKES = {
     # The workshops
     "reshaped, not moved": "The right numbers are there, but still token by token. In the output, the token is the "
     "inner index and the head the outer one.",
-    "wrong slot": "An output holds another's heads. A token's row has all its queries, then all its keys, from slot "
-    "`heads`, then all its values.",
+    "wrong segment": "An output holds another's heads. A token's row has all its queries, then all its keys, then "
+    "all its values: the keys start at segment `heads`.",
     "r held constant": "That is only the direct term. Each x also changes r, and so the whole row: subtract "
     "`unit * mean(g * unit)`.",
     "weight misplaced": "Both terms of dx use g = dy × weight, so it goes inside the mean. dweight uses plain dy.",
@@ -97,6 +98,8 @@ MISTAKES = {
     "None not tested": "It is None in this call. Use its pointer only under `if ... is not None:`.",
     "indexing in a kernel": "Brackets only add axes, as in `x[:, None]`. Reach memory with `tl.load(ptr + offsets)` "
     "and `tl.store`.",
+    "block stored at one address": "One address takes one number. Reduce the block first, as with `tl.sum`, or store "
+    "it at a block of addresses.",
     "torch in a kernel": "A kernel works on blocks, not PyTorch's tensors. Use the functions and types of `tl`.",
     "no @triton.jit": "Only a kernel can be launched with `[grid]`. Put `@triton.jit` above its `def`.",
     "arange not a power of two": "Round the block up with `triton.next_power_of_2`, and mask the extra lanes.",

@@ -82,6 +82,7 @@ def blocks_of_the_row(call: Call, blocks: Sequence[int]) -> Iterator[Suspect]:
     for block in blocks:
         yield "= for +=", call.but(x=x.split(block, dim=1)[-1])
         yield "first tile only", call.but(x=x[:, :block])
+        yield "offsets not moved", call.but(x=x[:, :block] * -(-x.shape[1] // block))
 
 
 def bias_by_row(call: Call, blocks: Sequence[int]) -> Iterator[Suspect]:

@@ -34,6 +34,8 @@ WRONG_FIRST_KERNELS = [
     ),
     from_example("row_sum", "keeps the last block", "= for +=", {"totals += ": "totals = "}),
     from_example("row_sum", "does not loop", "first tile only", {"range(0, width, BLOCK)": "range(1)"}),
+    from_example("row_sum", "loops on the spot", "offsets not moved", {"start + tl.arange": "tl.arange"}),
+    from_example("row_sum", "stores its totals", "block stored at one address", {"tl.sum(totals)": "totals"}),
     from_example("row_sum", "steps by the width", "contiguity assumed", {"row * row_stride": "row * width"}),
     from_example("row_sum", "leaves spare lanes to chance", "load without other", {", other=0.0": ""}),
     from_example("add_bias", "adds a column", "broadcast along the wrong axis", {"bias[None, :]": "bias[:, None]"}),
