@@ -18,9 +18,9 @@ def split_heads(blocks: Sequence[int], qkv: Tensor, heads: int, kv_heads: int) -
     q, k, v = workshops.split_heads(qkv, heads, kv_heads)
     yield "reshaped, not moved", [x.transpose(1, 2).reshape(x.shape) for x in (q, k, v)]
     for keys, values in (v, k), (k, k), (q[:, :kv_heads], q[:, :kv_heads]):
-        yield "wrong slot", [q, keys, values]
+        yield "wrong segment", [q, keys, values]
     if heads == kv_heads:
-        yield "wrong slot", qkv.unflatten(2, (heads, 3, -1)).transpose(1, 2).unbind(3)
+        yield "wrong segment", qkv.unflatten(2, (heads, 3, -1)).transpose(1, 2).unbind(3)
 
 
 def rms_norm_backward(blocks: Sequence[int], dy: Tensor, x: Tensor, weight: Tensor, eps: float) -> Suspects:

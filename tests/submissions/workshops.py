@@ -10,7 +10,7 @@ LAYOUTS = [
             "reshaped, not moved",
             {"(sequence * count + head) * tokens + token": "(sequence * tokens + token) * count + head"},
         ),
-        ("reads every output from slot 0 on", "wrong slot", {"slot * D + d": "slot % heads * D + d"}),
+        ("reads every output from segment 0 on", "wrong segment", {"segment * D + d": "segment % heads * D + d"}),
         (
             "takes a sequence to follow the one before",
             "contiguity assumed",
@@ -59,7 +59,11 @@ WIDE_ROWS = [
         ("never shrinks its sum", "sum not shrunk", {"total * tl.exp(top - new_top)": "total"}),
         ("keeps the last block's sum", "= for +=", {"total * tl.exp(top - new_top) + ": ""}),
         ("starts its maximum at -inf", "-inf minus -inf", {"-1e30": 'float("-inf")'}),
-        ("pads with zeros", "padding counted", {'other=float("-inf")': "other=0.0"}),
+        (
+            "pads with zeros",
+            "padding counted",
+            {'"-inf")).to(tl.float32)\n        new_top': "0)).to(tl.float32)\n        new_top"},
+        ),
         (
             "normalises each block",
             "a softmax for each block",

@@ -29,7 +29,7 @@ def wide_softmax_kernel(x_ptr, out_ptr, row_stride, width, BLOCK: tl.constexpr):
     total = tl.where(total == 0, 1.0, total)
     for start in range(0, width, BLOCK):
         columns = start + tl.arange(0, BLOCK)
-        x = tl.load(x_ptr + columns, mask=columns < width, other=0.0).to(tl.float32)
+        x = tl.load(x_ptr + columns, mask=columns < width, other=float("-inf")).to(tl.float32)
         tl.store(out_ptr + columns, tl.exp(x - top) / total, mask=columns < width)
     # END SOLUTION
 

@@ -1,8 +1,8 @@
 """Split heads: unpack the queries, keys and values that one matmul made, and put each head's tokens together.
 
 A token's row is `heads` query heads, then `kv_heads` key heads, then `kv_heads` value heads, each D wide. Call these
-its slots. The input goes token by token, and may be any view; the outputs go head by head. There is no arithmetic but
-that of addresses, and each element is read once and written once.
+its segments. The input goes token by token, and may be any view; the outputs go head by head. There is no arithmetic
+but that of addresses, and each element is read once and written once.
 
 The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
 of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
@@ -22,17 +22,17 @@ def split_heads_kernel(
     qkv_strides, tokens, heads, kv_heads, D,
     BLOCK_T: tl.constexpr, BLOCK_D: tl.constexpr,
 ):  # fmt: skip
-    # TODO: program (i, slot, sequence) moves BLOCK_T tokens of one slot. Read by the input's strides, and write by the
-    # output's shape. An `if` on the slot can choose the output.
+    # TODO: program (i, segment, sequence) moves BLOCK_T tokens of one segment. Read by the input's strides, and write
+    # by the output's shape. An `if` on the segment can choose the output.
     raise NotImplementedError("TODO: put your code in place of this line")
 
 
 @launcher
 def split_heads(qkv: Tensor, heads: int, kv_heads: int) -> tuple[Tensor, Tensor, Tensor]:
-    """qkv [batch, tokens, slots · D] -> q [batch, heads, tokens, D], k and v [batch, kv_heads, tokens, D]"""
-    batch, tokens, slots, D = qkv.unflatten(2, (heads + 2 * kv_heads, -1)).shape
+    """qkv [batch, tokens, segments · D] -> q [batch, heads, tokens, D], k and v [batch, kv_heads, tokens, D]"""
+    batch, tokens, segments, D = qkv.unflatten(2, (heads + 2 * kv_heads, -1)).shape
     q, k, v = (qkv.new_empty(batch, count, tokens, D) for count in (heads, kv_heads, kv_heads))
-    grid = lambda meta: (triton.cdiv(tokens, meta["BLOCK_T"]), slots, batch)
+    grid = lambda meta: (triton.cdiv(tokens, meta["BLOCK_T"]), segments, batch)
     block = tiles(qkv, BLOCK_T=(tokens, 32))
     split_heads_kernel[grid](qkv, q, k, v, qkv.stride(), tokens, heads, kv_heads, D, BLOCK_D=block_for(D), **block)
     return q, k, v
