@@ -106,7 +106,7 @@ class Reader:
 
     def solve(self, names: list[str]) -> None:
         for name in names:
-            (answer,) = (*ROOT.glob(f"kernels/*/example/{name}.py"), *ROOT.glob(f"hw_course/teach/*/{name}.py"))
+            (answer,) = (*ROOT.glob(f"kernels/*/example/{name}.py"), *ROOT.glob(f"hw_course/teach/example/{name}.py"))
             Path("my_kernels", answer.name).write_bytes(answer.read_bytes())
 
 
@@ -152,19 +152,21 @@ def followed(text: str) -> str:
 def main(arguments: list[str]) -> int:
     check = "--check" in arguments
     pages = [Path(name).resolve() for name in arguments if name != "--check"] or sorted(LESSONS.rglob("*.md"))
+    if len(pages) > 1:  # a process for each, since the checker's fork server stays in the directory where it began
+        return max(subprocess.call([sys.executable, __file__, page, *["--check"] * check]) for page in pages)
     sys.path[:0] = [str(ROOT), str(ROOT / "kernels")]
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     os.environ.pop("FORCE_COLOR", None)
     os.environ |= {"CUDA_VISIBLE_DEVICES": "", "PYTEST_ADDOPTS": "--collect-only"}  # or the tests would run themselves
-    stale = False
-    for page in pages:
-        text = page.read_text(encoding="utf-8")
-        if (real := followed(text)) != text:
-            if stale := check:
-                print(*unified_diff(text.splitlines(), real.splitlines(), str(page), "real", lineterm=""), sep="\n")
-            else:
-                page.write_text(real, encoding="utf-8")
-    return int(stale)
+    (page,) = pages
+    text = page.read_text(encoding="utf-8")
+    if (real := followed(text)) == text:
+        return 0
+    if check:
+        print(*unified_diff(text.splitlines(), real.splitlines(), str(page), "real", lineterm=""), sep="\n")
+    else:
+        page.write_text(real, encoding="utf-8")
+    return int(check)
 
 
 if __name__ == "__main__":

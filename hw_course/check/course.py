@@ -1,4 +1,4 @@
-"""The exercises. Every file of `example` is one; the files in exercises/ give them their order and their hints."""
+"""The exercises. Every file of an `example` folder is one; exercises/ gives them their order and their hints."""
 
 import tomllib
 from dataclasses import dataclass, field
@@ -10,6 +10,7 @@ from hw_kernels.errors import UsageError, suggest
 
 EXAMPLES = Path(hw_kernels.__file__).with_name("example")
 TEMPLATES = EXAMPLES.with_name("template")
+STEP_EXAMPLES = Path(__file__).parents[1] / "teach" / "example"
 DEFAULT_FOLDER = "my_kernels"
 
 
@@ -25,6 +26,19 @@ class Exercise:
     def assignments(self) -> list[str]:
         return [self.assignment, *self.also]
 
+    @property
+    def is_step(self) -> bool:
+        """A first step is plain Python, and no op: it needs neither PyTorch nor Triton, and no model calls it."""
+        return self.assignment == "first-steps"
+
+    @property
+    def answer(self) -> Path:
+        return (STEP_EXAMPLES if self.is_step else EXAMPLES) / f"{self.name}.py"
+
+    @property
+    def template(self) -> Path:
+        return self.answer.parent.with_name("template") / self.answer.name
+
 
 @cache
 def course() -> dict[str, Exercise]:
@@ -32,6 +46,11 @@ def course() -> dict[str, Exercise]:
     listed = {name: entry for file in files for name, entry in tomllib.loads(file.read_text("utf-8")).items()}
     names = [*listed, *sorted(file.stem for file in EXAMPLES.glob("[!_]*.py"))]
     return {name: Exercise(name, **listed.get(name, {})) for name in names}
+
+
+def exercise(name: str) -> Exercise:
+    """A folder may also hold ops that the course does not set."""
+    return course().get(name, Exercise(name))
 
 
 def resolve(names: list[str], known: list[str]) -> list[str]:

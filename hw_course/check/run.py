@@ -5,52 +5,94 @@
 """
 
 import os
+import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
-import torch
-
-from hw_course.check.course import DEFAULT_FOLDER, EXAMPLES, course, resolve
-from hw_course.check.saved import load_call
+from hw_course.check.course import DEFAULT_FOLDER, course, exercise, resolve
 from hw_course.check.settings import DEFAULTS, Settings
-from hw_course.check.verdict import TODO, UNAVAILABLE, Verdict, remember, remembered
-from hw_kernels.backends import BUILT_IN, has_triton, op_files, open_backend, todo_line
+from hw_course.check.verdict import FAIL, PASS, TODO, UNAVAILABLE, Verdict, remember, remembered
+from hw_course.teach.examine import StepExamination
 from hw_kernels.errors import UsageError
+from hw_kernels.files import has_triton, todo_line
+
+WORKED = ("example", "tuned")
+NEEDS_TRITON = "Kernels need PyTorch and Triton, on Linux or WSL; docs/setup.md says how to install them."
+
+
+def can_run(name: str) -> bool:
+    return exercise(name).is_step or (has_triton() and find_spec("torch") is not None)
 
 
 def files_of(kernels: str) -> dict[str, Path | None]:
     """Every exercise in order, with its file if there is one; then any other ops that the folder has."""
-    if kernels == "example":
-        found = op_files(EXAMPLES)
-    elif kernels == DEFAULT_FOLDER and not Path(kernels).exists():
+    if kernels == DEFAULT_FOLDER and not Path(kernels).exists():
         raise UsageError(f"there is no {DEFAULT_FOLDER} here; `hw init` makes it, or name a folder with --kernels")
-    elif not (found := open_backend(kernels).files):
+    if kernels == "torch":
         raise UsageError(f"'{kernels}' is the reference that kernels are checked against; name a folder of kernels")
+    if kernels in WORKED:
+        present = {name: each.answer for name, each in course().items()}
+    else:
+        present = {file.stem: file for file in Path(kernels).expanduser().glob("*.py")}
+    found = {name: file for name, file in present.items() if name in course()}
+
+    # Only the table of ops can tell what any other file is, and it takes seconds to import.
+    if kernels == "tuned" or (find_spec("torch") and not (found and found == present)):
+        from hw_kernels.backends import op_files, open_backend
+
+        found |= op_files(Path(kernels).expanduser()) if found and kernels != "tuned" else open_backend(kernels).files
+    if not found:
+        raise UsageError(f"'{kernels}' is not a folder of exercises; `hw init {kernels}` makes it one")
     return dict.fromkeys(course()) | dict(sorted(found.items()))
 
 
 def check(names: Sequence[str] = (), kernels: str = DEFAULT_FOLDER, settings: Settings = DEFAULTS) -> Iterator[Verdict]:
     """A verdict for each exercise named, or for all, in order."""
     files = files_of(kernels)
+    chosen = resolve(list(names), list(files))
+    if any(not exercise(op).is_step and can_run(op) and started(files[op]) for op in chosen):
+        import_the_kernel_checker()
+
+    def verdict(op: str) -> Verdict:
+        if op in names and not can_run(op):  # better to hear it before starting than after
+            return unavailable(op, files[op])
+        return check_one(op, kernels, files[op], settings)
+
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 8))
     try:
-        yield from pool.map(lambda op: check_one(op, kernels, files[op], settings), resolve(list(names), list(files)))
+        yield from pool.map(verdict, chosen)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def import_the_kernel_checker() -> None:
+    """Here and in the fork server, side by side."""
+    if sys.platform == "linux":
+        import_module("hw_course.check.forkserver").warm_up()
+    import_module("hw_course.check.examine")
 
 
 def check_one(op: str, kernels: str, file: Path | None, settings: Settings) -> Verdict:
     if file is None or todo_line(file):
         return unstarted(op, file)
-    if not has_triton():
-        return Verdict(op, UNAVAILABLE, "Kernels need Triton, which is for Linux (or WSL).", str(file))
-    from hw_course.check.examine import Examination
+    if not can_run(op):
+        return unavailable(op, file)
+    if exercise(op).is_step:
+        verdict = StepExamination(op, file, settings).verdict()
+    else:
+        from hw_course.check.examine import Examination
 
-    verdict = Examination(kernels, op, file, settings).verdict()
-    if kernels not in BUILT_IN and not settings.saved:
+        verdict = Examination(kernels, op, file, settings).verdict()
+    if kernels not in WORKED and not settings.saved:
         remember(verdict, file)
     return verdict
+
+
+def started(file: Path | None) -> bool:
+    return file is not None and not todo_line(file)
 
 
 def unstarted(op: str, file: Path | None) -> Verdict:
@@ -59,12 +101,27 @@ def unstarted(op: str, file: Path | None) -> Verdict:
     return Verdict(op, TODO, f"Line {todo_line(file)} still raises NotImplementedError.", str(file))
 
 
+def unavailable(op: str, file: Path | None) -> Verdict:
+    return Verdict(op, UNAVAILABLE, NEEDS_TRITON, str(file) if file else None)
+
+
 def progress(kernels: str = DEFAULT_FOLDER) -> Iterator[Verdict]:
     """Where each exercise stood at its last check. Nothing is run."""
     files = files_of(kernels) if kernels != DEFAULT_FOLDER or Path(kernels).exists() else dict.fromkeys(course())
     for op, file in files.items():
         status = TODO if file is None or todo_line(file) else remembered(file) or "UNCHECKED"
-        yield Verdict(op, status, course()[op].idea if op in course() else "", str(file) if file else None)
+        yield Verdict(op, status, exercise(op).idea, str(file) if file else None)
+
+
+def waiting(standing: Sequence[Verdict], checked: Sequence[Verdict] = ()) -> list[Verdict]:
+    """What has yet to pass, from the assignment that the student is on. Any that they skipped come last."""
+    begun = [exercise(each.name) for each in standing if each.status != TODO]
+    latest = [exercise(each.name) for each in checked if each.status != TODO] or begun
+    current = next((each.assignment for each in begun if each.assignment in latest[-1].assignments), None)
+    start = next((i for i, each in enumerate(standing) if exercise(each.name).assignment == current), 0)
+    onward = [*standing[start:], *standing[:start]]
+    onward.sort(key=lambda each: current not in exercise(each.name).assignments)
+    return [each for each in onward if each.status != PASS]
 
 
 def debug(name: str, kernels: str = DEFAULT_FOLDER, settings: Settings = DEFAULTS) -> Verdict:
@@ -73,14 +130,20 @@ def debug(name: str, kernels: str = DEFAULT_FOLDER, settings: Settings = DEFAULT
     op, *others = resolve([name], list(files))
     if others:
         raise UsageError("--debug takes one exercise")
-    if (file := files[op]) is None or todo_line(file) or not has_triton():
+    if (file := files[op]) is None or todo_line(file) or not can_run(op):
         return check_one(op, kernels, file, settings)
+    if exercise(op).is_step:
+        step = StepExamination(op, file, settings)
+        if (verdict := step.verdict()).status in (PASS, FAIL):
+            step.run_here(verdict)
+        return verdict
+    import_the_kernel_checker()
     from hw_course.check.attempt import Attempts
     from hw_course.check.examine import Examination
 
     examination = Examination(kernels, op, file, settings)
     verdict = examination.verdict()
-    if verdict.status in ("PASS", "FAIL"):
+    if verdict.status in (PASS, FAIL):
         question = examination.failing or examination.questions("cpu")[0]
         print(f"Running the case {question} here.", flush=True)
         Attempts(kernels, op).answer(question._replace(same_tensors=False))
@@ -88,4 +151,8 @@ def debug(name: str, kernels: str = DEFAULT_FOLDER, settings: Settings = DEFAULT
 
 
 def op_saved_in(file: Path) -> str:
+    import torch
+
+    from hw_course.check.saved import load_call
+
     return load_call(file, torch.device("cpu"))[0]

@@ -1,11 +1,13 @@
-"""How exercises are to be checked."""
+"""How exercises are to be checked. Only a question about the hardware imports PyTorch."""
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from hw_kernels.cards import TARGETS, Card, installed_card
 from hw_kernels.errors import UsageError, suggest
-from hw_llm_decode.loading import choose_device
+
+if TYPE_CHECKING:
+    from hw_kernels.cards import Card
 
 
 @dataclass(frozen=True)
@@ -18,19 +20,28 @@ class Settings:
     seed: int | None = None  # by default a fresh one
 
     def __post_init__(self) -> None:
-        if self.card is not None and self.card not in TARGETS:
-            raise UsageError(f"there is no card '{self.card}'; {suggest(self.card, TARGETS)}")
+        if self.card is not None:
+            from hw_kernels.cards import TARGETS
+
+            if self.card not in TARGETS:
+                raise UsageError(f"there is no card '{self.card}'; {suggest(self.card, TARGETS)}")
 
     @property
     def use_gpu(self) -> bool:
-        return choose_device(self.device).type == "cuda"
+        return self.gpu is not None
 
     @property
-    def gpu(self) -> Card | None:
-        return installed_card(choose_device(self.device)) if self.use_gpu else None
+    def gpu(self) -> "Card | None":
+        from hw_kernels.cards import installed_card
+        from hw_llm_decode.loading import choose_device
+
+        device = choose_device(self.device)
+        return installed_card(device) if device.type == "cuda" else None
 
     @property
-    def target(self) -> Card:
+    def target(self) -> "Card":
+        from hw_kernels.cards import TARGETS
+
         return TARGETS[self.card] if self.card else self.gpu or TARGETS["sm_89"]
 
 

@@ -1,6 +1,7 @@
 """Verdicts and hints, for a person to read."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import groupby
 from os.path import relpath
 from pathlib import Path
@@ -11,24 +12,26 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from hw_course.check.course import Exercise, course
+from hw_course.check.course import Exercise, exercise
+from hw_course.check.run import can_run, waiting
 from hw_course.check.verdict import FAIL, LOAD_ERROR, PASS, TODO, UNAVAILABLE, Verdict
+from hw_kernels.files import todo_line
 
 STYLES = {PASS: "bold green", FAIL: "bold red", LOAD_ERROR: "bold red", TODO: "yellow", UNAVAILABLE: "magenta"}
 ASSIGNMENTS = {
     "first-steps": "First steps, in pure Python (hw_course/lessons/first-steps/)",
     "first-kernels": "First kernels, in Triton (hw_course/lessons/first-kernels/)",
-    "first-kernels": "First kernels (hw_course/lessons/first-kernels/)",
     "asr": "Speech recognition (hw_asr/README.md)",
     "llm": "MLA/MoE decoding (hw_llm_decode/README.md)",
     "production": "Production operators (docs/production.md)",
-    "workshops": "Workshops (hw_course/lessons/workshops/)",
     "workshops": "Workshops (hw_course/lessons/workshops/)",
 }
 
 
 def short(file: str) -> str:
-    return min(file, relpath(file), key=len)
+    with suppress(ValueError):  # on Windows, there is no way from one drive to another
+        return min(file, relpath(file), key=len)
+    return file
 
 
 def show_verdict(verdict: Verdict, console: Console, verbose: bool) -> None:
@@ -45,7 +48,7 @@ def show_verdict(verdict: Verdict, console: Console, verbose: bool) -> None:
 
 
 def show_course(verdicts: Sequence[Verdict], console: Console) -> None:
-    for assignment, group in groupby(verdicts, lambda each: course().get(each.name, Exercise("")).assignment):
+    for assignment, group in groupby(verdicts, lambda each: exercise(each.name).assignment):
         table = Table(box=None, show_header=False)
         for verdict in group:
             table.add_row(Text(verdict.status, STYLES.get(verdict.status, "dim")), verdict.name, verdict.message)
@@ -65,12 +68,14 @@ def next_step(
     checked: Sequence[Verdict], standing: Sequence[Verdict], option: str, kernels: str, replay: Path | None = None
 ) -> str:
     """What to do about the exercises just checked or, if they pass, about the rest of the course."""
-    from hw_kernels.backends import todo_line  # it imports PyTorch, which --hint has no need to wait for
-
-    by_urgency = sorted(checked, key=lambda verdict: verdict.status not in (FAIL, LOAD_ERROR))
-    verdict = next((each for each in (*by_urgency, *standing) if each.status != PASS), None)
+    ahead = waiting(standing, checked)
+    place = {each.name: number for number, each in enumerate(ahead)}
+    by_urgency = sorted(checked, key=lambda each: (each.status not in (FAIL, LOAD_ERROR), place.get(each.name, 0)))
+    verdict = next((each for each in (*by_urgency, *ahead) if each.status != PASS), None)
     if verdict is None:
         return f"Next: every exercise passes. See your kernels in the models: hw bench --kernels {kernels}"
+    if not can_run(verdict.name):
+        return f"Next: {verdict.name} needs PyTorch and Triton, on Linux or WSL; docs/setup.md says how to get them."
     replaying = replay is not None and verdict in checked
     command = f"hw check {f'--replay {quote(str(replay))}' if replaying else verdict.name}{option}"
     if verdict.file is None:

@@ -4,7 +4,7 @@ import re
 import textwrap
 from pathlib import Path
 
-from hw_course.check.course import EXAMPLES, TEMPLATES, course
+from hw_course.check.course import course
 from hw_kernels.errors import UserError
 
 REGION = re.compile(
@@ -22,16 +22,17 @@ def template_of(name: str) -> str:
         comment = textwrap.fill(f"TODO: {hint}", 120, initial_indent=f"{indent}# ", subsequent_indent=f"{indent}# ")
         return f'{comment}\n{indent}raise NotImplementedError("TODO: put your code in place of this line")\n'
 
-    source = REGION.sub(todo, (EXAMPLES / f"{name}.py").read_text(encoding="utf-8"))
+    source = REGION.sub(todo, course()[name].answer.read_text(encoding="utf-8"))
     layout = LAYOUT if "@triton.jit" in source else ""
     return source.replace('\n"""\n', f'\n\n{layout}Check it with `hw check {name}`; --hint and --debug help.\n"""\n', 1)
 
 
 def regenerate() -> None:
-    TEMPLATES.mkdir(exist_ok=True)
-    (TEMPLATES / "__init__.py").write_text('"""Made from `example` by `python -m hw_course.check.templates`."""\n')
-    for name in course():
-        (TEMPLATES / f"{name}.py").write_text(template_of(name), encoding="utf-8")
+    for folder in {each.template.parent for each in course().values()}:
+        folder.mkdir(exist_ok=True)
+        (folder / "__init__.py").write_text('"""Made from `example` by `python -m hw_course.check.templates`."""\n')
+    for name, each in course().items():
+        each.template.write_text(template_of(name), encoding="utf-8")
 
 
 def copy_templates(folder: Path) -> list[Path]:
@@ -43,7 +44,7 @@ def copy_templates(folder: Path) -> list[Path]:
             file = folder / f"{name}.py"
             if not file.exists():
                 with file.open("xb") as copy:
-                    copy.write((TEMPLATES / file.name).read_bytes())
+                    copy.write(course()[name].template.read_bytes())
                 added.append(file)
     except OSError as error:
         raise UserError(f"cannot write {error.filename}: {error.strerror}") from error

@@ -2,6 +2,8 @@
 
 import sys
 from collections.abc import Sequence
+from importlib.util import find_spec
+from io import TextIOWrapper
 
 import typer
 
@@ -35,6 +37,12 @@ def run(arguments: Sequence[str]) -> int:
     except UserError as error:
         complain(str(error))
         return error.exit_code
+    except ModuleNotFoundError as error:
+        library = (error.name or "hw_course").partition(".")[0]
+        if library.startswith("hw_") or find_spec(library):
+            raise
+        complain(f"this needs {library}, which is not installed; docs/setup.md says how to install it")
+        return UnavailableError.exit_code
     except Exception as error:
         if hasattr(error, "format_message"):  # a usage error; its class is private to typer
             complain(error.format_message())
@@ -46,4 +54,6 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # not every Windows console has a Σ
     sys.exit(run(sys.argv[1:]))

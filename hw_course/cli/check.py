@@ -1,6 +1,5 @@
 """hw check"""
 
-import sys
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
@@ -10,10 +9,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from hw_course.check import forkserver
+from hw_course.check import run
 from hw_course.check.course import DEFAULT_FOLDER, course, resolve
+from hw_course.check.settings import Settings
 from hw_course.check.show import next_step, show_course, show_hints, show_verdict
-from hw_course.check.verdict import PASS, Verdict, exit_code
+from hw_course.check.verdict import Verdict, exit_code
 from hw_course.cli import options
 from hw_course.cli.output import console, print_json, remark
 from hw_kernels.errors import UsageError
@@ -22,7 +22,7 @@ NOT_YOURS = "This checks the worked answer, not your own work."
 
 
 def check(
-    names: Annotated[list[str] | None, Argument(help="Exercises, or 'asr' or 'llm'.", show_default="all")] = None,
+    names: Annotated[list[str] | None, Argument(help="Exercises, or whole assignments.", show_default="all")] = None,
     kernels: Annotated[str, Option(help="The folder to check.")] = DEFAULT_FOLDER,
     as_list: Annotated[bool, Option("--list", help="Show the course, and your progress.")] = False,
     hint: Annotated[bool, Option("--hint", help="Give hints, from gentle to specific.")] = False,
@@ -42,15 +42,10 @@ def check(
         return give_hints(names, as_json)
     if as_json and (watch or debug):
         raise UsageError("--watch and --debug print as they go, so they cannot give --json")
-    if sys.platform == "linux" and not (hint or as_list):
-        forkserver.warm_up()
-    from hw_course.check import run
-    from hw_course.check.settings import Settings
-
     kernels = "example" if solution else kernels
     option = f" --kernels {quote(kernels)}" * (kernels != DEFAULT_FOLDER)
     if hint:
-        waiting = [each.name for each in run.progress(kernels) if each.status != PASS and each.name in course()]
+        waiting = [each.name for each in run.waiting(list(run.progress(kernels))) if each.name in course()]
         return give_hints(waiting[:1] or list(course())[-1:], as_json)
     if as_list:
         standing = list(run.progress(kernels))

@@ -3,11 +3,11 @@
 import struct
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
-from itertools import cycle
 from random import Random
 from typing import Any
 
 running: ContextVar[int | None] = ContextVar("program", default=None)
+launches = 0  # so far, for the checker to count
 
 
 class DeviceError(Exception):
@@ -37,6 +37,8 @@ def empty(size: int) -> Memory:
 
 def launch(kernel: Callable[..., Any], grid: int, *arguments: Any) -> None:
     """Call `kernel(program_id, *arguments)` for each id below `grid`, in no useful order."""
+    global launches
+    launches += 1
     if not isinstance(grid, int):
         raise DeviceError(f"a grid is a whole number of programs, not {grid!r}")
     for program_id in Random(7).sample(range(grid), grid):
@@ -81,11 +83,11 @@ class Gpu:
     LAUNCH_SECONDS = 0.00001
 
     def __init__(self, milliseconds: list[float]) -> None:
-        self._milliseconds, self._durations = milliseconds, cycle(milliseconds)
+        self.milliseconds, self._runs = milliseconds, 0
         self._now = self._busy_until = 0.0
 
     def __repr__(self) -> str:
-        return f"Gpu({self._milliseconds})"
+        return f"Gpu({self.milliseconds})"
 
     def clock(self) -> float:
         """The host's time, in seconds."""
@@ -93,9 +95,13 @@ class Gpu:
 
     def launch(self) -> None:
         """Put the kernel in the device's queue, and return without waiting for it."""
-        if not self._busy_until:
+        global launches
+        launches += 1
+        if not self._runs:
             self._now += self.COMPILE_SECONDS
-        self._busy_until = max(self._now, self._busy_until) + next(self._durations) / 1000
+        seconds = self.milliseconds[self._runs % len(self.milliseconds)] / 1000
+        self._busy_until = max(self._now, self._busy_until) + seconds
+        self._runs += 1
         self._now += self.LAUNCH_SECONDS
 
     def wait(self) -> None:

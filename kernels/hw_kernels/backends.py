@@ -1,30 +1,21 @@
 """Backends: folders in which `<op>.py` defines `<op>`, with the reference's signature."""
 
-import ast
-import re
-import sys
-import traceback
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property, wraps
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
-from runpy import run_path
 from typing import Any
 
 from hw_kernels.errors import UnavailableError, UsageError, UserError, suggest
+from hw_kernels.files import describe, has_triton, run_file, todo_line
 from scratch_reference import OPS, Op
 
 PACKAGE = Path(__file__).parent
-TODO = "raise NotImplementedError('TODO"
+
 
 # Each built-in backend is a stack of folders; a later one is laid over an earlier one.
 BUILT_IN = {"example": ("example",), "tuned": ("example", "tuned")}
-
-
-class LoadError(UserError):
-    """A kernel file that cannot be imported."""
 
 
 class KernelError(UserError):
@@ -90,47 +81,14 @@ def open_backend(name: str) -> Backend:
     return Backend(name, files)
 
 
-def has_triton() -> bool:
-    return find_spec("triton") is not None
-
-
 def op_files(folder: Path) -> dict[str, Path]:
     return {file.stem: file for file in folder.glob("*.py") if file.stem in OPS}
 
 
-def todo_line(file: Path) -> int | None:
-    """Where the file still has a template's `raise NotImplementedError("TODO")`, if it has."""
-    try:
-        tree = ast.parse(file.read_bytes())
-    except (SyntaxError, ValueError):
-        return None  # someone has worked on it; loading it will say what is wrong
-    raises = (node for node in ast.walk(tree) if isinstance(node, ast.Raise))
-    return min((node.lineno for node in raises if ast.unparse(node).startswith(TODO)), default=None)
-
-
 def load_file(file: Path) -> Op:
-    """Run a student's file afresh, and the neighbours that it imports, so that an edit shows at once."""
     if has_triton():
         import_module("hw_kernels.cpu")
-    folder = file.parent.resolve()
-    modules, write_bytecode = set(sys.modules), sys.dont_write_bytecode
-    sys.path.insert(0, str(folder))
-    sys.dont_write_bytecode = True
-    try:
-        namespace = run_path(str(folder / file.name))
-    except (Exception, SystemExit) as error:
-        if isinstance(error, ModuleNotFoundError) and error.name == "triton":
-            raise UnavailableError(f"{file} needs Triton, which is not installed (it is for Linux)") from error
-        raise LoadError(describe(error, folder) or f"{file}: {error}") from error
-    finally:
-        sys.path.remove(str(folder))
-        sys.dont_write_bytecode = write_bytecode
-        for name in set(sys.modules) - modules:
-            if Path(vars(sys.modules[name]).get("__file__") or "").parent == folder:
-                del sys.modules[name]
-    if not callable(namespace.get(file.stem)):
-        raise LoadError(f"{file} defines no function named {file.stem}")
-    return namespace[file.stem]
+    return run_file(file)
 
 
 def with_short_errors(op: Op, file: Path) -> Op:
@@ -148,27 +106,3 @@ def with_short_errors(op: Op, file: Path) -> Op:
             raise KernelError(describe(error, file.parent.resolve()) or f"{file}: {error}") from error
 
     return guarded
-
-
-def describe(error: BaseException, folder: Path) -> str | None:
-    """One line on an error, placed at the last line of `folder`'s files that it passed through, if there is one."""
-    if isinstance(error, SyntaxError) and error.filename:
-        return f"{Path(error.filename).name}:{error.lineno}: {type(error).__name__}: {error.msg}"
-    if hasattr(error, "program"):  # a `KernelBug` knows its own line
-        return str(error)
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if Path(frame.filename).parent == folder]
-    if not frames:
-        return None
-    file, number, line = Path(frames[-1].filename), frames[-1].lineno, frames[-1].line
-    kind, reason = type(error).__name__, str(error).strip().rpartition("\n")[2]
-
-    # The compiler raises at the launch, with a chain of errors that each hold a function's source and a place in it.
-    link: Any = error
-    while getattr(link, "src", None) and hasattr(getattr(link, "node", None), "lineno"):
-        before, found, _ = file.read_text(encoding="utf-8").partition(link.src)
-        if found:
-            number, line = before.count("\n") + link.node.lineno, link.src.splitlines()[link.node.lineno - 1].strip()
-        message = str(link.error_message or link.__cause__ or reason).strip()
-        reason = re.split(r"\. |\n", re.sub(r"""^\w+\(["']|["']\)$""", "", message))[0]
-        link = link.__cause__
-    return f"{file.name}:{number}: {kind}: {reason.rstrip('.')}, in `{line}`"

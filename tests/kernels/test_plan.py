@@ -3,8 +3,9 @@ import os
 import pytest
 import torch
 
-from hw_kernels.backends import KernelError, LoadError
+from hw_kernels.backends import KernelError
 from hw_kernels.errors import UnavailableError, UsageError
+from hw_kernels.files import LoadError
 from hw_kernels.plan import UNFUSED, Plan
 
 SCOPES = ["encoder.stem", "encoder.0", "encoder.1", "encoder.2", "decoder.0", "decoder.1", "decoder.head"]

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import streamlit as st
 
-from hw_course.check.course import Exercise, course
-from hw_course.check.run import progress
+from hw_course.check.course import Exercise, exercise
+from hw_course.check.run import progress, waiting
 from hw_course.check.show import ASSIGNMENTS, short
 from hw_course.check.verdict import FAIL, LOAD_ERROR, PASS, TODO, Verdict
 from hw_course.demo import jobs
@@ -33,7 +33,7 @@ def page(demo: Demo) -> None:
     reached: dict[tuple[str, str, int], Verdict] = st.session_state.setdefault("verdicts", {})
     standing = {each.name: reached.get(version(folder, each), each) for each in progress(folder)}
     if st.session_state.get("exercise") not in standing:
-        st.session_state.exercise = min(standing, key=lambda name: standing[name].status == PASS)  # the first to do
+        st.session_state.exercise = next(iter(waiting(list(standing.values())) or standing.values())).name
     chosen = standing[st.session_state.exercise]
 
     check_all = top.button("Check all")
@@ -50,19 +50,15 @@ def page(demo: Demo) -> None:
             show_diagnosis(chosen)
         elif chosen.status in (FAIL, LOAD_ERROR):
             parts.aside("That was the verdict of its last check. Check it again for the diagnosis.")
-        show_hints(exercise_of(chosen))
+        show_hints(exercise(chosen.name))
 
 
 def version(folder: str, verdict: Verdict) -> tuple[str, str, int]:
     return folder, verdict.name, Path(verdict.file).stat().st_mtime_ns if verdict.file else 0
 
 
-def exercise_of(verdict: Verdict) -> Exercise:
-    return course().get(verdict.name, Exercise(verdict.name))
-
-
 def show_course(verdicts: list[Verdict], chosen: str) -> None:
-    for assignment, group in groupby(verdicts, lambda verdict: exercise_of(verdict).assignment):
+    for assignment, group in groupby(verdicts, lambda verdict: exercise(verdict.name).assignment):
         exercises = list(group)
         title = ASSIGNMENTS.get(assignment, "Beyond the assignments").partition(" (")[0]
         passed = sum(verdict.status == PASS for verdict in exercises)
@@ -83,7 +79,7 @@ def show_exercise(verdict: Verdict) -> bool:
     status = tag("span", verdict.status, class_="status", data_status=verdict.status)
     top.html(tag("h3", verdict.name, status, class_="title"))
     wanted = top.button("Check", type="primary")
-    parts.aside(" · ".join(filter(None, [exercise_of(verdict).idea, verdict.file and short(verdict.file)])))
+    parts.aside(" · ".join(filter(None, [exercise(verdict.name).idea, verdict.file and short(verdict.file)])))
     return wanted
 
 

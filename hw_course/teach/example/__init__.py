@@ -1,0 +1,1 @@
+"""The worked answers to the first steps."""

@@ -1,0 +1,1 @@
+"""Made from `example` by `python -m hw_course.check.templates`."""

@@ -1,0 +1,80 @@
+"""A student's files: whether one is finished, running it, and placing its errors. None of this needs PyTorch."""
+
+import ast
+import re
+import sys
+import traceback
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+from runpy import run_path
+from typing import Any
+
+from hw_kernels.errors import UnavailableError, UserError
+
+TODO = "raise NotImplementedError('TODO"
+
+
+class LoadError(UserError):
+    """A kernel file that cannot be imported."""
+
+
+def has_triton() -> bool:
+    return find_spec("triton") is not None
+
+
+def todo_line(file: Path) -> int | None:
+    """Where the file still has a template's `raise NotImplementedError("TODO")`, if it has."""
+    try:
+        tree = ast.parse(file.read_bytes())
+    except (SyntaxError, ValueError):
+        return None  # someone has worked on it; loading it will say what is wrong
+    raises = (node for node in ast.walk(tree) if isinstance(node, ast.Raise))
+    return min((node.lineno for node in raises if ast.unparse(node).startswith(TODO)), default=None)
+
+
+def run_file(file: Path) -> Callable[..., Any]:
+    """Run a student's file afresh, and the neighbours that it imports, so that an edit shows at once."""
+    folder = file.parent.resolve()
+    modules, write_bytecode = set(sys.modules), sys.dont_write_bytecode
+    sys.path.insert(0, str(folder))
+    sys.dont_write_bytecode = True
+    try:
+        namespace = run_path(str(folder / file.name))
+    except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and error.name == "triton":
+            raise UnavailableError(f"{file} needs Triton, which is not installed (it is for Linux)") from error
+        raise LoadError(describe(error, folder) or f"{file}: {error}") from error
+    finally:
+        sys.path.remove(str(folder))
+        sys.dont_write_bytecode = write_bytecode
+        for name in set(sys.modules) - modules:
+            if Path(vars(sys.modules[name]).get("__file__") or "").parent == folder:
+                del sys.modules[name]
+    if not callable(namespace.get(file.stem)):
+        raise LoadError(f"{file} defines no function named {file.stem}")
+    return namespace[file.stem]
+
+
+def describe(error: BaseException, folder: Path) -> str | None:
+    """One line on an error, placed at the last line of `folder`'s files that it passed through, if there is one."""
+    if isinstance(error, SyntaxError) and error.filename:
+        return f"{Path(error.filename).name}:{error.lineno}: {type(error).__name__}: {error.msg}"
+    if hasattr(error, "program"):  # a `KernelBug` knows its own line
+        return str(error)
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if Path(frame.filename).parent == folder]
+    if not frames:
+        return None
+    file, number, line = Path(frames[-1].filename), frames[-1].lineno, frames[-1].line
+    kind, reason = type(error).__name__, str(error).strip().rpartition("\n")[2]
+
+    # The compiler raises at the launch, with a chain of errors that each hold a function's source and a place in it.
+    link: Any = error
+    while getattr(link, "src", None) and hasattr(getattr(link, "node", None), "lineno"):
+        before, found, _ = file.read_text(encoding="utf-8").partition(link.src)
+        if found:
+            number, line = before.count("\n") + link.node.lineno, link.src.splitlines()[link.node.lineno - 1].strip()
+        message = str(link.error_message or link.__cause__ or reason).strip()
+        reason = re.split(r"\. |\n", re.sub(r"""^\w+\(["']|["']\)$""", "", message))[0]
+        link = link.__cause__
+    return f"{file.name}:{number}: {kind}: {reason.rstrip('.')}, in `{line}`"
