@@ -61,6 +61,9 @@ def _numbers(values: Tensor, scales: Tensor | None) -> Tensor:
     """What a product's operand stands for, in fp32 or wider."""
     if scales is None:
         return values.to(torch.promote_types(values.dtype, torch.float32))
+    if values.dtype == FP8:  # it has only 256 values, and a CPU looks them up five times as fast as it converts them
+        table = torch.arange(256, dtype=torch.uint8, device=values.device).view(FP8).float()
+        values = table.index_select(0, values.view(torch.uint8).flatten().int()).view(values.shape)
     return values.to(scales.dtype) * _spread(scales, _block_rows(values, scales), DEPTH, values)
 
 

@@ -1,5 +1,6 @@
 """hw lab"""
 
+from collections.abc import Callable
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
@@ -47,7 +48,7 @@ def lab(
 def show(report: "LabReport") -> None:
     from hw_course.compare.columns import duration, size
 
-    columns = {
+    columns: dict[str, tuple[str, Callable[[float], str]]] = {
         "launches": ("launches", str),
         "bytes_moved": ("bytes moved", size),
         "flops_per_byte": ("FLOPs a byte", "{:.1f}".format),
