@@ -20,7 +20,7 @@ class Exercise:
     assignment: str = "extra"
     idea: str = ""
     hints: list[str] = field(default_factory=list)  # from gentle to specific
-    also: list[str] = field(default_factory=list)  # other assignments that set the same task
+    also: dict[str, str] = field(default_factory=dict)  # another assignment that sets it -> what it follows there
 
     @property
     def assignments(self) -> list[str]:
@@ -53,12 +53,21 @@ def exercise(name: str) -> Exercise:
     return course().get(name, Exercise(name))
 
 
+def set_by(assignment: str) -> list[str]:
+    """An assignment's exercises in order, with those that it borrows from another."""
+    names = []
+    for own in course().values():
+        if own.assignment == assignment:
+            names += [own.name, *(each.name for each in course().values() if each.also.get(assignment) == own.name)]
+    return names
+
+
 def resolve(names: list[str], known: list[str]) -> list[str]:
     """Exercises by name, by file, or a whole assignment at a time. No names at all means every one."""
     chosen = []
     for name in names:
         stem = Path(name).name.removesuffix(".py")
-        matches = [stem] if stem in known else [each.name for each in course().values() if name in each.assignments]
+        matches = [stem] if stem in known else set_by(name)
         if not matches:
             raise UsageError(f"there is no exercise '{name}'; {suggest(stem, known, '`hw check --list` has them all')}")
         chosen += matches

@@ -12,7 +12,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
-from hw_course.check.course import DEFAULT_FOLDER, course, exercise, resolve
+from hw_course.check.course import DEFAULT_FOLDER, course, exercise, resolve, set_by
 from hw_course.check.settings import DEFAULTS, Settings
 from hw_course.check.verdict import FAIL, PASS, TODO, UNAVAILABLE, Verdict, remember, remembered
 from hw_course.teach.examine import StepExamination
@@ -117,11 +117,12 @@ def waiting(standing: Sequence[Verdict], checked: Sequence[Verdict] = ()) -> lis
     """What has yet to pass, from the assignment that the student is on. Any that they skipped come last."""
     begun = [exercise(each.name) for each in standing if each.status != TODO]
     latest = [exercise(each.name) for each in checked if each.status != TODO] or begun
-    current = next((each.assignment for each in begun if each.assignment in latest[-1].assignments), None)
-    start = next((i for i, each in enumerate(standing) if exercise(each.name).assignment == current), 0)
-    onward = [*standing[start:], *standing[:start]]
-    onward.sort(key=lambda each: current not in exercise(each.name).assignments)
-    return [each for each in onward if each.status != PASS]
+    current = next((each.assignment for each in begun if each.assignment in latest[-1].assignments), "")
+    verdicts = {each.name: each for each in standing}
+    names, own = list(verdicts), set_by(current)
+    start = names.index(own[0]) if own else 0
+    onward = dict.fromkeys([*own, *names[start:], *names[:start]])
+    return [verdicts[name] for name in onward if verdicts[name].status != PASS]
 
 
 def debug(name: str, kernels: str = DEFAULT_FOLDER, settings: Settings = DEFAULTS) -> Verdict:

@@ -91,8 +91,8 @@ STEPS = {
         copy_of_view,
         {
             "contiguous": view(4, (2, 2), (2, 1)),
-            "rows for columns": view(6, (3, 2), (1, 3)),
             "a corner": view(12, (2, 2), (4, 1), start=6),
+            "rows for columns": view(6, (3, 2), (1, 3)),
             "every other column": view(12, (2, 3), (6, 2)),
             "one row, repeated": view(3, (4, 3), (0, 1)),
         },
@@ -122,8 +122,9 @@ STEPS = {
     "residual_norm": Step(
         residual_norm,
         {
-            "a full block": norm([1, 2, -2, 0], [1, 2, -1, 1], [1, 2, 1, 0.5], block=4),
-            "short rows": norm([1, 2, 3, 0, -4, 1], [1, 0, 1, 2, 1, 0], [1, 2, 3], block=4),
+            "a full block": norm([1, 2, -2, 0], [1, 2, -1, 1], [1, 1, 1, 1], block=4),
+            "a short row": norm([1, 2, 3], [1, 0, 1], [1, 1, 1], block=4),
+            "two rows, with gains": norm([1, 2, 3, 0, -4, 1], [1, 0, 1, 2, 1, 0], [1, 2, 3], block=4),
             "all zeros": norm([0, 0], [0, 0], [1, 1], block=2),
             "a large eps": norm([1, 2], [0, 1], [1, 1], block=2, eps=4),
             "a long row": norm([1] * 1000, [0] * 1000, [1] * 1000, block=1024),

@@ -15,7 +15,8 @@ def agree(got: Any, wanted: Any, within: float = 1e-9) -> bool:
     if isinstance(wanted, list):
         pairs = zip(got, wanted, strict=True) if isinstance(got, list) and len(got) == len(wanted) else None
         return pairs is not None and all(agree(*pair, within) for pair in pairs)
-    return isinstance(got, int | float) and isclose(got, wanted, rel_tol=within, abs_tol=1e-12)
+    is_number = isinstance(got, int | float) and abs(got) < 1e300  # an int may be too large to be made a float
+    return is_number and isclose(got, wanted, rel_tol=within, abs_tol=1e-12)
 
 
 @dataclass
@@ -150,7 +151,7 @@ SUSPECTS = {
     "strides": [
         Suspect(
             "contiguity assumed",
-            lambda o: o.as_if(steps=(o.given["shape"][1], 1)),
+            lambda o: any(o.as_if(steps=(o.given["shape"][1], 1), start=start) for start in (0, o.given["start"])),
             "It reads the storage straight through. Move by the view's own strides, not by its width and 1.",
         ),
         Suspect(
@@ -161,7 +162,7 @@ SUSPECTS = {
         Suspect("start ignored", lambda o: o.as_if(start=0), "A view need not begin at offset 0. Add `start`."),
         Suspect(
             "stored at the view's offsets",
-            lambda o: o.said("writes offset") or o.got == o.given["storage"],
+            lambda o: o.said("writes offset"),
             "`out` is contiguous, so it has offsets of its own: its rows lie `columns` apart.",
         ),
         STORES_NOTHING,

@@ -24,7 +24,7 @@ def programs() -> Iterator[str]:
 
 
 def masks() -> Iterator[str]:
-    x, block = list(range(10, 20)), 4
+    x, block = list(range(10, 17)), 3
     yield (
         f"x = {x} is cut into blocks of {block}.\n"
         "How many programs are needed? What are the last one's offsets and mask?"
@@ -32,7 +32,7 @@ def masks() -> Iterator[str]:
     for program_id in range(math.ceil(len(x) / block)):
         offsets = [program_id * block + i for i in range(block)]
         mask = [offset < len(x) for offset in offsets]
-        yield f"program {program_id}   offsets {offsets!s:<16} mask {mask!s:<28} loads {load(x, offsets, mask)}"
+        yield f"program {program_id}   offsets {offsets}   mask {mask!s:<22} loads {load(x, offsets, mask)}"
     yield "Where the mask is false nothing is read, and a 0 stands in."
 
 
@@ -64,7 +64,7 @@ def reductions() -> Iterator[str]:
 
 
 def stable_softmax() -> Iterator[str]:
-    rows = [0, 1, 2], [1000, 1001, 1002]
+    rows = [5, 5, 6], [-901, -901, -900]
     yield (f"Take the softmax of {rows[0]}, and of {rows[1]}.\nWhich gives the larger share to its last score?")
     for scores in rows:
         shifted = [score - max(scores) for score in scores]

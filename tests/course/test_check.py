@@ -33,8 +33,8 @@ def mine(hw, tmp_path, monkeypatch):
 
 def fill(folder, name, old="", new=""):
     """Put the example's regions in place of the template's TODOs, and then make one edit."""
-    answers = (region["answer"] for region in REGION.finditer((EXAMPLES / f"{name}.py").read_text(encoding="utf-8")))
-    source = TODO.sub(lambda _: next(answers), (TEMPLATES / f"{name}.py").read_text(encoding="utf-8"))
+    answers = (region["answer"] for region in REGION.finditer(course()[name].answer.read_text(encoding="utf-8")))
+    source = TODO.sub(lambda _: next(answers), course()[name].template.read_text(encoding="utf-8"))
     assert old in source
     (folder / f"{name}.py").write_text(source.replace(old, new), encoding="utf-8")
 
@@ -49,7 +49,8 @@ def check(hw, *arguments):
 
 
 def test_the_committed_templates_are_those_of_the_examples():
-    committed = {file.stem: file.read_text(encoding="utf-8") for file in TEMPLATES.glob("[!_]*.py")}
+    files = [*TEMPLATES.glob("[!_]*.py"), *course()["masks"].template.parent.glob("[!_]*.py")]
+    committed = {file.stem: file.read_text(encoding="utf-8") for file in files}
     assert committed == {name: template_of(name) for name in course()}, "run python -m hw_course.check.templates"
     assert not any("SOLUTION" in text or "tl.store" in text for text in committed.values())
 
@@ -62,6 +63,11 @@ def test_fresh_templates_are_all_todo(hw, mine):
     code, verdicts = check(hw)
     assert (code, list(verdicts)) == (2, list(course()))
     assert {verdict["status"] for verdict in verdicts.values()} == {"TODO"}
+
+
+def test_an_exercise_may_belong_to_two_assignments(hw, mine):
+    assert {"vector_add", "softmax", "transpose"} <= check(hw, "first-kernels")[1].keys()
+    assert {"linear_gelu", "attention"} <= check(hw, "workshops")[1].keys() & check(hw, "asr")[1].keys()
 
 
 def test_init_again_adds_only_what_is_missing(hw, mine):
@@ -83,7 +89,8 @@ def test_templates_filled_with_the_answers_all_pass(hw, mine):
 @pytest.mark.gpu
 def test_every_example_passes_on_the_gpu(hw):
     code, out, _ = hw("check", "--solution", "--json")
-    assert [verdict for verdict in json.loads(out) if "on the GPU" not in verdict["message"]] == []
+    kernels = [verdict for verdict in json.loads(out) if not course()[verdict["name"]].is_step]
+    assert [verdict for verdict in kernels if "on the GPU" not in verdict["message"]] == []
     assert code == 0, out
 
 
@@ -197,7 +204,7 @@ def test_debug_runs_the_smallest_failing_case_here(hw, mine, monkeypatch):
 
 def test_hints_and_the_solution(hw, mine):
     assert check(hw, "rope", "--hint")[1]["rope"]["message"].splitlines() == course()["rope"].hints
-    assert list(check(hw, "--hint")[1]) == ["gelu"]
+    assert list(check(hw, "--hint")[1]) == ["programs"]
     code, verdicts = check(hw, "swiglu", "--solution")
     assert code == 0 and "not your own" in verdicts["swiglu"]["message"]
 
