@@ -14,6 +14,7 @@ from hw_course.check.course import course, resolve
 from hw_course.cli import app
 from lessons import ROOT, SAMPLE, Reader
 from scratch_reference import OPS
+from tables import result
 
 LESSONS = course_figures.lessons()
 PAGES = sorted({*figures.PAGES, *ROOT.glob("hw_*/README.md")})
@@ -89,6 +90,21 @@ def test_a_lesson_is_short(page):
     assert len(re.findall(r"[A-Za-z]{2,}", re.sub(r"\]\(.*?\)", "", page.read_text(encoding="utf-8")))) <= 1400
 
 
-def test_a_term_is_defined_once():
-    terms = re.findall(r"\*\*(.*?)\*\*", course_figures.glossary().lower())
-    assert len(terms) > 50 and sorted(terms) == sorted(set(terms))
+def test_a_term_is_defined_once_and_before_it_is_used():
+    everyday = {"gather", "head", "layout", "pass", "position", "prompt", "value"}
+    glossed_in_passing = {"attention", "batch", "bias", "mlp"}
+    earlier, terms = "", set()
+    for lesson in LESSONS:
+        text = " ".join(course_figures.sentences(lesson)).lower().rpartition("next:")[0]
+        for term in re.findall(r"\*\*(.*?)\*\*", text):
+            assert term not in terms, term
+            assert term in everyday | glossed_in_passing or not re.search(rf"\b{re.escape(term)}s?\b", earlier), term
+            terms.add(term)
+        earlier += re.sub(r"`[^`]*`", "", text)
+    assert len(terms) > 50
+
+
+def test_the_round_figures_for_an_h100_are_near_the_measured_ones():
+    machine = result("deepseek-v2-lite")["machine"]
+    rates = {float(rate) for lesson in LESSONS for rate in re.findall(r"\b(?!1e)\d+e12", lesson.read_text("utf-8"))}
+    assert sorted(rates) == pytest.approx([machine["bytes_per_s"], machine["flops_per_s"]], rel=0.05)
