@@ -35,6 +35,8 @@ def files_of(kernels: str) -> dict[str, Path | None]:
         raise UsageError(f"'{kernels}' is the reference that kernels are checked against; name a folder of kernels")
     if kernels in WORKED:
         present = {name: each.answer for name, each in course().items()}
+    elif kernels == "template" and not Path(kernels).is_dir():
+        present = {name: each.template for name, each in course().items()}
     else:
         present = {file.stem: file for file in Path(kernels).expanduser().glob("*.py")}
     found = {name: file for name, file in present.items() if name in course()}
