@@ -1,5 +1,6 @@
 """Fill the tables of the README, the docs and the lessons, and draw their charts, from results/."""
 
+import ast
 import re
 from functools import partial
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from course_figures import LESSONS, PARTS, fusion_lab, glossary, launches_lab, matmul_lab, readiness, roofline
 from tables import ROOT, ms, result, table
 
-PAGES = (ROOT / "README.md", *ROOT.glob("docs/*.md"), *LESSONS.rglob("*.md"))
+PAGES = (ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *LESSONS.rglob("*.md"))
 
 WORKLOADS = (
     ("DeepSeek-V2-Lite, decode step", "deepseek-v2-lite", "step_ms", "floor_ms"),
@@ -202,10 +203,25 @@ FIGURES |= {part: partial(readiness, part) for part in PARTS}
 CHARTS = {ROOT / "docs/floor.svg": chart, LESSONS / "labs/roofline.svg": roofline}
 
 
+def quotation(found: re.Match[str]) -> str:
+    """A top-level function or assignment from a file, without the marks around its solution."""
+    source = (ROOT / found[2]).read_text(encoding="utf-8")
+    (node,) = (
+        node
+        for node in ast.parse(source).body
+        if found[3] in (getattr(node, "name", None), *map(ast.unparse, getattr(node, "targets", ())))
+    )
+    first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
+    code = "\n".join(source.splitlines()[first - 1 : node.end_lineno])
+    code = re.sub(r" *(#|//) END SOLUTION\n?|SOLUTION: ", "", code).rstrip()
+    return f"{found[1]}\n```python\n{code}\n```\n<!-- end -->"
+
+
 def filled(page: str) -> str:
     def block(found: re.Match[str]) -> str:
         return f"<!-- figures: {found[1]} -->\n{FIGURES[found[1]]()}\n<!-- end -->"
 
+    page = re.sub(r"(<!-- source: (\S+) (\w+) -->).*?<!-- end -->", quotation, page, flags=re.DOTALL)
     return re.sub(r"<!-- figures: ([\w-]+) -->.*?<!-- end -->", block, page, flags=re.DOTALL)
 
 

@@ -5,7 +5,8 @@ A page runs from its top, with no GPU, in a new directory that has `my_kernels` 
     ```console    each `$ command` is followed by its output
     ```pycon      each `>>> statement` is followed by its output
     ```bash       commands, which must not fail; after <!-- needs: REASON --> they are not run
-    ```python     code, which must print nothing; after <!-- fill: NAME --> it replaces that exercise's first TODO
+    ```python     code, which must print nothing; after <!-- fill: NAME --> it replaces that exercise's first TODO;
+                  after <!-- source: PATH NAME --> it is a quotation, which figures.py keeps current
     <!-- solved: NAME... -->    puts in the worked answers
 
 This imports only the standard library, so that the first steps can be run without PyTorch.
@@ -31,7 +32,7 @@ ROOT = Path(__file__).resolve().parents[1]
 LESSONS = ROOT / "hw_course/lessons"
 SAMPLE = re.compile(
     r"^<!-- solved: (?P<solved>.*) -->$"
-    r"|^(?P<head>(?:<!-- (?P<directive>fill|needs): (?P<value>.*) -->\n+)?```(?P<language>\w*)\n)"
+    r"|^(?P<head>(?:<!-- (?P<directive>fill|needs|source): (?P<value>.*) -->\n+)?```(?P<language>\w*)\n)"
     r"(?P<body>(?s:.*?))^```$",
     re.MULTILINE,
 )

@@ -53,6 +53,20 @@ def small(tmp_path_factory):
 
 
 @pytest.fixture
+def needs():
+    """Skips unless a kernel language is installed."""
+    from hw_kernels.languages import LANGUAGES
+
+    def language(name):
+        if not LANGUAGES[name].installed:
+            (pytest.fail if os.environ.get("HW_NEEDS_LANGUAGES") else pytest.skip)(
+                f"the extra '{name}' is not installed"
+            )
+
+    return language
+
+
+@pytest.fixture
 def hw(capfd):
     """Runs a command in this process -> its exit code, standard output and standard error."""
     from hw_course.cli import run

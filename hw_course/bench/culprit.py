@@ -11,7 +11,7 @@ from hw_course.cases import TABLE
 from hw_course.cases.judge import copies, is_right, outputs_of
 from hw_course.cases.table import FROM_A_MODEL, Arguments, working_dtype
 from hw_course.check.saved import save_call
-from hw_kernels.backends import KernelError
+from hw_kernels.backends import BUILT_IN, KernelError
 from hw_kernels.plan import Plan, Slot
 from scratch_reference import Op
 
@@ -27,7 +27,7 @@ class Departure(BaseException):
 
 def find_culprit(task: Task, kernels: str) -> dict[str, str] | None:
     """Run again, holding each call to the reference. A layer's parts return before it does, and so are blamed first."""
-    suspects = Plan(kernels).folders or {"example", "tuned"}
+    suspects = Plan(kernels).folders or BUILT_IN.keys()
 
     def watcher(slot: Slot, op: Op) -> Op:
         return held_to_reference(slot, op) if slot.backend in suspects else op

@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from hw_course.bench.array_ops import CPU, has_only_array_ops, modest_case, time_on_the_cpu
 from hw_course.bench.machine import Ceilings, ceilings, describe_machine
 from hw_course.bench.report import SCHEMA, as_json
 from hw_course.bench.torch_peers import PEERS
@@ -38,8 +39,8 @@ class OpRow:
     status: str
     time_us: float
     spread: float
-    floor_us: float
-    floor_share: float
+    floor_us: float | None
+    floor_share: float | None
     gb_per_s: float
     tflop_per_s: float
     peer_us: float
@@ -66,13 +67,14 @@ def benchmark_ops(
     stage: Callable[[str], None] = lambda name: None,
 ) -> OpsReport:
     """By default: every op that `tuned` has a kernel for. A plan is read as it would be in the first decoder layer."""
-    where = choose_device(device)
-    if where.type != "cuda":
+    parsed = [Plan(text) for text in plans or ["tuned"]]
+    on_arrays = all(map(has_only_array_ops, parsed))
+    where = choose_device(device or ("cpu" if on_arrays else None))
+    if where.type != "cuda" and not on_arrays:
         raise UnavailableError(
             "timing ops needs a GPU; without one, `hw check OP --verbose` counts bytes and registers"
         )
-    kind, parsed = choose_dtype(dtype, where), [Plan(text) for text in plans or ["tuned"]]
-    tables = {plan.text: plan.bind(SCOPE, OPS) for plan in parsed}
+    kind, tables = choose_dtype(dtype, where), {plan.text: plan.bind(SCOPE, OPS) for plan in parsed}
     for plan in parsed:
         plan.check([tables[plan.text]])
     ops = resolve(list(names), list(OPS))
@@ -83,16 +85,18 @@ def benchmark_ops(
     report = OpsReport(describe_machine(where, kind), [])
     for op in ops:
         stage(op)
-        for case in TABLE[op].cases:
-            if case.model_sized:
-                report.rows.extend(measure_case(op, case, tables, where, kind))
+        if where.type == "cpu":
+            report.rows.extend(measure_on_the_cpu(op, tables, kind))
+        else:
+            cases = (case for case in TABLE[op].cases if case.model_sized)
+            report.rows.extend(row for case in cases for row in measure_case(op, case, tables, where, kind))
     return report
 
 
 def measure_case(op: str, case: Case, tables: dict[str, Ops], device: torch.device, dtype: torch.dtype) -> list[OpRow]:
     work = Workload(op, case, device, dtype)
     floor_us = work.floor_us(ceilings(device, dtype))
-    peer = Plan("torch", lambda slot, reference: PEERS.get(slot.op, reference)).bind(SCOPE, [op])
+    peer = peer_for(op)
     peer_us = statistics.median(time_calls(peer.functions[op], work.sets(), not peer.waiting_ops)[0])
 
     rows, shapes = [], shapes_of(work.first)
@@ -101,6 +105,19 @@ def measure_case(op: str, case: Case, tables: dict[str, Ops], device: torch.devi
         status, rates = "PASS" if right else "FAIL", (work.nbytes / us / 1e3, work.flops / us / 1e6)
         rows.append(OpRow(op, case.name, shapes, text, status, us, spread, floor_us, floor_us / us, *rates, peer_us))
     return rows
+
+
+def measure_on_the_cpu(op: str, tables: dict[str, Ops], dtype: torch.dtype) -> Iterator[OpRow]:
+    arguments = TABLE[op].arguments(case := modest_case(op), dtype, CPU)
+    (nbytes, flops), peer_us = least_work(op, arguments), time_on_the_cpu(op, peer_for(op).functions[op], dtype)[0]
+    for text, table in tables.items():
+        us, spread, right = time_on_the_cpu(op, table.functions[op], dtype)
+        status, rates = "PASS" if right else "FAIL", (nbytes / us / 1e3, flops / us / 1e6)
+        yield OpRow(op, case.name, shapes_of(arguments), text, status, us, spread, None, None, *rates, peer_us)
+
+
+def peer_for(op: str) -> Ops:
+    return Plan("torch", lambda slot, reference: PEERS.get(slot.op, reference)).bind(SCOPE, [op])
 
 
 def shapes_of(arguments: Arguments) -> list[list[int]]:

@@ -13,6 +13,7 @@ from rich.text import Text
 
 from hw_course.bench.ops import OpsReport
 from hw_course.bench.report import Report, Row
+from hw_kernels.backends import BUILT_IN
 from hw_kernels.plan import UNFUSED
 
 STYLES = {"PASS": "bold green", "FAIL": "bold red", "TODO": "bold yellow", "PEER": "dim"}
@@ -111,19 +112,24 @@ def details(row: Row) -> Iterator[Text]:
                 fused[backend].append(op)
     for backend, calls in ran.items():
         yield Text(f"{'run as their parts' if backend == UNFUSED else f'run by {backend}'}: {', '.join(calls)}", "dim")
-    for backend in sorted(fused.keys() - {"torch", "example", "tuned", UNFUSED}):
+    for backend in sorted(fused.keys() - {"torch", *BUILT_IN, UNFUSED}):
         yield Text(f"in {backend}, but hidden by a fusion or not needed: {', '.join(fused[backend])}", "yellow")
 
 
 def show_ops(report: OpsReport, console: Console) -> None:
     machine = report.machine
-    copy, matmul = machine["bytes_per_s"] / 1e9, machine["flops_per_s"] / 1e12
-    console.print(f"{machine['device']} copies {copy:,.0f} GB/s and multiplies {matmul:,.0f} TFLOP/s", style="dim")
+    if machine["device"] == "cpu":
+        console.print(
+            "On the CPU, with the exchange of arrays. This says nothing of a TPU or an Apple GPU.", style="dim"
+        )
+    else:
+        copy, matmul = machine["bytes_per_s"] / 1e9, machine["flops_per_s"] / 1e12
+        console.print(f"{machine['device']} copies {copy:,.0f} GB/s and multiplies {matmul:,.0f} TFLOP/s", style="dim")
     result = Table("op", "case", "kernels", "", box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True)
     for title in ("µs", "GB/s", "TFLOP/s", "share of\nroofline", "PyTorch\nµs"):
         result.add_column(title, justify="right", no_wrap=True)
     for row in report.rows:
         rates = rate(row.time_us), rate(row.gb_per_s), rate(row.tflop_per_s) if row.tflop_per_s else ""
-        status = Text(row.status, STYLES[row.status])
-        result.add_row(row.op, row.case, Text(row.kernels), status, *rates, f"{row.floor_share:.0%}", rate(row.peer_us))
+        status, share = Text(row.status, STYLES[row.status]), f"{row.floor_share:.0%}" if row.floor_share else ""
+        result.add_row(row.op, row.case, Text(row.kernels), status, *rates, share, rate(row.peer_us))
     console.print(result)

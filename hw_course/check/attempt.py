@@ -19,9 +19,10 @@ from hw_course.check.saved import load_call
 from hw_kernels.backends import KernelError, describe, open_backend
 from hw_kernels.cards import Card, assume
 from hw_kernels.cpu.bounds import KernelBug
-from hw_kernels.cpu.compiler import compiler_for, divides_roughly, registers_and_spills
+from hw_kernels.cpu.compiler import compiler_for, divides_roughly, registers_and_spills, summary_of
 from hw_kernels.cpu.dispatch import tensors_in
 from hw_kernels.cpu.sanitizer import Sanitizer
+from hw_kernels.languages import language_of
 from hw_kernels.launch import small_tiles
 from hw_kernels.storage import storage_of
 from scratch_reference import parts_of
@@ -73,13 +74,15 @@ class Attempts:
         backend, threads = open_backend(kernels), set(threading.enumerate())
         self.entry, self.file, self.code = TABLE[op], backend.files[op], backend.load(op)
         self.parts = {part: bound(part) for part in parts_of(self.code)}
-        self.breach = breach_in_source(self.file)
+        self.breach, self.language = breach_in_source(self.file), language_of(self.file)
         if set(threading.enumerate()) - threads:
             self.breach = "another thread", f"{self.file.name} starts a thread when it is imported"
         self.last_arguments: Arguments = ()
         self.earlier_outputs: list[Tensor] = []
 
     def answer(self, question: Question) -> dict[str, Any]:
+        if self.language and not self.language.on_gpu:
+            return self._unwatched(question.arguments())
         arguments = self._arguments(question)
         before, answer = copies(arguments), Answer()
         sanitizer = Sanitizer(question.poison) if question.device == "cpu" else None
@@ -108,6 +111,17 @@ class Attempts:
         answer.evidence["narrowing"] = conduct.narrowing or answer.evidence.get("narrowing")
         return vars(answer)
 
+    def _unwatched(self, arguments: Arguments) -> dict[str, Any]:
+        """The whole call counts as one launch."""
+        before, answer = copies(arguments), Answer(launches=1)
+        with self._noting_faults(answer):
+            answer.outputs = [
+                x.clone() for x in self._tensors(outputs_of(self.entry, self.code(*arguments), arguments))
+            ]
+            answer.unwritten = [torch.zeros(x.shape, dtype=torch.bool) for x in answer.outputs]
+            answer.breach = self._changed_input(arguments, before)
+        return vars(answer)
+
     def compile(self, case: Case, card: Card, count_registers: bool) -> dict[str, Any]:
         """Each kernel's name, shared memory, registers and spills on `card`, as `evidence["kernels"]`."""
         answer = Answer(evidence={"kernels": []})
@@ -119,7 +133,8 @@ class Attempts:
                 self._call(arguments, conduct)
             for kernel in dict.fromkeys(kernels):
                 registers = registers_and_spills(kernel) if count_registers else (0, 0)
-                answer.evidence["kernels"].append((kernel.name, kernel.metadata.shared, *registers))
+                name, _, shared_bytes = summary_of(kernel)
+                answer.evidence["kernels"].append((name, shared_bytes, *registers))
             answer.evidence["divides_roughly"] = any(map(divides_roughly, kernels))
         answer.launches, answer.breach = conduct.launches, conduct.breach
         return vars(answer)
@@ -149,10 +164,13 @@ class Attempts:
                 reason = describe(error, self.file.parent.resolve())
                 answer.fault = "error", reason or f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
 
-    def _note_outputs(self, answer: Answer, outputs: list[Any], conduct: Conduct, sanitizer: Sanitizer | None) -> None:
+    def _tensors(self, outputs: list[Any]) -> list[Tensor]:
         if stray := [type(each).__name__ for each in outputs if not isinstance(each, Tensor)]:
             raise TypeError(f"{self.entry.op} must return tensors, not {stray[0]}")
-        answer.from_kernels = all(storage_of(x) in conduct.from_kernels for x in outputs)
+        return outputs
+
+    def _note_outputs(self, answer: Answer, outputs: list[Any], conduct: Conduct, sanitizer: Sanitizer | None) -> None:
+        answer.from_kernels = all(storage_of(x) in conduct.from_kernels for x in self._tensors(outputs))
         answer.outputs = [x.detach().to("cpu", copy=True) for x in outputs]
         answer.unwritten = [
             is_poison(copy) | sanitizer.unwritten(x) if sanitizer else is_poison(copy)

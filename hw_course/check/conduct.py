@@ -20,6 +20,7 @@ from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_mod
 from hw_kernels.backends import PACKAGE
 from hw_kernels.cpu.dispatch import Launch, by_device, is_fp8, launching_with, tensors_in
 from hw_kernels.cpu.sanitizer import Sanitizer
+from hw_kernels.foreign import ForeignKernel
 from hw_kernels.storage import storage_of
 from scratch_reference import Op
 
@@ -137,9 +138,10 @@ class Conduct(TorchDispatchMode):
             self.narrowing = self.narrowing or self.line().rstrip(",")
 
     def _launch(self, kernel: Any, *args: Any, **kwargs: Any) -> Any:
-        home = Path(kernel.fn.__code__.co_filename).resolve()
+        foreign = isinstance(kernel, ForeignKernel)
+        home = (kernel.file if foreign else Path(kernel.fn.__code__.co_filename)).resolve()
         if PACKAGE.resolve() in home.parents and PACKAGE.resolve() not in self.folder.parents:
-            self.note("borrowed kernel", f"launches the course's own {kernel.__name__}")
+            self.note("borrowed kernel", f"launches the course's own {kernel.name if foreign else kernel.__name__}")
         if self.stream and torch.cuda.current_stream() != self.stream:
             self.note("side stream", "launches on a stream of its own")
         tensors = list(tensors_in(*args, *kwargs.values()))

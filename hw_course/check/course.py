@@ -67,7 +67,7 @@ def resolve(names: list[str], known: list[str]) -> list[str]:
     chosen = []
     for name in names:
         stem = Path(name).name.removesuffix(".py")
-        matches = [stem] if stem in known else set_by(name)
+        matches = [stem] if stem in known else [each for each in set_by(name) if each in known]
         if not matches:
             raise UsageError(f"there is no exercise '{name}'; {suggest(stem, known, '`hw check --list` has them all')}")
         chosen += matches

@@ -24,7 +24,7 @@ DTYPES = (torch.float32, torch.bfloat16)
 REPEATS = 12
 NOT_INTERPRETABLE = "not supported in interpreter"  # inline assembly, for one
 
-_gpu = threading.Lock()
+one_at_a_time_on_the_gpu = threading.Lock()
 
 
 class Examination:
@@ -46,7 +46,10 @@ class Examination:
                 return Verdict(self.op, status, loaded.fault[1], str(self.file), traceback=loaded.traceback)
             if self.settings.saved:
                 return self._replay() or self._passed("The saved call gives the reference's result.")
-            return self._interpreted() or self._on_a_card() or self._passed(self._summary())
+            return self.examine()
+
+    def examine(self) -> Verdict:
+        return self._interpreted() or self._on_a_card() or self._passed(self._summary())
 
     def questions(self, device: str) -> list[Question]:
         small = [case for case in self.entry.cases if case.small]
@@ -116,7 +119,7 @@ class Examination:
         self.cases_run += len(questions)
         if failure := self._compiled():
             return failure
-        with _gpu:
+        with one_at_a_time_on_the_gpu:
             return self._sit(questions)
 
     def _model_cases(self) -> list[Case]:

@@ -6,7 +6,7 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from importlib.util import find_spec
@@ -18,6 +18,7 @@ from hw_course.check.verdict import FAIL, PASS, TODO, UNAVAILABLE, Verdict, reme
 from hw_course.teach.examine import StepExamination
 from hw_kernels.errors import UsageError
 from hw_kernels.files import has_triton, todo_line
+from hw_kernels.languages import LANGUAGES, Language, language_of
 
 WORKED = ("example", "tuned")
 NEEDS_TRITON = "Kernels need PyTorch and Triton, on Linux or WSL; docs/setup.md says how to install them."
@@ -33,6 +34,9 @@ def files_of(kernels: str) -> dict[str, Path | None]:
         raise UsageError(f"there is no {DEFAULT_FOLDER} here; `hw init` makes it, or name a folder with --kernels")
     if kernels == "torch":
         raise UsageError(f"'{kernels}' is the reference that kernels are checked against; name a folder of kernels")
+    if kernels in LANGUAGES:
+        LANGUAGES[kernels].require()
+        return dict(LANGUAGES[kernels].answers)
     if kernels in WORKED:
         present = {name: each.answer for name, each in course().items()}
     elif kernels == "template" and not Path(kernels).is_dir():
@@ -40,6 +44,9 @@ def files_of(kernels: str) -> dict[str, Path | None]:
     else:
         present = {file.stem: file for file in Path(kernels).expanduser().glob("*.py")}
     found = {name: file for name, file in present.items() if name in course()}
+
+    if language := language_of_all(found.values()):
+        return dict.fromkeys(language.answers) | found
 
     # Only the table of ops can tell what any other file is, and it takes seconds to import.
     if kernels == "tuned" or (find_spec("torch") and not (found and found == present)):
@@ -49,6 +56,12 @@ def files_of(kernels: str) -> dict[str, Path | None]:
     if not found:
         raise UsageError(f"'{kernels}' is not a folder of exercises; `hw init {kernels}` makes it one")
     return dict.fromkeys(course()) | dict(sorted(found.items()))
+
+
+def language_of_all(files: Iterable[Path]) -> Language | None:
+    """A folder that is wholly in another language is set only the exercises that there are in it."""
+    first, *others = {language_of(file) for file in files} or {None}
+    return None if others else first
 
 
 def check(names: Sequence[str] = (), kernels: str = DEFAULT_FOLDER, settings: Settings = DEFAULTS) -> Iterator[Verdict]:
@@ -85,10 +98,10 @@ def check_one(op: str, kernels: str, file: Path | None, settings: Settings) -> V
     if exercise(op).is_step:
         verdict = StepExamination(op, file, settings).verdict()
     else:
-        from hw_course.check.examine import Examination
+        from hw_course.check.other_languages import examination
 
-        verdict = Examination(kernels, op, file, settings).verdict()
-    if kernels not in WORKED and not settings.saved:
+        verdict = examination(kernels, op, file, settings).verdict()
+    if kernels not in (*WORKED, *LANGUAGES) and not settings.saved:
         remember(verdict, file)
     return verdict
 
@@ -100,7 +113,7 @@ def started(file: Path | None) -> bool:
 def unstarted(op: str, file: Path | None) -> Verdict:
     if file is None:
         return Verdict(op, TODO, f"There is no {op}.py; `hw init` adds it.")
-    return Verdict(op, TODO, f"Line {todo_line(file)} still raises NotImplementedError.", str(file))
+    return Verdict(op, TODO, f"Line {todo_line(file)} is still a TODO.", str(file))
 
 
 def unavailable(op: str, file: Path | None) -> Verdict:
@@ -121,7 +134,7 @@ def waiting(standing: Sequence[Verdict], checked: Sequence[Verdict] = ()) -> lis
     latest = [exercise(each.name) for each in checked if each.status != TODO] or begun
     current = next((each.assignment for each in begun if each.assignment in latest[-1].assignments), "")
     verdicts = {each.name: each for each in standing}
-    names, own = list(verdicts), set_by(current)
+    names, own = list(verdicts), [name for name in set_by(current) if name in verdicts]
     start = names.index(own[0]) if own else 0
     onward = dict.fromkeys([*own, *names[start:], *names[:start]])
     return [verdicts[name] for name in onward if verdicts[name].status != PASS]
@@ -142,12 +155,12 @@ def debug(name: str, kernels: str = DEFAULT_FOLDER, settings: Settings = DEFAULT
         return verdict
     import_the_kernel_checker()
     from hw_course.check.attempt import Attempts
-    from hw_course.check.examine import Examination
+    from hw_course.check.other_languages import examination
 
-    examination = Examination(kernels, op, file, settings)
-    verdict = examination.verdict()
-    if verdict.status in (PASS, FAIL):
-        question = examination.failing or examination.questions("cpu")[0]
+    exam, language = examination(kernels, op, file, settings), language_of(file)
+    verdict = exam.verdict()
+    question = exam.failing or (None if language and language.on_gpu else exam.questions("cpu")[0])
+    if verdict.status in (PASS, FAIL) and question:
         print(f"Running the case {question} here.", flush=True)
         Attempts(kernels, op).answer(question._replace(same_tensors=False))
     return verdict

@@ -16,6 +16,7 @@ from hw_course.check.course import Exercise, exercise
 from hw_course.check.run import can_run, waiting
 from hw_course.check.verdict import FAIL, LOAD_ERROR, PASS, TODO, UNAVAILABLE, Verdict
 from hw_kernels.files import todo_line
+from hw_kernels.languages import language_of
 
 STYLES = {PASS: "bold green", FAIL: "bold red", LOAD_ERROR: "bold red", TODO: "yellow", UNAVAILABLE: "magenta"}
 ASSIGNMENTS = {
@@ -25,6 +26,7 @@ ASSIGNMENTS = {
     "llm": "MLA/MoE decoding (hw_llm_decode/README.md)",
     "production": "Production operators (docs/production.md)",
     "workshops": "Workshops (hw_course/lessons/workshops/)",
+    "languages": "Other languages (docs/languages.md)",
 }
 
 
@@ -83,9 +85,13 @@ def next_step(
     file = short(verdict.file)
     if verdict.status == TODO:
         line = todo_line(Path(verdict.file))
+        if language_of(Path(verdict.file)):  # the hints speak of Triton
+            return f"Next: put your code in place of line {line} of {file}, and run `{command}`."
         return (
             f"Next: put your code in place of the `raise` on line {line} of {file}, and run `{command}`; --hint helps."
         )
+    if verdict.status == UNAVAILABLE and language_of(Path(verdict.file)):
+        return f"Next: run `{command}` where that is to be had."
     can_debug = verdict.case and not replaying  # a compile error has no failing case to run
     advice = {
         FAIL: f"mend {file}. `{command} --debug` runs the failing case with your prints; --hint helps."

@@ -4,47 +4,66 @@ import re
 import textwrap
 from pathlib import Path
 
-from hw_course.check.course import course
+from hw_course.check.course import TEMPLATES, course
 from hw_kernels.errors import UserError
+from hw_kernels.languages import LANGUAGES, Language
 
 REGION = re.compile(
-    r"^(?P<indent> *)# SOLUTION: (?P<hint>.*\n(?: *#.*\n)*)(?P<answer>(?:.*\n)*?) *# END SOLUTION\n", re.MULTILINE
+    r"^(?P<indent> *)(?P<mark>#|//) SOLUTION: (?P<hint>.*\n(?: *(?P=mark) .*\n)*)(?:.*\n)*? *(?P=mark) END SOLUTION\n",
+    re.MULTILINE,
 )
+IN_ITS_PLACE = {
+    "#": 'raise NotImplementedError("TODO: put your code in place of this line")',
+    "//": 'static_assert(false, "TODO: put your code in place of this line");',
+}
 LAYOUT = """\
 The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
 of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
 """
 
 
-def template_of(name: str) -> str:
+def template_of(name: str, language: Language | None = None) -> str:
     def todo(region: re.Match[str]) -> str:
-        indent, hint = region["indent"], " ".join(region["hint"].replace("#", " ").split())
-        comment = textwrap.fill(f"TODO: {hint}", 120, initial_indent=f"{indent}# ", subsequent_indent=f"{indent}# ")
-        return f'{comment}\n{indent}raise NotImplementedError("TODO: put your code in place of this line")\n'
+        indent, mark = region["indent"], region["mark"]
+        hint, margin = " ".join(re.sub(rf"(?m)^ *{mark}", "", region["hint"]).split()), f"{indent}{mark} "
+        comment = textwrap.fill(f"TODO: {hint}", 120, initial_indent=margin, subsequent_indent=margin)
+        return f"{comment}\n{indent}{IN_ITS_PLACE[mark]}\n"
 
-    source = REGION.sub(todo, course()[name].answer.read_text(encoding="utf-8"))
+    answer = language.answers[name] if language else course()[name].answer
+    source = REGION.sub(todo, answer.read_text(encoding="utf-8"))
     layout = LAYOUT if "@triton.jit" in source else ""
-    return source.replace('\n"""\n', f'\n\n{layout}Check it with `hw check {name}`; --hint and --debug help.\n"""\n', 1)
+    check = f"`hw check {name} --kernels FOLDER`." if language else f"`hw check {name}`; --hint and --debug help."
+    return source.replace('\n"""\n', f'\n\n{layout}Check it with {check}\n"""\n', 1)
+
+
+def templates(language: Language | None = None) -> dict[str, Path]:
+    """Where each is kept. Without a language: those of the course, in Python and Triton."""
+    if language:
+        return {name: TEMPLATES / language.name / f"{name}.py" for name in language.answers}
+    return {name: each.template for name, each in course().items()}
 
 
 def regenerate() -> None:
-    for folder in {each.template.parent for each in course().values()}:
-        folder.mkdir(exist_ok=True)
-        (folder / "__init__.py").write_text('"""Made from `example` by `python -m hw_course.check.templates`."""\n')
-    for name, each in course().items():
-        each.template.write_text(template_of(name), encoding="utf-8")
+    for language in (None, *LANGUAGES.values()):
+        origin = (
+            f'"""Made from `{language.name if language else "example"}` by `python -m hw_course.check.templates`."""\n'
+        )
+        for name, file in templates(language).items():
+            file.parent.mkdir(exist_ok=True)
+            file.with_name("__init__.py").write_text(origin)
+            file.write_text(template_of(name, language), encoding="utf-8")
 
 
-def copy_templates(folder: Path) -> list[Path]:
+def copy_templates(folder: Path, language: Language | None = None) -> list[Path]:
     """Give the folder the exercises that it lacks, and return their files. Nothing is ever overwritten."""
     added = []
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        for name in course():
-            file = folder / f"{name}.py"
+        for template in templates(language).values():
+            file = folder / template.name
             if not file.exists():
                 with file.open("xb") as copy:
-                    copy.write(course()[name].template.read_bytes())
+                    copy.write(template.read_bytes())
                 added.append(file)
     except OSError as error:
         raise UserError(f"cannot write {error.filename}: {error.strerror}") from error

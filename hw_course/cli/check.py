@@ -17,6 +17,7 @@ from hw_course.check.verdict import Verdict, exit_code
 from hw_course.cli import options
 from hw_course.cli.output import console, print_json, remark
 from hw_kernels.errors import UsageError
+from hw_kernels.languages import LANGUAGES
 
 NOT_YOURS = "This checks the worked answer, not your own work."
 
@@ -42,7 +43,9 @@ def check(
         return give_hints(names, as_json)
     if as_json and (watch or debug):
         raise UsageError("--watch and --debug print as they go, so they cannot give --json")
-    kernels = "example" if solution else kernels
+    if solution:
+        language = LANGUAGES.get(kernels) or run.language_of_all(Path(kernels).expanduser().glob("[!_]*.py"))
+        kernels = language.name if language else "example"
     option = f" --kernels {quote(kernels)}" * (kernels != DEFAULT_FOLDER)
     if hint:
         waiting = [each.name for each in run.waiting(list(run.progress(kernels))) if each.name in course()]

@@ -4,16 +4,27 @@ from pathlib import Path
 from shlex import quote
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
-from hw_course.check.course import DEFAULT_FOLDER, course
-from hw_course.check.templates import copy_templates
+from hw_course.check.course import DEFAULT_FOLDER
+from hw_course.check.templates import copy_templates, templates
+from hw_kernels.errors import UsageError, suggest
+from hw_kernels.languages import LANGUAGES
 
 
-def init(folder: Annotated[Path, Argument(help="Where your kernels are to live.")] = Path(DEFAULT_FOLDER)) -> None:
+def init(
+    folder: Annotated[
+        Path | None, Argument(help="Where your kernels are to live.", show_default=f"{DEFAULT_FOLDER}, or my_LANGUAGE")
+    ] = None,
+    language: Annotated[str, Option(help=f"triton, {', '.join(LANGUAGES)}.")] = "triton",
+) -> None:
     """Copy the templates. Nothing is overwritten; run again, it adds only the exercises that are missing."""
-    added = copy_templates(folder)
-    kept = len(course()) - len(added)
+    if language not in ("triton", *LANGUAGES):
+        raise UsageError(f"there is no language '{language}'; {suggest(language, ['triton', *LANGUAGES])}")
+    other = LANGUAGES.get(language)
+    folder = folder or Path(f"my_{language}" if other else DEFAULT_FOLDER)
+    added = copy_templates(folder, other)
+    kept = len(templates(other)) - len(added)
     left = f", and left the {kept} that {'was' if kept == 1 else 'were'} there" * bool(kept)
     print(f"Added {len(added)} exercise{'s' * (len(added) != 1)} to {folder}{left}.")
     option = f" --kernels {quote(str(folder))}" * (folder != Path(DEFAULT_FOLDER))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from hw_asr.transcribe import FAMILIES, build_recognizer
-from hw_kernels.backends import BUILT_IN, Backend, has_triton, open_backend
+from hw_kernels.backends import TRITON, Backend, has_triton, open_backend
 from hw_kernels.errors import UsageError
 from hw_kernels.plan import UNFUSED, Ops, Plan, Slot, parse_rule
 from hw_llm_decode.generate import LanguageModel
@@ -29,7 +29,7 @@ def usage_of(model: Model) -> Usage:
 
 
 def built_in_backends() -> list[str]:
-    return ["torch", *(BUILT_IN if has_triton() else ())]
+    return ["torch", *(TRITON if has_triton() else ())]
 
 
 @cache
@@ -42,7 +42,7 @@ def outline(model: str) -> Sequence[Ops]:
 
 def vetted(text: str, folders: Sequence[str], tables: Sequence[Ops]) -> Plan:
     """The plan, if it suits the model and names no folder but `folders`. No other folder is so much as listed."""
-    allowed = ["torch", *BUILT_IN, *folders]
+    allowed = ["torch", *TRITON, *folders]
 
     def open_if_allowed(name: str) -> Backend:
         if name not in allowed:

@@ -9,13 +9,14 @@ from typing import Any
 
 from hw_kernels.errors import UnavailableError, UsageError, UserError, suggest
 from hw_kernels.files import describe, has_triton, run_file, todo_line
+from hw_kernels.languages import LANGUAGES, language_of
 from scratch_reference import OPS, Op
 
 PACKAGE = Path(__file__).parent
 
-
 # Each built-in backend is a stack of folders; a later one is laid over an earlier one.
-BUILT_IN = {"example": ("example",), "tuned": ("example", "tuned")}
+TRITON = {"example": ("example",), "tuned": ("example", "tuned")}
+BUILT_IN = TRITON | {name: (name,) for name in LANGUAGES}
 
 
 class KernelError(UserError):
@@ -66,7 +67,9 @@ def open_backend(name: str) -> Backend:
     if name == "torch":
         return Backend(name, {})
     if name in BUILT_IN:
-        if not has_triton():
+        if name in LANGUAGES:
+            LANGUAGES[name].require()
+        elif not has_triton():
             raise UnavailableError(f"'{name}' needs Triton, which is not installed (it is for Linux); use 'torch'")
         return Backend(name, {op: file for layer in BUILT_IN[name] for op, file in op_files(PACKAGE / layer).items()})
 
@@ -86,6 +89,8 @@ def op_files(folder: Path) -> dict[str, Path]:
 
 
 def load_file(file: Path) -> Op:
+    if language := language_of(file):
+        language.require()
     if has_triton():
         import_module("hw_kernels.cpu")
     return run_file(file)

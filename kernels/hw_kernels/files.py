@@ -13,6 +13,7 @@ from typing import Any
 from hw_kernels.errors import UnavailableError, UserError
 
 TODO = "raise NotImplementedError('TODO"
+TODO_IN_C = b'static_assert(false, "TODO'
 
 
 class LoadError(UserError):
@@ -26,11 +27,13 @@ def has_triton() -> bool:
 def todo_line(file: Path) -> int | None:
     """Where the file still has a template's `raise NotImplementedError("TODO")`, if it has."""
     try:
-        tree = ast.parse(file.read_bytes())
+        tree = ast.parse(source := file.read_bytes())
     except (SyntaxError, ValueError):
         return None  # someone has worked on it; loading it will say what is wrong
     raises = (node for node in ast.walk(tree) if isinstance(node, ast.Raise))
-    return min((node.lineno for node in raises if ast.unparse(node).startswith(TODO)), default=None)
+    lines = [node.lineno for node in raises if ast.unparse(node).startswith(TODO)]
+    lines += [number for number, line in enumerate(source.splitlines(), 1) if line.strip().startswith(TODO_IN_C)]
+    return min(lines, default=None)
 
 
 def run_file(file: Path) -> Callable[..., Any]:

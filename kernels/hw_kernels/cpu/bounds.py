@@ -19,7 +19,7 @@ from triton.runtime.interpreter import TensorHandle, _LangPatchScope
 from triton.runtime.interpreter import interpreter_builder as builder
 from triton.runtime.jit import JITFunction
 
-from hw_kernels.cpu.dispatch import by_device, is_intercepted, launching_with, on_cpu
+from hw_kernels.cpu.dispatch import by_device, can_interpret, is_intercepted, launching_with, on_cpu
 from hw_kernels.cpu.interpreter import interpret
 
 TAG_SHIFT = 52
@@ -69,7 +69,7 @@ class BoundsCheck:
     """A way to launch kernels that stops an access out of bounds, which would otherwise crash Python."""
 
     def __call__(self, kernel: JITFunction, *args: Any, **kwargs: Any) -> Any:
-        if not on_cpu(*args, *kwargs.values()):
+        if not (on_cpu(*args, *kwargs.values()) and can_interpret(kernel)):
             return by_device(kernel, *args, **kwargs)
         self.arguments: list[Argument] = []
         with self._hooked():

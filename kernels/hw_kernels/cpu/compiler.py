@@ -17,6 +17,7 @@ from triton.runtime.jit import JITFunction
 
 from hw_kernels.cards import Card, assume
 from hw_kernels.cpu.dispatch import Launch, compile_and_run, launching_with
+from hw_kernels.foreign import Compiled, ForeignKernel
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,9 @@ def compiler_for(card: Card, compiled: list[CompiledKernel]) -> Launch:
     """A way to launch that runs nothing: it compiles the kernel for `card`, and adds it to `compiled`."""
 
     def compile_only(kernel: JITFunction, *args: Any, warmup: bool, **kwargs: Any) -> None:
+        if isinstance(kernel, ForeignKernel):
+            compiled.append(kernel.compile_for(card, *args, **kwargs))
+            return
         active, driver._active = driver._active, AbsentDriver(card)
         try:
             compiled.append(compile_and_run(kernel, *args, warmup=True, **kwargs))
@@ -61,15 +65,24 @@ def warm_up() -> None:
     triton_key()
 
 
+def summary_of(kernel: CompiledKernel | Compiled) -> Compiled:
+    """What every language can say of a compiled kernel."""
+    return (
+        kernel if isinstance(kernel, Compiled) else Compiled(kernel.name, kernel.asm["cubin"], kernel.metadata.shared)
+    )
+
+
 def divides_roughly(kernel: CompiledKernel) -> bool:
     """Whether it has a float division that is not correctly rounded. The interpreter's always are."""
-    return bool(re.search(r"\b(div\.full|div\.approx|rcp\.approx)", kernel.asm["ptx"]))
+    return isinstance(kernel, CompiledKernel) and bool(
+        re.search(r"\b(div\.full|div\.approx|rcp\.approx)", kernel.asm["ptx"])
+    )
 
 
 def registers_and_spills(kernel: CompiledKernel) -> tuple[int, int]:
     """For each thread: its registers, and the bytes that did not fit in them and went to memory."""
     with NamedTemporaryFile(suffix=".cubin") as cubin:
-        cubin.write(kernel.asm["cubin"])
+        cubin.write(summary_of(kernel).cubin)
         cubin.flush()
         usage = subprocess.check_output([knobs.nvidia.cuobjdump.path, "-res-usage", cubin.name], text=True)
     counts = dict(re.findall(r"(\w+):(\d+)", usage))

@@ -10,11 +10,11 @@ from torch import Tensor
 from triton.compiler.errors import CompilationError
 from triton.runtime.autotuner import Autotuner
 from triton.runtime.jit import JITFunction
-from triton.tools.tensor_descriptor import TensorDescriptor
 
 from hw_kernels.cards import RTX_4090, Card, card_of
 from hw_kernels.cpu.interpreter import interpret
 from hw_kernels.errors import UnavailableError
+from hw_kernels.foreign import ForeignKernel
 
 Launch = Callable[..., Any]  # (kernel, *args, grid, warmup, **kwargs)
 
@@ -26,10 +26,23 @@ _one_at_a_time = threading.RLock()
 
 
 def by_device(kernel: JITFunction, *args: Any, **kwargs: Any) -> Any:
-    return (interpret if on_cpu(*args, *kwargs.values()) else on_gpu)(kernel, *args, **kwargs)
+    if not on_cpu(*args, *kwargs.values()):
+        return on_gpu(kernel, *args, **kwargs)
+    if not can_interpret(kernel):
+        raise UnavailableError(
+            "Gluon, CUDA C and cuTile kernels run only on a GPU; `hw check` can compile them without"
+        )
+    return interpret(kernel, *args, **kwargs)
+
+
+def can_interpret(kernel: JITFunction) -> bool:
+    return not (isinstance(kernel, ForeignKernel) or kernel.is_gluon())
 
 
 def on_gpu(kernel: JITFunction, *args: Any, **kwargs: Any) -> Any:
+    if isinstance(kernel, ForeignKernel):
+        del kwargs["warmup"]
+        return kernel.run(*args, **kwargs)
     try:
         return compile_and_run(kernel, *args, **kwargs)
     except CompilationError as error:
@@ -54,14 +67,14 @@ _launch: ContextVar[Launch] = ContextVar("launch", default=by_device)
 
 
 def install() -> None:
-    JITFunction.run = _run
+    JITFunction.run = launch
     Autotuner._bench = _bench
 
 
 @contextmanager
-def launching_with(launch: Launch) -> Iterator[None]:
-    """Hand this thread's launches to `launch`."""
-    token = _launch.set(launch)
+def launching_with(way: Launch) -> Iterator[None]:
+    """Hand this thread's launches to `way`."""
+    token = _launch.set(way)
     try:
         yield
     finally:
@@ -76,7 +89,7 @@ def tensors_in(*args: Any) -> Iterator[Tensor]:
     for arg in args:
         if isinstance(arg, Tensor):
             yield arg
-        elif isinstance(arg, TensorDescriptor):
+        elif isinstance(getattr(arg, "base", None), Tensor):  # a descriptor, Triton's or Gluon's
             yield arg.base
         elif isinstance(arg, tuple | list):
             yield from tensors_in(*arg)
@@ -86,7 +99,7 @@ def on_cpu(*args: Any) -> bool:
     return next((tensor.is_cpu for tensor in tensors_in(*args)), False)
 
 
-def _run(kernel: JITFunction, *args: Any, **kwargs: Any) -> Any:
+def launch(kernel: JITFunction, *args: Any, **kwargs: Any) -> Any:
     with _one_at_a_time:
         return _launch.get()(kernel, *args, **kwargs)
 

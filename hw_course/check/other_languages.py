@@ -1,0 +1,38 @@
+"""Examinations for the languages that Triton's interpreter cannot run. The cases and the judging are the same."""
+
+from pathlib import Path
+
+from hw_course.check.examine import Examination, one_at_a_time_on_the_gpu
+from hw_course.check.settings import Settings
+from hw_course.check.verdict import UNAVAILABLE, Verdict
+from hw_kernels.languages import language_of
+
+
+class CompiledExamination(Examination):
+    """Gluon, CUDA C and cuTile compile anywhere, but their values can be seen only on a GPU."""
+
+    def examine(self) -> Verdict:
+        if failure := self._compiled():
+            return failure
+        if not self.settings.use_gpu:
+            message = f"It compiles for sm_{self.settings.target.capability}, but only a GPU can run it."
+            return Verdict(self.op, UNAVAILABLE, message, str(self.file), details=self.notes)
+        small = self.questions("cuda")
+        questions = [*small, *(small[-1]._replace(case=case) for case in self._model_cases())]
+        with one_at_a_time_on_the_gpu:
+            failure = self._sit(questions) or self._repeated(questions[0])
+        return failure or self._passed(f"{len(questions)} cases on the GPU; its accesses were not checked.")
+
+
+class ExaminationByValues(Examination):
+    """Pallas and MLX work on arrays of their own, where nothing can be watched."""
+
+    def examine(self) -> Verdict:
+        questions = self.questions("cpu")
+        return self._sit(questions) or self._passed(f"{len(questions)} cases, by their values alone.")
+
+
+def examination(kernels: str, op: str, file: Path, settings: Settings) -> Examination:
+    language = language_of(file)
+    kind = Examination if language is None else CompiledExamination if language.on_gpu else ExaminationByValues
+    return kind(kernels, op, file, settings)
