@@ -56,7 +56,7 @@ GRANITE_ON_A_CPU = {
 PERPLEXITY = "bench", "llm", "--kernels", "torch", "--device", "cpu", "--prompt-tokens", 2, "--new-tokens", 1
 GROUPS: dict[str, dict[str, list[object]]] = {
     "h100": {name: ["bench", "--repeats", 3, *options] for name, options in BENCHMARKS.items()}
-    | {f"lab-{name}": ["lab", name] for name in ("matmul", "fusion", "launches")},
+    | {f"lab-{name}": ["lab", name] for name in ("matmul", "fusion", "launches", "languages")},
     "cpu": {f"granite-{name}": [*PERPLEXITY, *options] for name, options in GRANITE_ON_A_CPU.items()},
     "recorded": {f"whisper-tiny-by-{by}": ["compare", "example", "--by", by, *WHISPER] for by in ("op", "layer")},
 }

@@ -21,10 +21,13 @@ class Lab(StrEnum):
     matmul = "matmul"
     fusion = "fusion"
     launches = "launches"
+    languages = "languages"
 
 
 def lab(
-    name: Annotated[Lab, Argument(help="The matmul ladder, what fusion saves, or what a launch costs.")],
+    name: Annotated[
+        Lab, Argument(help="The matmul ladder, what fusion saves, what a launch costs, or other languages.")
+    ],
     device: options.Device = None,
     as_json: options.Json = False,
 ) -> int:

@@ -29,6 +29,7 @@ class Way:
     flops: float | None = None
     graphed: bool = True
     calls: int = 1  # of the op, one after another, in one timed run
+    inputs: int = 1  # different ones that the calls take in turn, so that none is still in the L2 cache
 
 
 @dataclass
@@ -70,8 +71,8 @@ def counted(way: Way) -> Reading:
 
 def timed(way: Way, device: torch.device, dtype: torch.dtype) -> Reading:
     entry, reading = TABLE[way.op], counted(way)
-    arguments = entry.arguments(way.case, dtype, device)
-    times, result = time_calls(way.run, [arguments] * way.calls, way.graphed)
+    arguments, *others = (entry.arguments(way.case, dtype, device, seed) for seed in range(way.inputs))
+    times, result = time_calls(way.run, [arguments, *others] * way.calls, way.graphed)
     reading.time_us = statistics.median(times)
     reading.tflop_per_s = way.flops / reading.time_us / 1e6 if way.flops else None
     reading.status = "PASS" if is_right(entry, [result], arguments, entry.tolerance(way.case, dtype)) else "FAIL"

@@ -14,6 +14,7 @@ from hw_course.cases.judge import bound
 from hw_course.labs import slow_matmuls
 from hw_course.labs.experiment import Way
 from hw_kernels.cards import assume, card_of, installed_card
+from hw_kernels.languages import LANGUAGES
 from hw_kernels.plan import UNFUSED, Plan, Slot
 from hw_kernels.tuned.common import tables
 from scratch_reference import Op
@@ -91,6 +92,33 @@ def launches(device: torch.device) -> list[Way]:
     return ways
 
 
+def languages(device: torch.device) -> list[Way]:
+    """A softmax, and the matmul ladder, in each GPU language that is installed."""
+    installed = {name: each.title for name, each in LANGUAGES.items() if each.on_gpu and each.installed}
+    softmaxes = {title: bound("softmax", name) for name, title in ({"example": "Triton"} | installed).items()}
+    case, nbytes = Case("", shape=(SIDE, SIDE)), 2 * ITEM * SIDE**2
+    ways = [
+        Way(f"softmax, {title}", "softmax", case, run, nbytes=nbytes, inputs=8)
+        for title, run in (softmaxes | {"PyTorch": PEERS["softmax"]}).items()
+    ]
+
+    *ladder, cublas = matmul(device)
+    rungs = {f"Triton, {way.name}": way.run for way in ladder}
+    if "cuda" in installed:
+        from hw_kernels.cuda.naive_matmul import naive_matmul
+
+        rungs["CUDA C, naive"] = lambda x, weight, *unused: naive_matmul(x, weight)
+        rungs["CUDA C, tiled"] = bound("linear", "cuda")
+    rungs["Gluon, mma_v2"] = portable(bound("linear", "gluon"))
+    if device.type == "cpu" or installed_card(device).tma:
+        rungs["Gluon, TMA and wgmma"] = bound("linear", "gluon")
+    if "cutile" in installed:
+        rungs["cuTile"] = bound("linear", "cutile")
+    return ways + [
+        replace(cublas, name=f"matmul, {name}", run=run) for name, run in (rungs | {"cuBLAS": cublas.run}).items()
+    ]
+
+
 def portable(op: Op) -> Op:
     """The op without what only newer cards have."""
 
@@ -101,4 +129,6 @@ def portable(op: Op) -> Op:
     return run
 
 
-LABS: dict[str, Callable[[torch.device], list[Way]]] = {lab.__name__: lab for lab in (matmul, fusion, launches)}
+LABS: dict[str, Callable[[torch.device], list[Way]]] = {
+    lab.__name__: lab for lab in (matmul, fusion, launches, languages)
+}
