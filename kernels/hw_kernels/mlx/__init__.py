@@ -1,0 +1,1 @@
+"""Ops in MLX, written as array code."""

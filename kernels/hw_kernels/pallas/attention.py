@@ -1,0 +1,86 @@
+"""Flash attention in Pallas: a block of queries stays put while the grid's last axis streams the keys past it.
+
+What Triton's loop carries in registers is carried here in scratch memory: each row's maximum so far, its sum of
+weights, and its weighted sum of values. When a later block raises the maximum, both sums are shrunk to match.
+
+Head h reads key head h // group. If causal, query i sees keys j ≤ i + keys − queries; one that sees none gives zeros.
+"""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax.experimental import pallas as pl
+from jax.experimental.pallas import tpu as pltpu
+from torch import Tensor
+
+from hw_kernels.pallas.runtime import SUBLANES, block_size, to_jax, to_torch
+
+
+def attention_kernel(q_ref, k_ref, v_ref, out_ref, top_ref, total_ref, acc_ref, *, queries, keys, scale, causal):
+    # SOLUTION: program (sequence, head, i, step) folds one block of keys into the three scratch arrays. Set them at the
+    # first step, and divide at the last. Past `keys`, the values are garbage too, and 0 × NaN is NaN.
+    step, block_m, block_n = pl.program_id(3), q_ref.shape[0], k_ref.shape[0]
+    first_query, first_key = pl.program_id(2) * block_m, step * block_n
+
+    @pl.when(step == 0)
+    def start():
+        top_ref[...] = jnp.full_like(top_ref, -1e30)  # not −inf, which would be taken from itself on a masked block
+        total_ref[...] = jnp.zeros_like(total_ref)
+        acc_ref[...] = jnp.zeros_like(acc_ref)
+
+    @pl.when(first_key < first_query + block_m + keys - queries if causal else True)  # later blocks are wholly masked
+    def fold():
+        m = first_query + jax.lax.broadcasted_iota(jnp.int32, (block_m, 1), 0)
+        n = first_key + jax.lax.broadcasted_iota(jnp.int32, (1, block_n), 1)
+        seen = n < keys
+        if causal:
+            seen &= n <= m + keys - queries
+        scores = jnp.einsum("md,nd->mn", q_ref[...], k_ref[...], preferred_element_type=jnp.float32)
+        scores = jnp.where(seen, scores * scale, -jnp.inf)
+        v = jnp.where(first_key + jax.lax.broadcasted_iota(jnp.int32, v_ref.shape, 0) < keys, v_ref[...], 0)
+
+        top = jnp.maximum(top_ref[...], jnp.max(scores, axis=1, keepdims=True))
+        shrink = jnp.exp(top_ref[...] - top)
+        p = jnp.exp(scores - top)
+        total_ref[...] = total_ref[...] * shrink + jnp.sum(p, axis=1, keepdims=True)
+        acc_ref[...] = acc_ref[...] * shrink + jnp.dot(p.astype(v.dtype), v, preferred_element_type=jnp.float32)
+        top_ref[...] = top
+
+    @pl.when(step == pl.num_programs(3) - 1)
+    def finish():
+        total = total_ref[...]
+        out_ref[...] = (acc_ref[...] / jnp.where(total == 0, 1.0, total)).astype(out_ref.dtype)
+
+    # END SOLUTION
+
+
+@partial(jax.jit, static_argnames=["scale", "causal", "interpret"])
+def attention_call(
+    q: jax.Array, k: jax.Array, v: jax.Array, scale: float, causal: bool, interpret: bool = True
+) -> jax.Array:
+    """q [batch, heads, queries, D], k and v [batch, kv_heads, keys, D or Dv] -> [batch, heads, queries, Dv]"""
+    (batch, heads, queries, D), (_, kv_heads, keys, Dv) = q.shape, v.shape
+    block_m, block_n = block_size(queries, SUBLANES), block_size(keys, SUBLANES)
+    of_queries = lambda sequence, head, i, step: (sequence, head, i, 0)
+    of_keys = lambda sequence, head, i, step: (sequence, jax.lax.div(head, heads // kv_heads), step, 0)
+    return pl.pallas_call(
+        partial(attention_kernel, queries=queries, keys=keys, scale=scale, causal=causal),
+        grid=(batch, heads, pl.cdiv(queries, block_m), pl.cdiv(keys, block_n)),
+        in_specs=[  # None takes one element of an axis, and hides that axis from the kernel
+            pl.BlockSpec((None, None, block_m, D), of_queries),
+            pl.BlockSpec((None, None, block_n, D), of_keys),
+            pl.BlockSpec((None, None, block_n, Dv), of_keys),
+        ],
+        out_specs=pl.BlockSpec((None, None, block_m, Dv), of_queries),
+        out_shape=jax.ShapeDtypeStruct((batch, heads, queries, Dv), q.dtype),
+        scratch_shapes=[pltpu.VMEM((block_m, width), jnp.float32) for width in (1, 1, Dv)],
+        compiler_params=pltpu.CompilerParams(dimension_semantics=("parallel", "parallel", "parallel", "arbitrary")),
+        interpret=interpret,
+    )(q, k, v)
+
+
+def attention(q: Tensor, k: Tensor, v: Tensor, scale: float, causal: bool = False) -> Tensor:
+    """q [batch, queries, heads, D], k and v [batch, keys, kv_heads, D or Dv] -> [batch, queries, heads, Dv]"""
+    heads_first = (to_jax(x.transpose(1, 2)) for x in (q, k, v))  # a TPU's matrix is the last two axes
+    return to_torch(attention_call(*heads_first, scale, causal).swapaxes(1, 2))
