@@ -73,8 +73,8 @@ def describe(x: Any) -> compilation.ParameterConstraint:
     if not isinstance(x, Tensor):
         raise TypeError(f"a parameter that is not a ct.Constant takes a tensor or a number, not {x!r}")
     aligned = 16 // x.itemsize  # the elements in 16 bytes, which is the widest load
-    axes = list(zip(x.stride(), x.shape, strict=True))
-    overlaps = any(outer < inner * size for (inner, size), (outer, _) in pairwise(sorted(axes)))
+    axes = sorted(zip(x.stride(), x.shape, strict=True))
+    overlaps = any(outer < inner * size for (inner, size), (outer, _) in pairwise(axes))
     return compilation.ArrayConstraint(
         ct.bool_ if x.dtype == torch.bool else getattr(ct, str(x.dtype).removeprefix("torch.")),
         x.ndim,
@@ -82,8 +82,9 @@ def describe(x: Any) -> compilation.ParameterConstraint:
         alias_groups=(),
         may_alias_internally=overlaps or 0 in x.stride(),
         stride_lower_bound_incl=0,
-        stride_constant=[1 if stride == 1 and size != 1 else None for stride, size in axes],
-        stride_divisible_by=[aligned if stride % aligned == 0 or stride == size == 1 else 1 for stride, size in axes],
+        stride_constant=[1 if stride == 1 else None for stride in x.stride()],
+        stride_divisible_by=[aligned if stride % aligned == 0 else 1 for stride in x.stride()],
+        shape_constant=[1 if size == 1 else None for size in x.shape],
         shape_divisible_by=[16 if size % 16 == 0 else 1 for size in x.shape],
         base_addr_divisible_by=16 if x.data_ptr() % 16 == 0 else 1,
     )
