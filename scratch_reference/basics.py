@@ -1,4 +1,4 @@
-"""Four small ops to learn Triton on. No model calls them."""
+"""Small ops to learn a kernel language on. No model calls them."""
 
 import torch
 from torch import Tensor
@@ -9,6 +9,11 @@ from scratch_reference.precision import widen
 def vector_add(x: Tensor, y: Tensor) -> Tensor:
     """[count], [count] -> [count]"""
     return x + y
+
+
+def saxpy(x: Tensor, y: Tensor, a: float) -> Tensor:
+    """a · x + y.   [count], [count] -> [count]"""
+    return (a * widen(x) + widen(y)).to(x.dtype)
 
 
 def row_sum(x: Tensor) -> Tensor:

@@ -20,6 +20,11 @@ def vector_add(make: Maker, N: int) -> Arguments:
     return make.input(N), make.input(N)
 
 
+@cases(*VECTORS, Case("model", N=512 * 2048), Case("bench", N=2**27))
+def saxpy(make: Maker, N: int) -> Arguments:
+    return make.input(N), make.input(N), -1.7
+
+
 @cases(
     Case("tiny", shape=(1, 16)),
     Case("several blocks", shape=(3, 64)),

@@ -9,13 +9,14 @@ from hw_course.check.settings import Settings
 from submissions.cheating import CHEATING
 from submissions.first_kernels import FIRST_KERNEL_STYLES, WRONG_FIRST_KERNELS
 from submissions.fp8 import FP8_STYLES, WRONG_FP8
+from submissions.languages import WRONG_LANGUAGES
 from submissions.styles import STYLES
 from submissions.workshops import WORKSHOP_STYLES, WRONG_WORKSHOPS
 from submissions.wrong import WRONG
 from submissions.wrong_production import WRONG_PRODUCTION
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
-MISTAKEN = WRONG + WRONG_PRODUCTION + WRONG_FP8 + WRONG_WORKSHOPS + WRONG_FIRST_KERNELS
+MISTAKEN = WRONG + WRONG_PRODUCTION + WRONG_FP8 + WRONG_WORKSHOPS + WRONG_FIRST_KERNELS + WRONG_LANGUAGES
 
 
 def each_of(submissions):

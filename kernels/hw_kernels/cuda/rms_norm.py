@@ -1,0 +1,48 @@
+"""RMSNorm: y = x / √(mean(x²) + eps) · weight, along each row.
+
+The block walks along its row twice, a pack of up to 16 bytes to a thread: once to sum the squares, and once to scale.
+The second walk follows so soon that it finds the row in the cache, and no width is too great for a loop.
+"""
+
+from torch import Tensor
+
+from hw_kernels.cuda.runtime import CudaKernel, blocks, pack_size, whole_warps
+from hw_kernels.launch import as_rows, launcher
+
+PACKS_PER_THREAD = 2
+
+rms_norm_kernel = CudaKernel(r"""
+template <typename T, typename W, int PACK>
+__global__ void rms_norm_kernel(const T* x, const W* weight, T* out, int64 row_stride, int64 width, float eps) {
+    const auto* x_row = reinterpret_cast<const Pack<T, PACK>*>(x + blockIdx.x * row_stride);
+    const auto* gains = reinterpret_cast<const Pack<W, PACK>*>(weight);
+    auto* out_row = reinterpret_cast<Pack<T, PACK>*>(out + blockIdx.x * width);
+    const int64 count = width / PACK;
+    // SOLUTION: one block owns one row of `count` packs. Copy a pack to a variable before you read its `at[i]`, so
+    // that it is one load. Square in fp32, and let `block_sum` join the threads' totals.
+    float squares = 0.0f;
+    for (int64 place = threadIdx.x; place < count; place += blockDim.x) {
+        const auto pack = x_row[place];
+        for (int i = 0; i < PACK; ++i) squares += pack.at[i] * pack.at[i];
+    }
+    const float scale = rsqrtf(block_sum(squares) / width + eps);
+
+    for (int64 place = threadIdx.x; place < count; place += blockDim.x) {
+        auto pack = x_row[place];
+        const auto gain = gains[place];
+        for (int i = 0; i < PACK; ++i) pack.at[i] = pack.at[i] * scale * gain.at[i];
+        out_row[place] = pack;
+    }
+    // END SOLUTION
+}
+""")
+
+
+@launcher
+def rms_norm(x: Tensor, weight: Tensor, eps: float) -> Tensor:
+    """x [..., width], weight [width] -> [..., width]"""
+    rows, width = as_rows(x), x.shape[-1]
+    out, pack = x.new_empty(x.shape), pack_size(rows, weight)
+    threads = whole_warps(blocks(width, PACKS_PER_THREAD * pack))
+    rms_norm_kernel[(len(rows),)](rows, weight, out, rows.stride(0), width, eps, threads=threads, PACK=pack)
+    return out

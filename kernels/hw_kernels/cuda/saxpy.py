@@ -1,0 +1,36 @@
+"""SAXPY: out[i] = a · x[i] + y[i].
+
+Here the grid is sized to the card, not to the data: there are only enough threads to fill it, and each takes many
+elements. A thread steps by the size of the whole grid, so that at every step a warp's 32 elements are neighbours.
+"""
+
+import torch
+from torch import Tensor
+
+from hw_kernels.cards import card_of
+from hw_kernels.cuda.runtime import CudaKernel, blocks
+from hw_kernels.launch import launcher
+
+THREADS = 256
+BLOCKS_PER_PROCESSOR = 8
+
+saxpy_kernel = CudaKernel(r"""
+template <typename T>
+__global__ void saxpy_kernel(const T* x, const T* y, T* out, float a, int64 count) {
+    // SOLUTION: the grid may have fewer threads than there are elements. Start at your own, and step by the number
+    // of threads in the grid.
+    const int64 first = int64(blockIdx.x) * blockDim.x + threadIdx.x;
+    const int64 step = int64(gridDim.x) * blockDim.x;
+    for (int64 i = first; i < count; i += step) out[i] = a * x[i] + y[i];
+    // END SOLUTION
+}
+""")
+
+
+@launcher
+def saxpy(x: Tensor, y: Tensor, a: float) -> Tensor:
+    """x [count], y [count] -> [count]"""
+    out, count = torch.empty_like(x), len(x)
+    grid = (min(blocks(count, THREADS), BLOCKS_PER_PROCESSOR * card_of(x).processors),)
+    saxpy_kernel[grid](x, y, out, a, count, threads=THREADS)
+    return out

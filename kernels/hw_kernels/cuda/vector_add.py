@@ -1,0 +1,31 @@
+"""Vector add: out[i] = x[i] + y[i].
+
+A Triton program is written for a whole block of elements. A CUDA kernel is written for one thread, which works out from
+its place in its block, and its block's place in the grid, which element is its own.
+"""
+
+import torch
+from torch import Tensor
+
+from hw_kernels.cuda.runtime import CudaKernel, blocks
+from hw_kernels.launch import launcher
+
+THREADS = 256
+
+vector_add_kernel = CudaKernel(r"""
+template <typename T>
+__global__ void vector_add_kernel(const T* x, const T* y, T* out, int64 count) {
+    // SOLUTION: one thread owns one element. The last block may have threads to spare.
+    const int64 i = int64(blockIdx.x) * blockDim.x + threadIdx.x;
+    if (i < count) out[i] = x[i] + y[i];
+    // END SOLUTION
+}
+""")
+
+
+@launcher
+def vector_add(x: Tensor, y: Tensor) -> Tensor:
+    """x [count], y [count] -> [count]"""
+    out, count = torch.empty_like(x), len(x)
+    vector_add_kernel[(blocks(count, THREADS),)](x, y, out, count, threads=THREADS)
+    return out

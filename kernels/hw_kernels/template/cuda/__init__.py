@@ -1,0 +1,1 @@
+"""Made from `cuda` by `python -m hw_course.check.templates`."""

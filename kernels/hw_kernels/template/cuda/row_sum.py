@@ -1,0 +1,34 @@
+"""Row sum: out[row] = Σ x[row, column], by a tree.
+
+This is `tl.sum`, written out. A thread cannot see another's registers, so the threads of a block leave their totals in
+shared memory. Then half of them each add in one total from the other half, and so on: 256 totals become one in 8
+rounds. Warps run at their own pace, so a barrier must stand between each round's writes and the next one's reads.
+
+Check it with `hw check row_sum --kernels FOLDER`.
+"""
+
+from torch import Tensor
+
+from hw_kernels.cuda.runtime import CudaKernel
+from hw_kernels.launch import launcher
+
+THREADS = 256  # a power of two
+
+row_sum_kernel = CudaKernel(r"""
+template <typename T, int THREADS>
+__global__ void row_sum_kernel(const T* x, T* out, int64 row_stride, int64 width) {
+    __shared__ float totals[THREADS];
+    // TODO: one block owns one row. Each thread sums every THREADS-th column in fp32; then halve `totals` until one is
+    // left. Every thread must reach every `__syncthreads()`, so keep it out of any `if`.
+    static_assert(false, "TODO: put your code in place of this line");
+}
+""")
+
+
+@launcher
+def row_sum(x: Tensor) -> Tensor:
+    """x [rows, width] -> [rows]"""
+    rows, width = x.shape
+    out = x.new_empty(rows)
+    row_sum_kernel[(rows,)](x, out, x.stride(0), width, threads=THREADS, THREADS=THREADS)
+    return out

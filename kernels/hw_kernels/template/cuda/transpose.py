@@ -1,0 +1,39 @@
+"""Transpose: out[n, m] = x[m, n], for one matrix or a batch of them.
+
+A warp's accesses coalesce into a few transactions only if they are neighbours. So a tile is read along x's rows into
+shared memory, and written along the output's rows from the tile's columns.
+
+Shared memory has 32 banks, which take 4-byte words in turn, and a bank serves one word at a time. If a row of the tile
+were a multiple of 32 words, a whole column would lie in one bank, and a warp would read it in 32 turns. One spare word
+in each row spreads a column over all the banks.
+
+Check it with `hw check transpose --kernels FOLDER`.
+"""
+
+from torch import Tensor
+
+from hw_kernels.cuda.runtime import CudaKernel, blocks
+from hw_kernels.launch import launcher
+
+TILE = 64
+ROWS = 4  # of threads, each as wide as the tile
+
+transpose_kernel = CudaKernel(r"""
+template <typename T, int TILE, int ROWS>
+__global__ void transpose_kernel(const T* x, T* out, int64 batch_stride, int64 row_stride, int64 M, int64 N) {
+    // TODO: block (i, j, matrix) moves one [TILE, TILE] tile, ROWS rows at a time, through a padded array in shared
+    // memory. `threadIdx.x` runs along a row both when you read x and when you write the output.
+    static_assert(false, "TODO: put your code in place of this line");
+}
+""")
+
+
+@launcher
+def transpose(x: Tensor) -> Tensor:
+    """x [M, N] or [batch, M, N] -> [N, M] or [batch, N, M]"""
+    matrices = x[None] if x.ndim == 2 else x
+    batch, M, N = matrices.shape
+    out = x.new_empty(x.mT.shape)
+    grid = (blocks(M, TILE), blocks(N, TILE), batch)
+    transpose_kernel[grid](matrices, out, *matrices.stride()[:2], M, N, threads=(TILE, ROWS), TILE=TILE, ROWS=ROWS)
+    return out
