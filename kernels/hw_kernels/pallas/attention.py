@@ -83,4 +83,4 @@ def attention_call(
 def attention(q: Tensor, k: Tensor, v: Tensor, scale: float, causal: bool = False) -> Tensor:
     """q [batch, queries, heads, D], k and v [batch, keys, kv_heads, D or Dv] -> [batch, queries, heads, Dv]"""
     heads_first = (to_jax(x.transpose(1, 2)) for x in (q, k, v))  # a TPU's matrix is the last two axes
-    return to_torch(attention_call(*heads_first, scale, causal).swapaxes(1, 2))
+    return to_torch(attention_call(*heads_first, scale, causal)).transpose(1, 2).contiguous()

@@ -9,6 +9,7 @@ from torch import Tensor
 from hw_kernels.errors import UnavailableError, UserError
 
 jax.config.update("jax_platforms", "cpu")  # or JAX would claim most of the memory of any GPU that it found
+jax.config.update("jax_disable_most_optimizations", True)  # a small case takes far longer to compile than to run
 
 DTYPES = {torch.float32: jnp.float32, torch.bfloat16: jnp.bfloat16, torch.float16: jnp.float16}
 

@@ -1,0 +1,1 @@
+"""Made from `mlx` by `python -m hw_course.check.templates`."""

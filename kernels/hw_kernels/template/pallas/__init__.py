@@ -1,0 +1,1 @@
+"""Made from `pallas` by `python -m hw_course.check.templates`."""
