@@ -81,9 +81,14 @@ def divides_roughly(kernel: CompiledKernel) -> bool:
 
 def registers_and_spills(kernel: CompiledKernel) -> tuple[int, int]:
     """For each thread: its registers, and the bytes that did not fit in them and went to memory."""
-    with NamedTemporaryFile(suffix=".cubin") as cubin:
-        cubin.write(summary_of(kernel).cubin)
-        cubin.flush()
-        usage = subprocess.check_output([knobs.nvidia.cuobjdump.path, "-res-usage", cubin.name], text=True)
-    counts = dict(re.findall(r"(\w+):(\d+)", usage))
-    return int(counts["REG"]), int(counts["STACK"])
+    counts = resources_of(summary_of(kernel).cubin)
+    return counts["REG"], counts["STACK"]
+
+
+def resources_of(cubin: bytes) -> dict[str, int]:
+    """What its one kernel uses, under cuobjdump's names."""
+    with NamedTemporaryFile(suffix=".cubin") as file:
+        file.write(cubin)
+        file.flush()
+        usage = subprocess.check_output([knobs.nvidia.cuobjdump.path, "-res-usage", file.name], text=True)
+    return {name: int(count) for name, count in re.findall(r"(\w+):(\d+)", usage)}

@@ -1,6 +1,7 @@
 """What cuTile kernels share: a launch like Triton's, and a way to compile for a card that is not here."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, partial
 from inspect import signature
 from io import BytesIO
@@ -14,6 +15,7 @@ from cuda.tile import compilation
 from torch import Tensor
 
 from hw_kernels.cards import Card
+from hw_kernels.cpu.compiler import resources_of
 from hw_kernels.foreign import Compiled, ForeignKernel
 
 # What a load gives where its tile overhangs the array. Unless one is asked for, it may give anything.
@@ -22,6 +24,11 @@ MINUS_INFINITY = ct.PaddingMode.NEG_INF
 
 HINTS = ("num_ctas", "num_worker_warps", "occupancy", "opt_level")
 SCALARS = {bool: ct.bool_, int: ct.int32, float: ct.float32}
+RESERVED_BYTES = 1024  # of shared memory, for CUDA itself. From sm_90 on, a cubin counts them as its own.
+
+
+class CompileError(SyntaxError):
+    """A kernel that cuTile refuses. It is a SyntaxError so that it carries a file and a line."""
 
 
 def for_tensor_cores(tile: ct.Tile) -> ct.Tile:
@@ -50,16 +57,28 @@ class TileKernel(ForeignKernel):
         kernel, values = self.bind(*arguments, **options)
         device = next(x.device for x in values.values() if isinstance(x, Tensor))
         if all(grid):  # CUDA refuses a grid with no programs
-            with torch.cuda.device(device):
+            with torch.cuda.device(device), placing_errors():
                 ct.launch(torch.cuda.current_stream(), grid, kernel, tuple(values.values()))
 
     def compile_for(self, card: Card, *arguments: Any, grid: tuple[int, ...], **options: Any) -> Compiled:
         kernel, values = self.bind(*arguments, **options)
         parameters = [x if name in self.constants else describe(x) for name, x in values.items()]
         wanted = compilation.KernelSignature(parameters, compilation.CallingConvention.cutile_python_v3())
-        cubin = BytesIO()
-        compilation.export_kernel(kernel, [wanted], cubin, gpu_code=f"sm_{card.capability}", output_format="cubin")
-        return Compiled(self.name, cubin.getvalue())
+        with placing_errors(), BytesIO() as file:
+            compilation.export_kernel(kernel, [wanted], file, gpu_code=f"sm_{card.capability}", output_format="cubin")
+            cubin = file.getvalue()
+        reserved = RESERVED_BYTES if card.capability >= 90 else 0
+        return Compiled(self.name, cubin, max(0, resources_of(cubin)["SHARED"] - reserved))
+
+
+@contextmanager
+def placing_errors() -> Iterator[None]:
+    """cuTile compiles at the launch, so a traceback ends there. The mistake is in the kernel."""
+    try:
+        yield
+    except ct.TileError as error:
+        reason = error.message.strip().partition("\n")[0]
+        raise CompileError(reason, (error.loc.filename, error.loc.line, None, None)) from error
 
 
 def is_constant(hint: Any) -> bool:

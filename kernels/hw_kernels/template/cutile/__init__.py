@@ -1,0 +1,1 @@
+"""Made from `cutile` by `python -m hw_course.check.templates`."""

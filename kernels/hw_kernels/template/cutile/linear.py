@@ -1,0 +1,49 @@
+"""Linear: (x · weightᵀ + bias) · scale + residual, for x [M, K] and weight [N, K].
+
+A program owns one tile of the output, and walks along K. The kernel says only which tiles meet. The compiler chooses
+how they are fetched, how many are in flight, and which tensor-core instruction multiplies them.
+
+Check it with `hw check linear --kernels FOLDER`.
+"""
+
+import cuda.tile as ct
+import torch
+from torch import Tensor
+
+from hw_kernels.cutile.runtime import ZERO, TileKernel, for_tensor_cores
+from hw_kernels.launch import as_rows, launcher, tiles
+
+
+@TileKernel
+def linear_kernel(
+    x, weight, bias, residual, out, scale,
+    HAS_BIAS: ct.Constant[bool], HAS_RESIDUAL: ct.Constant[bool],
+    BLOCK_M: ct.Constant[int], BLOCK_N: ct.Constant[int], BLOCK_K: ct.Constant[int],
+):  # fmt: skip
+    # TODO: program (i, j) owns one [BLOCK_M, BLOCK_N] tile. Sum `ct.mma`s along K in fp32, padding with zeros.
+    # `order="F"` loads from the transpose of an array. Pass each operand through `for_tensor_cores`.
+    raise NotImplementedError("TODO: put your code in place of this line")
+
+
+@launcher
+def linear(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    residual: Tensor | None = None,
+    scale: float = 1.0,
+    out_dtype: torch.dtype | None = None,
+) -> Tensor:
+    """x [..., K], weight [N, K], bias [N], residual [..., N] -> [..., N]"""
+    rows = as_rows(x)
+    (M, K), N = rows.shape, len(weight)
+    out = x.new_empty(*x.shape[:-1], N, dtype=out_dtype)
+    side = 128 if M > 64 else 64  # with few rows, small tiles waste less and make more programs
+    block = tiles(x, BLOCK_M=(M, side), BLOCK_N=(N, side), BLOCK_K=(K, 128 // x.itemsize))
+    grid = (ct.cdiv(M, block["BLOCK_M"]), ct.cdiv(N, block["BLOCK_N"]))
+    # An array cannot be None, so a number that is never read takes the place of one that is absent.
+    linear_kernel[grid](
+        rows, weight, 0 if bias is None else bias, 0 if residual is None else as_rows(residual), as_rows(out), scale,
+        HAS_BIAS=bias is not None, HAS_RESIDUAL=residual is not None, **block,
+    )  # fmt: skip
+    return out

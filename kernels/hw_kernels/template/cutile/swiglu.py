@@ -1,0 +1,30 @@
+"""SwiGLU: silu(gate) · up, where silu(g) = g / (1 + exp(−g)), and each row of the input is [gate | up].
+
+Tiles start at multiples of their size, and `up` may start anywhere. So the launcher passes the two halves as two
+arrays. They are views, and nothing is copied.
+
+Check it with `hw check swiglu --kernels FOLDER`.
+"""
+
+import cuda.tile as ct
+from torch import Tensor
+
+from hw_kernels.cutile.runtime import TileKernel
+from hw_kernels.launch import as_rows, launcher, tiles
+
+
+@TileKernel
+def swiglu_kernel(gates, ups, out, BLOCK: ct.Constant[int]):
+    # TODO: program (row, j) owns tile j of one row, at the same index in all three arrays. Work in fp32.
+    raise NotImplementedError("TODO: put your code in place of this line")
+
+
+@launcher
+def swiglu(x: Tensor) -> Tensor:
+    """x [..., 2 × width] -> [..., width]"""
+    gates, ups = as_rows(x).chunk(2, dim=1)
+    rows, width = gates.shape
+    out = x.new_empty(*x.shape[:-1], width)
+    block = tiles(x, BLOCK=(width, 1024))
+    swiglu_kernel[(rows, ct.cdiv(width, block["BLOCK"]))](gates, ups, as_rows(out), **block)
+    return out
