@@ -82,3 +82,9 @@ def test_pallas_lowers_for_a_tpu(needs, op, shapes, options):
     call = getattr(import_module(f"hw_kernels.pallas.{op}"), f"{op}_call")
     traced = call.trace(*(jax.ShapeDtypeStruct(shape, "bfloat16") for shape in shapes), **options, interpret=False)
     assert "tpu_custom_call" in traced.lower(lowering_platforms=("tpu",)).as_text()
+
+
+def test_pallas_refuses_an_empty_tensor(needs):
+    needs("pallas")
+    with pytest.raises(UserError, match="empty tensor"):
+        bound("softmax", "pallas")(torch.ones(0, 3))

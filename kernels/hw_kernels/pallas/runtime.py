@@ -32,6 +32,8 @@ def to_jax(x: Tensor) -> jax.Array:
     """A copy, since a JAX array has no strides and never changes."""
     if x.device.type != "cpu":
         raise UnavailableError(f"the Pallas ops are interpreted on the CPU, not on {x.device}; use --device cpu")
+    if not x.numel():
+        raise UserError(f"Pallas cannot cut a block from an empty tensor, of shape {list(x.shape)}")
     dtype = jax_dtype(x.dtype)
     values = x.detach().float().numpy()  # torch hands NumPy no bf16, but fp32 holds it exactly
     return jax.device_put(values.astype(dtype), jax.devices("cpu")[0])
