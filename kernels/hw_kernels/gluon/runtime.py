@@ -116,9 +116,8 @@ def receive(ring, step):
 def close_ring(ring):
     """Every step that was requested must have been received."""
     _, _, landed = ring
-    STAGES: gl.constexpr = landed.shape[0]
     sync_threads()
-    for stage in gl.static_range(STAGES):
+    for stage in range(landed.shape[0]):
         mbarrier.invalidate(landed.index(stage))
 
 

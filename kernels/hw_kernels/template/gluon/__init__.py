@@ -1,0 +1,1 @@
+"""Made from `gluon` by `python -m hw_course.check.templates`."""

@@ -1,0 +1,142 @@
+"""Flash attention in Gluon: a program keeps a block of queries, and streams the keys past them.
+
+The softmax of a tile takes about half as long as its two products, and uses other units. So Hopper's kernel skews the
+loop, as FlashAttention-3 does: while the threads weigh one tile's scores, the tensor cores sum the last tile's values.
+The portable kernel does one thing after another, for any card, type and alignment.
+
+Head h reads key head h // group. If causal, query i sees keys j ≤ i + keys − queries; one that sees none gives zeros.
+
+Check it with `hw check attention --kernels FOLDER`.
+"""
+
+import math
+
+import triton
+from torch import Tensor
+from triton.experimental import gluon
+from triton.experimental.gluon import language as gl
+from triton.experimental.gluon.language.nvidia.ampere import mma_v2
+from triton.experimental.gluon.language.nvidia.hopper import mbarrier, tma, warpgroup_mma, warpgroup_mma_wait
+
+from hw_kernels.gluon import runtime
+from hw_kernels.launch import block_for, launcher
+from hw_kernels.tuned.common.matmul_tma import describable
+
+PORTABLE_TILE = {"BLOCK_M": 64, "BLOCK_N": 32, "num_warps": 4}
+HOPPER_TILES = {  # by the largest head size that each serves
+    64: {"BLOCK_M": 128, "BLOCK_N": 64, "STAGES": 3, "num_warps": 8},
+    128: {"BLOCK_M": 128, "BLOCK_N": 128, "STAGES": 3, "num_warps": 8},
+    256: {"BLOCK_M": 128, "BLOCK_N": 64, "STAGES": 2, "num_warps": 8},
+}
+
+
+@gluon.jit
+def keys_seen(query, queries, keys, CAUSAL: gl.constexpr):
+    """How many keys a query sees. They are always the first ones."""
+    seen = keys
+    if CAUSAL:
+        seen = gl.minimum(query + 1 + keys - queries, keys)
+    return seen
+
+
+@gluon.jit
+def hide(scores, first, start, queries, keys, CAUSAL: gl.constexpr):
+    """Mask the tile of scores at query `first` and key `start`. Most tiles are seen whole, and skip the work."""
+    LAYOUT: gl.constexpr = scores.type.layout
+    if start + scores.shape[1] > keys_seen(first, queries, keys, CAUSAL):
+        i, j = runtime.indices(scores.shape[0], scores.shape[1], LAYOUT)
+        scores = gl.where(j < keys_seen(first + i, queries, keys, CAUSAL) - start, scores, float("-inf"))
+    return scores
+
+
+@gluon.jit
+def no_keys_yet(ROWS: gl.constexpr, SCORES: gl.constexpr):
+    """Each row's maximum and sum of weights. The first is not −inf, which a masked tile would take from itself."""
+    LAYOUT: gl.constexpr = gl.SliceLayout(1, SCORES)
+    return gl.full([ROWS], -1e30, gl.float32, LAYOUT), gl.zeros([ROWS], gl.float32, LAYOUT)
+
+
+@gluon.jit
+def weigh(scores, top, total, scale):
+    """A step of the online softmax, in base 2: the tile's weights, what older ones shrink by, and the new state."""
+    new_top = gl.maximum(top, gl.max(scores, axis=1) * scale)
+    shrink = gl.exp2(top - new_top)
+    weights = gl.exp2(scores * scale - new_top[:, None])
+    return weights, shrink, new_top, total * shrink + gl.sum(weights, axis=1)
+
+
+@gluon.jit
+def scale_rows(acc, factors):
+    return acc * gl.convert_layout(factors, gl.SliceLayout(1, acc.type.layout), assert_trivial=True)[:, None]
+
+
+@gluon.jit(do_not_specialize=["queries", "keys"])
+def attention_kernel(
+    q_ptr, k_ptr, v_ptr, out_ptr,
+    q_strides, k_strides, v_strides, queries, keys, heads, group, D, Dv, scale,
+    CAUSAL: gl.constexpr, BLOCK_M: gl.constexpr, BLOCK_N: gl.constexpr, BLOCK_D: gl.constexpr, BLOCK_DV: gl.constexpr,
+):  # fmt: skip
+    # A warp has whole rows, so the softmax needs no other warp.
+    PRODUCT: gl.constexpr = gl.NVMMADistributedLayout([2, 0], [gl.num_warps(), 1], instr_shape=[16, 8])
+    LEFT: gl.constexpr = runtime.operand(0, PRODUCT, q_ptr.dtype.element_ty)
+    RIGHT: gl.constexpr = runtime.operand(1, PRODUCT, q_ptr.dtype.element_ty)
+    # TODO: program (head, i, sequence) owns BLOCK_M queries. For each tile of keys: `mma_v2`, `hide`, `weigh`, and
+    # `mma_v2` again, with the operands converted to LEFT and RIGHT. `scale` is already in base 2, but may be negative.
+    raise NotImplementedError("TODO: put your code in place of this line")
+
+
+@gluon.jit
+def request_step(ring, step, tiles, k, v, sequence, head):
+    """Step s brings the keys of tile s, and the values of tile s − 1. So there is one more step than tiles."""
+    start = step * k.block_shape[2]
+    earlier = start - k.block_shape[2]
+    runtime.request(ring, step, k, [sequence, head, start, 0], v, [sequence, head, earlier, 0], step <= tiles)
+
+
+@gluon.jit
+def as_matrix(block):
+    """[1, 1, tokens, size] -> [tokens, size]"""
+    return block.reshape([block.shape[2], block.shape[3]])
+
+
+@gluon.jit(do_not_specialize=["queries", "keys"])
+def hopper_attention_kernel(
+    q, k, v, out, queries, keys, scale,
+    GROUP: gl.constexpr, CAUSAL: gl.constexpr, BLOCK_M: gl.constexpr, BLOCK_N: gl.constexpr, STAGES: gl.constexpr,
+):  # fmt: skip
+    BLOCK_DV: gl.constexpr = v.block_shape[3]
+    SCORES: gl.constexpr = runtime.warpgroup_product(BLOCK_N, gl.num_warps())
+    SUMS: gl.constexpr = runtime.warpgroup_product(BLOCK_DV, gl.num_warps())
+    WEIGHTS: gl.constexpr = runtime.operand(0, SUMS, v.dtype)
+    # The last queries have the most keys, so they start first, and the short programs fill the gaps at the end.
+    head, first, sequence = gl.program_id(0), (gl.num_programs(1) - 1 - gl.program_id(1)) * BLOCK_M, gl.program_id(2)
+    tiles = gl.maximum(gl.cdiv(keys_seen(first + BLOCK_M - 1, queries, keys, CAUSAL), BLOCK_N), 1)
+    # TODO: step 0 has only scores, and step `tiles` only values. Between them, start both products, wait for the scores
+    # alone, and `weigh` them while the other runs. Receive exactly the steps that you request.
+    raise NotImplementedError("TODO: put your code in place of this line")
+
+
+def describe_heads(x: Tensor, tokens: int) -> object:
+    return runtime.describe(x.transpose(1, 2), 1, 1, tokens, block_for(x.shape[-1]))
+
+
+@launcher
+def attention(q: Tensor, k: Tensor, v: Tensor, scale: float, causal: bool = False) -> Tensor:
+    """q [batch, queries, heads, D], k and v [batch, keys, kv_heads, D or Dv] -> [batch, queries, heads, Dv]"""
+    (batch, queries, heads, D), (_, keys, kv_heads, Dv) = q.shape, v.shape
+    out = q.new_empty(batch, queries, heads, Dv)
+    group, scale = heads // kv_heads, scale * math.log2(math.e)
+    tile = next((tile for size, tile in HOPPER_TILES.items() if max(D, Dv) <= size), None)
+    if tile and scale > 0 and describable(q, k, v, out):  # it finds a row's maximum before it scales the row
+        m, n = tile["BLOCK_M"], tile["BLOCK_N"]
+        hopper_attention_kernel[(heads, triton.cdiv(queries, m), batch)](
+            describe_heads(q, m), describe_heads(k, n), describe_heads(v, n), describe_heads(out, m),
+            queries, keys, scale, GROUP=group, CAUSAL=causal, **tile,
+        )  # fmt: skip
+    else:
+        attention_kernel[(heads, triton.cdiv(queries, PORTABLE_TILE["BLOCK_M"]), batch)](
+            q, k, v, out,
+            q.stride(), k.stride(), v.stride(), queries, keys, heads, group, D, Dv, scale,
+            CAUSAL=causal, BLOCK_D=block_for(D), BLOCK_DV=block_for(Dv), **PORTABLE_TILE,
+        )  # fmt: skip
+    return out

@@ -1,0 +1,117 @@
+"""Linear in Gluon: (x · weightᵀ + bias) · scale + residual, for x [M, K] and weight [N, K].
+
+`tl.dot` hides two different machines. With `mma_v2`, threads load the operands and hand them to the tensor cores in
+registers; that suits any shape, on any card since Ampere. On Hopper, the copy engine (TMA) fills shared memory, and the
+tensor cores read it from there (wgmma). Both run in the background, and the threads only keep them in step.
+
+Check it with `hw check linear --kernels FOLDER`.
+"""
+
+import torch
+import triton
+from torch import Tensor
+from triton.experimental import gluon
+from triton.experimental.gluon import language as gl
+from triton.experimental.gluon.language.nvidia.ampere import mma_v2
+from triton.experimental.gluon.language.nvidia.hopper import tma, warpgroup_mma, warpgroup_mma_wait
+
+from hw_kernels.cards import card_of
+from hw_kernels.gluon import runtime
+from hw_kernels.launch import as_rows, launcher
+from hw_kernels.tuned.common.matmul_tma import describable
+
+FEW_ROWS = 128  # up to here, Hopper's tiles would leave most processors idle
+PORTABLE_TILE = {"BLOCK_M": 64, "BLOCK_N": 64, "BLOCK_K": 64, "num_warps": 4}
+# Four stages of 48 KB, and 32 KB for half a tile on its way out, take 224 of the 227 KB that a program may have.
+HOPPER_TILE = {"BLOCK_M": 128, "BLOCK_N": 256, "BLOCK_K": 64, "STAGES": 4, "BAND": 8, "num_warps": 8}
+
+
+@gluon.jit
+def finish(acc, m, n, bias_ptr, residual_ptr, M, N, scale):
+    """Apply the bias, the scale and the residual to the tile of rows m and columns n."""
+    if bias_ptr is not None:
+        acc += gl.load(bias_ptr + n, mask=n < N, other=0.0)
+    acc *= scale
+    if residual_ptr is not None:
+        acc += gl.load(residual_ptr + m.to(gl.int64) * N + n, mask=(m < M) & (n < N), other=0.0)
+    return acc
+
+
+@gluon.jit
+def linear_kernel(
+    x_ptr, weight_ptr, bias_ptr, residual_ptr, out_ptr,
+    x_stride, weight_stride, M, N, K, scale,
+    BLOCK_M: gl.constexpr, BLOCK_N: gl.constexpr, BLOCK_K: gl.constexpr,
+):  # fmt: skip
+    DTYPE: gl.constexpr = x_ptr.dtype.element_ty
+    PRODUCT: gl.constexpr = gl.NVMMADistributedLayout([2, 0], [2, gl.num_warps() // 2], instr_shape=[16, 8])
+    # TODO: program (i, j) owns one tile, laid out as PRODUCT. `runtime.load_tile` gives a layout that suits memory:
+    # convert it to `runtime.operand`'s for `mma_v2`. End with `finish`.
+    raise NotImplementedError("TODO: put your code in place of this line")
+
+
+@gluon.jit
+def corner(turn, M, N, BLOCK_M: gl.constexpr, BLOCK_N: gl.constexpr, BAND: gl.constexpr):
+    """Where this program's tile number `turn` starts.
+
+    Tiles are numbered down the columns of a band, BAND tiles tall, so those in work at once share operands in L2.
+    """
+    tile = gl.program_id(0) + turn * gl.num_programs(0)
+    down, across = gl.cdiv(M, BLOCK_M), gl.cdiv(N, BLOCK_N)
+    first, within = tile // (BAND * across) * BAND, tile % (BAND * across)
+    height = gl.maximum(gl.minimum(down - first, BAND), 1)  # steps that are not wanted lie past the last band
+    return (first + within % height) * BLOCK_M, within // height * BLOCK_N
+
+
+@gluon.jit
+def request_step(ring, step, steps, x, weight, M, N, DEPTH: gl.constexpr, BAND: gl.constexpr):
+    """A program's steps are counted through all its tiles, DEPTH to each, so the ring never drains between two."""
+    top, left = corner(step // DEPTH, M, N, x.block_shape[0], weight.block_shape[0], BAND)
+    k = step % DEPTH * x.block_shape[1]
+    runtime.request(ring, step, x, [top, k], weight, [left, k], step < steps)
+
+
+@gluon.jit(do_not_specialize=["M"])
+def hopper_linear_kernel(
+    x, weight, bias_ptr, residual_ptr, out, M, scale,
+    N: gl.constexpr, K: gl.constexpr,
+    BLOCK_M: gl.constexpr, BLOCK_N: gl.constexpr, BLOCK_K: gl.constexpr, STAGES: gl.constexpr, BAND: gl.constexpr,
+):  # fmt: skip
+    DEPTH: gl.constexpr = (K + BLOCK_K - 1) // BLOCK_K
+    HALF: gl.constexpr = BLOCK_N // 2
+    PRODUCT: gl.constexpr = runtime.warpgroup_product(BLOCK_N, gl.num_warps())
+    HALF_PRODUCT: gl.constexpr = runtime.warpgroup_product(HALF, gl.num_warps())
+    turns = gl.cdiv(gl.cdiv(M, BLOCK_M) * gl.cdiv(N, BLOCK_N) - gl.program_id(0), gl.num_programs(0))
+    # TODO: a program makes `turns` tiles. Keep STAGES − 1 steps requested ahead, and one wgmma in flight. Receive
+    # exactly the steps that you request, or the kernel hangs. `out` takes half a tile at a time.
+    raise NotImplementedError("TODO: put your code in place of this line")
+
+
+@launcher
+def linear(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    residual: Tensor | None = None,
+    scale: float = 1.0,
+    out_dtype: torch.dtype | None = None,
+) -> Tensor:
+    """x [..., K], weight [N, K], bias [N], residual [..., N] -> [..., N]"""
+    rows = as_rows(x)
+    (M, K), N = rows.shape, len(weight)
+    out = x.new_empty(M, N, dtype=out_dtype)
+    residual = None if residual is None else residual.contiguous()
+    hopper = M > FEW_ROWS and describable(rows, weight, out)
+    tile = HOPPER_TILE if hopper else PORTABLE_TILE
+    m, n, k = tile["BLOCK_M"], tile["BLOCK_N"], tile["BLOCK_K"]
+    down, across = triton.cdiv(M, m), triton.cdiv(N, n)
+    if hopper:
+        hopper_linear_kernel[(min(down * across, card_of(x).processors),)](
+            runtime.describe(rows, m, k), runtime.describe(weight, n, k), bias, residual,
+            runtime.describe(out, m, n // 2), M, scale, N, K, **tile,
+        )  # fmt: skip
+    else:
+        linear_kernel[(down, across)](
+            rows, weight, bias, residual, out, rows.stride(0), weight.stride(0), M, N, K, scale, **tile
+        )
+    return out.view(*x.shape[:-1], N)

@@ -1,0 +1,34 @@
+"""Vector add in Gluon: out[i] = x[i] + y[i].
+
+It is the Triton kernel and one thing more, a layout, which says what thread holds each element of a block. Here a
+thread holds 16 neighbouring bytes, the most that one instruction loads, and a warp's 32 threads lie side by side.
+
+Check it with `hw check vector_add --kernels FOLDER`.
+"""
+
+import torch
+import triton
+from torch import Tensor
+from triton.experimental import gluon
+from triton.experimental.gluon import language as gl
+
+from hw_kernels.launch import launcher
+
+WARPS = 4
+
+
+@gluon.jit
+def vector_add_kernel(x_ptr, y_ptr, out_ptr, count, BLOCK: gl.constexpr, LAYOUT: gl.constexpr):
+    # TODO: one program owns BLOCK neighbouring elements. `gl.arange` takes the layout, and the rest inherit it.
+    raise NotImplementedError("TODO: put your code in place of this line")
+
+
+@launcher
+def vector_add(x: Tensor, y: Tensor) -> Tensor:
+    """x [count], y [count] -> [count]"""
+    out, count = torch.empty_like(x), len(x)
+    run = 16 // x.itemsize
+    layout = gl.BlockedLayout(size_per_thread=[run], threads_per_warp=[32], warps_per_cta=[WARPS], order=[0])
+    block = run * 32 * WARPS
+    vector_add_kernel[(triton.cdiv(count, block),)](x, y, out, count, BLOCK=block, LAYOUT=layout, num_warps=WARPS)
+    return out
