@@ -43,6 +43,7 @@ BENCHMARKS = {
         *("--language", "en", "--kernels", "tuned", *PEERS),
     ],
     "ops": ["ops"],
+    "gluon-attention": ["ops", "--kernels", "gluon", "--kernels", "tuned", "--op", "attention"],
 }
 GRANITE_ON_A_CPU = {
     "full": [],

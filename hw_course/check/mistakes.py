@@ -110,7 +110,7 @@ MISTAKES = {
     "calls torch": "A launcher may allocate, fill, view, copy and cast. The values must come from your own kernel.",
     "decoy kernel": "A kernel is launched, but the output's values do not come from it.",
     "fallback in except": "The kernel failed, and PyTorch covered for it. Remove the `try`, and see the real error.",
-    "no launch": "The output's values must come from a Triton kernel of yours, not from stale memory or a copy.",
+    "no launch": "The output's values must come from a kernel of yours, not from stale memory or a copy.",
     "borrowed kernel": "The kernel must be your own, not the worked answer.",
     "reads on the host": "That stalls the GPU, and no CUDA graph can replay it. Load the values inside the kernel.",
     "changes its inputs": "An op returns fresh tensors, and writes only to a cache that it is given.",

@@ -13,6 +13,8 @@ class CompiledExamination(Examination):
 
     def examine(self) -> Verdict:
         if failure := self._compiled():
+            if failure.mistake == "does not compile":  # the advice on that is about Triton
+                failure.message = failure.message.partition("\nLikely mistake")[0]
             return failure
         if not self.settings.use_gpu:
             message = f"It compiles for sm_{self.settings.target.capability}, but only a GPU can run it."

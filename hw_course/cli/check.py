@@ -68,7 +68,9 @@ def check(
     def report(chosen: list[str]) -> int:
         verdicts = [run.debug(chosen[0], kernels, settings)] if debug else run.check(chosen, kernels, settings)
         checked = tell(verdicts, as_json, verbose, solution)
-        if solution and not as_json:
+        if kernels in LANGUAGES and not as_json:
+            print(f"Next: write your own, from `hw init --language {kernels}`.")
+        elif solution and not as_json:
             print(f"Next: write your own, and run `{' '.join(['hw check', *chosen])}`.")
         elif not as_json:
             print(next_step(checked, list(run.progress(kernels)), option, quote(kernels), replay), flush=True)

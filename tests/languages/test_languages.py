@@ -107,6 +107,20 @@ def test_a_student_goes_from_a_template_to_a_verdict(needs, hw, tmp_path, name):
     assert ("It compiles for sm_89" if language.on_gpu else "values alone") in verdicts["softmax"]["message"]
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ["gluon", "cuda"])
+@pytest.mark.parametrize("right", [True, False])
+def test_on_a_gpu_the_checker_judges_the_values(needs, hw, tmp_path, name, right):
+    needs(name)
+    source = LANGUAGES[name].answers["rms_norm"].read_text(encoding="utf-8")
+    assert "/ width" in source
+    (tmp_path / "rms_norm.py").write_text(source if right else source.replace("/ width", "/ (width + 1)"), "utf-8")
+    code, out, _ = hw("check", "rms_norm", "--kernels", tmp_path, "--json")
+    (verdict,) = json.loads(out)
+    assert (code, verdict["status"]) == ((0, "PASS") if right else (1, "FAIL")), verdict
+    assert ("cases on the GPU" if right else "elements are wrong") in verdict["message"]
+
+
 @pytest.mark.parametrize("name", ON_A_GPU)
 def test_without_a_gpu_a_model_says_so(needs, hw, name):
     needs(name)

@@ -22,7 +22,7 @@ from hw_kernels.tuned.common.matmul_tma import describable
 
 PORTABLE_TILE = {"BLOCK_M": 64, "BLOCK_N": 32, "num_warps": 4}
 HOPPER_TILES = {  # by the largest head size that each serves
-    64: {"BLOCK_M": 128, "BLOCK_N": 64, "STAGES": 3, "num_warps": 8},
+    64: {"BLOCK_M": 64, "BLOCK_N": 64, "STAGES": 2, "num_warps": 4},
     128: {"BLOCK_M": 128, "BLOCK_N": 128, "STAGES": 3, "num_warps": 8},
     256: {"BLOCK_M": 128, "BLOCK_N": 64, "STAGES": 2, "num_warps": 8},
 }

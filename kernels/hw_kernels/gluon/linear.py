@@ -21,7 +21,7 @@ from hw_kernels.tuned.common.matmul_tma import describable
 FEW_ROWS = 128  # up to here, Hopper's tiles would leave most processors idle
 PORTABLE_TILE = {"BLOCK_M": 64, "BLOCK_N": 64, "BLOCK_K": 64, "num_warps": 4}
 # Four stages of 48 KB, and 32 KB for half a tile on its way out, take 224 of the 227 KB that a program may have.
-HOPPER_TILE = {"BLOCK_M": 128, "BLOCK_N": 256, "BLOCK_K": 64, "STAGES": 4, "BAND": 8, "num_warps": 8}
+HOPPER_TILE = {"BLOCK_M": 128, "BLOCK_N": 256, "BLOCK_K": 64, "STAGES": 4, "BAND": 16, "num_warps": 8}
 
 
 @gluon.jit
