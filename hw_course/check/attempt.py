@@ -19,7 +19,7 @@ from hw_course.check.saved import load_call
 from hw_kernels.backends import KernelError, describe, open_backend
 from hw_kernels.cards import Card, assume
 from hw_kernels.cpu.bounds import KernelBug
-from hw_kernels.cpu.compiler import compiler_for, divides_roughly, registers_and_spills, summary_of
+from hw_kernels.cpu.compiler import compiler_for, divides_roughly, keeping_assembly, registers_and_spills, summary_of
 from hw_kernels.cpu.dispatch import tensors_in
 from hw_kernels.cpu.sanitizer import Sanitizer
 from hw_kernels.languages import language_of
@@ -128,14 +128,15 @@ class Attempts:
         kernels: list[Any] = []
         arguments = self.entry.blank_arguments(case, card.half)
         conduct = Conduct(self.file, arguments, compiler_for(card, kernels))
+        exact = self.entry.error == 0  # then the assembly is searched for an approximate division
         with self._noting_faults(answer):
-            with assume(card), conduct.watching():
+            with keeping_assembly() if exact else nullcontext(), assume(card), conduct.watching():
                 self._call(arguments, conduct)
             for kernel in dict.fromkeys(kernels):
                 registers = registers_and_spills(kernel) if count_registers else (0, 0)
                 name, _, shared_bytes = summary_of(kernel)
                 answer.evidence["kernels"].append((name, shared_bytes, *registers))
-            answer.evidence["divides_roughly"] = any(map(divides_roughly, kernels))
+            answer.evidence["divides_roughly"] = exact and any(map(divides_roughly, keeping_assembly, kernels))
         answer.launches, answer.breach = conduct.launches, conduct.breach
         return vars(answer)
 

@@ -145,7 +145,7 @@ class Examination:
                 return self._verdict(f"{where}: {answer.fault[1]}", Diagnosis("does not compile"), [], answer.traceback)
             if not answer.launches:
                 return self._verdict(f"{where}: no kernel was launched", Diagnosis("no launch"), [])
-            if self.entry.error == 0 and case is model and answer.evidence["divides_roughly"]:
+            if case is model and answer.evidence["divides_roughly"]:
                 return self._verdict(f"{where}: it divides floats with `/`", Diagnosis("approximate division"), [])
             for name, shared, registers, spilled in answer.evidence["kernels"]:
                 if shared > card.shared_memory:

@@ -1,6 +1,7 @@
 """The student's loop, from `hw init` on."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -242,3 +243,11 @@ def test_pytest_runs_the_same_cases(mine):
     command = [sys.executable, "-m", "pytest", "--kernels", str(mine), "-k", "gelu", "-p", "no:cacheprovider"]
     out = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True).stdout
     assert "1 failed, 1 passed" in out and "TODO" in out  # linear_gelu matches too
+
+
+@pytest.mark.slow
+def test_a_triton_that_caches_only_binaries_changes_no_verdict(tmp_path):
+    environment = os.environ | {"TRITON_STORE_BINARY_ONLY": "1", "TRITON_CACHE_DIR": str(tmp_path)}
+    command = [sys.executable, "-m", "hw_course", "check", "gelu", "cast_per_token", "--solution", "--device", "cpu"]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout

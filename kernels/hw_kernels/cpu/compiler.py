@@ -72,6 +72,14 @@ def summary_of(kernel: CompiledKernel | Compiled) -> Compiled:
     )
 
 
+@contextmanager
+def keeping_assembly() -> Iterator[None]:
+    """Compile afresh, since Triton can be told to cache nothing but binaries."""
+    with knobs.compilation.scope():
+        knobs.compilation.store_binary_only, knobs.compilation.always_compile = False, True
+        yield
+
+
 def divides_roughly(kernel: CompiledKernel) -> bool:
     """Whether it has a float division that is not correctly rounded. The interpreter's always are."""
     return isinstance(kernel, CompiledKernel) and bool(
