@@ -136,7 +136,7 @@ class Attempts:
                 registers = registers_and_spills(kernel) if count_registers else (0, 0)
                 name, _, shared_bytes = summary_of(kernel)
                 answer.evidence["kernels"].append((name, shared_bytes, *registers))
-            answer.evidence["divides_roughly"] = exact and any(map(divides_roughly, keeping_assembly, kernels))
+            answer.evidence["divides_roughly"] = exact and any(map(divides_roughly, kernels))
         answer.launches, answer.breach = conduct.launches, conduct.breach
         return vars(answer)
 
