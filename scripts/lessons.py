@@ -17,7 +17,6 @@ import io
 import os
 import re
 import shlex
-import signal
 import subprocess
 import sys
 import textwrap
@@ -131,7 +130,7 @@ def serve(words: list[str]) -> tuple[int, str]:
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     with subprocess.Popen([*words, "--server.headless=true"], **options) as server:
         listening = any("http://localhost" in line for line in server.stdout)
-        server.send_signal(signal.SIGINT)
+        server.terminate()
         return int(not listening), server.stdout.read()
 
 

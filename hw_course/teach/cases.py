@@ -84,6 +84,7 @@ STEPS = {
             "two blocks": {"x": [1, 2, 3, 4, 5, 6], "factor": 10, "block": 3},
             "a block and a bit": {"x": [1, 2, 3, 4, 5, 6], "factor": 10, "block": 4},
             "less than a block": {"x": [7], "factor": -2, "block": 8},
+            "small blocks": {"x": [1, 2, 3, 4, 5, 6, 7], "factor": 3, "block": 2},
             "long": {"x": jumble(101), "factor": 0.5, "block": 16},
         },
     ),

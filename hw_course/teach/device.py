@@ -29,6 +29,9 @@ class Memory(list[Any]):
         self.writers[offset] = program
         super().__setitem__(offset, value)
 
+    def append(self, value: Any) -> None:
+        raise DeviceError(f"{_who()} appends to a device's list, which cannot grow; write to the element's own offset")
+
 
 def empty(size: int) -> Memory:
     """Room for an output. An element is None until it is written."""

@@ -108,6 +108,18 @@ def test_a_wrong_answer_is_shown_and_named(hw, tmp_path, name, mistake, old, new
     assert [line.split()[0] for line in verdict["details"]] == ["given", "wanted", "got"]
 
 
+@pytest.mark.parametrize(
+    ("name", "old", "new", "words"),
+    [
+        ("masks", "(len(x) + block - 1) // block", "(len(x) + 3) // 4", "Nothing was written"),
+        ("programs", "out[program_id] = x[program_id + 1] - x[program_id]", "out.append(1)", "cannot grow"),
+    ],
+)
+def test_a_beginners_slip_is_told_what_happened(hw, tmp_path, name, old, new, words):
+    answer(tmp_path, name, old, new)
+    assert words in verdict_on(hw, tmp_path, name)[1]["message"]
+
+
 @pytest.mark.parametrize("name", STEPS)
 @pytest.mark.parametrize("result", ["None", "[]", "['a', {1}, float('nan')]", "10**400", "[[1], [2]]"])
 def test_any_result_at_all_gets_a_verdict(hw, tmp_path, name, result):
