@@ -141,8 +141,9 @@ def tidy(output: str) -> str:
 def followed(text: str) -> str:
     """The page with its samples' real outputs."""
     with TemporaryDirectory() as folder, chdir(folder):
-        for name in ("benchmark.sh", "test.sh", "demo.py", "hw_course", "scripts"):
-            Path(name).symlink_to(ROOT / name)
+        for entry in ROOT.iterdir():
+            if not entry.name.startswith((".", "my_", "hw_failures")):
+                Path(entry.name).symlink_to(entry)
         Path(".venv").symlink_to(sys.prefix)
         if not re.search(r"^(\$ )?(hw|python3? -m hw_course) init\b", text, re.MULTILINE):
             run("hw init")

@@ -10,6 +10,7 @@ SHARED = Path(__file__).parents[2] / "shared"
 
 if "PYTEST_XDIST_WORKER" in os.environ:
     torch.set_num_threads(1)  # the workers already fill the cores
+    os.environ["OMP_NUM_THREADS"] = "1"  # likewise in the processes that tests start
 
 
 def pytest_addoption(parser):

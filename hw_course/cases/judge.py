@@ -32,6 +32,16 @@ def copies(arguments: Arguments, dtype: torch.dtype | None = None) -> Arguments:
     )
 
 
+def changed_inputs(entry: OpCases, arguments: Arguments, before: Arguments) -> list[int]:
+    """Which arguments a call has written to, of those that it may only read."""
+
+    def same(now: Tensor, then: Tensor) -> bool:
+        return now.shape == then.shape and bool(((now == then) | (now.isnan() & then.isnan())).all())
+
+    pairs = enumerate(zip(arguments, before, strict=True))
+    return [i for i, (now, then) in pairs if isinstance(now, Tensor) and i not in entry.writes and not same(now, then)]
+
+
 def reference_outputs(entry: OpCases, arguments: Arguments, dtype: torch.dtype | None = None) -> list[Tensor]:
     own = copies(arguments, dtype)
     return outputs_of(entry, bound(entry.op)(*own), own)

@@ -27,11 +27,13 @@ class Case:
         strided: bool = False,
         slack: float = 1,
         once: bool = False,
+        patience: float = 1,
         **sizes: Any,
     ) -> None:
         self.name, self.magnitude, self.strided, self.sizes = name, magnitude, strided, sizes
         self.slack = slack  # widens the tolerance, where the inputs magnify honest rounding
         self.once = once  # it is slow, and only about addresses, so the checker runs it in fp32 alone
+        self.patience = patience  # lengthens the time limit, where a right kernel with small blocks is slow
 
     @property
     def model_sized(self) -> bool:

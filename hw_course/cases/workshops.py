@@ -65,7 +65,7 @@ def merge_attention(
     Case("large values", shape=(2, 9001), magnitude=300),
     Case("very negative", shape=(2, 9001), shift=-200),
     Case("the first blocks masked", shape=(2, 40000), masked=True),
-    Case("wider than any block", shape=(1, LARGEST_BLOCK + 37), once=True),
+    Case("wider than any block", patience=6, shape=(1, LARGEST_BLOCK + 37), once=True),
     Case("model", shape=(32, 102400)),
 )
 def wide_softmax(make: Maker, shape: tuple[int, ...], shift: float = 0, masked: bool = False) -> Arguments:

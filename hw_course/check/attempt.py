@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from hw_course.cases import TABLE, Case
-from hw_course.cases.judge import bound, copies, outputs_of
+from hw_course.cases.judge import bound, changed_inputs, copies, outputs_of
 from hw_course.cases.table import Arguments
 from hw_course.check.conduct import Conduct, breach_in_source, guard_harness, is_poison
 from hw_course.check.saved import load_call
@@ -182,8 +182,7 @@ class Attempts:
             self.earlier_outputs.append(answer.outputs[0])
 
     def _changed_input(self, arguments: Arguments, before: Arguments) -> tuple[str, str] | None:
-        for index, (name, now, then) in enumerate(zip(self.entry.parameters, arguments, before, strict=False)):
-            is_input = isinstance(now, Tensor) and index not in self.entry.writes
-            if is_input and not (now.shape == then.shape and ((now == then) | (now.isnan() & then.isnan())).all()):
-                return "changes its inputs", f"After the call, `{name}` no longer holds what it held before"
+        for index in changed_inputs(self.entry, arguments, before):
+            name = self.entry.parameters[index]
+            return "changes its inputs", f"After the call, `{name}` no longer holds what it held before"
         return None

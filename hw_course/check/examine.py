@@ -62,7 +62,9 @@ class Examination:
         ]
 
     def ask(self, question: Question) -> Marked:
-        seconds = self.settings.seconds * (1 if question.device == "cpu" else 6)  # a GPU has to compile first
+        seconds = self.settings.seconds * (
+            question.case.patience if question.device == "cpu" else 6
+        )  # a GPU has to compile first
         return Marked(question, self.process.ask("answer", question, seconds=seconds))
 
     def _interpreted(self) -> Verdict | None:

@@ -6,7 +6,7 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from importlib.util import find_spec
@@ -36,7 +36,7 @@ def files_of(kernels: str) -> dict[str, Path | None]:
         raise UsageError(f"'{kernels}' is the reference that kernels are checked against; name a folder of kernels")
     if kernels in LANGUAGES:
         LANGUAGES[kernels].require()
-        return dict(LANGUAGES[kernels].answers)
+        return in_course_order(LANGUAGES[kernels].answers)
     if kernels in WORKED:
         present = {name: each.answer for name, each in course().items()}
     elif kernels == "template" and not Path(kernels).is_dir():
@@ -46,7 +46,7 @@ def files_of(kernels: str) -> dict[str, Path | None]:
     found = {name: file for name, file in present.items() if name in course()}
 
     if language := language_of_all(found.values()):
-        return dict.fromkeys(language.answers) | found
+        return in_course_order(dict.fromkeys(language.answers) | found)
 
     # Only the table of ops can tell what any other file is, and it takes seconds to import.
     if kernels == "tuned" or (find_spec("torch") and not (found and found == present)):
@@ -56,6 +56,10 @@ def files_of(kernels: str) -> dict[str, Path | None]:
     if not found:
         raise UsageError(f"'{kernels}' is not a folder of exercises; `hw init {kernels}` makes it one")
     return dict.fromkeys(course()) | dict(sorted(found.items()))
+
+
+def in_course_order(files: Mapping[str, Path | None]) -> dict[str, Path | None]:
+    return {name: files[name] for name in course() if name in files}
 
 
 def language_of_all(files: Iterable[Path]) -> Language | None:

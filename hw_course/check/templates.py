@@ -39,7 +39,7 @@ def template_of(name: str, language: Language | None = None) -> str:
 def templates(language: Language | None = None) -> dict[str, Path]:
     """Where each is kept. Without a language: those of the course, in Python and Triton."""
     if language:
-        return {name: TEMPLATES / language.name / f"{name}.py" for name in language.answers}
+        return {name: TEMPLATES / language.name / f"{name}.py" for name in course() if name in language.answers}
     return {name: each.template for name, each in course().items()}
 
 

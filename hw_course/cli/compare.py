@@ -52,12 +52,19 @@ def compare(
     as_json: options.Json = False,
 ) -> int:
     """Swap one op or layer at a time into a baseline, and see what each costs in time and accuracy."""
+    from hw_course.bench.run import Request, one_model
+
     plans = plans or []
-    if saved and (plans or trace):
-        raise UsageError("--from runs nothing, so it takes no plan and gives no --trace")
+    request = Request(
+        task, model, data=data, limit=limit, batch=batch, random_weights=random_weights, device=device, dtype=dtype,
+        language=language, prompt_tokens=prompt_tokens, new_tokens=new_tokens, repeats=rounds, eager=eager,
+        weights=weights, attention=attention, sparse=sparse, cache_pages=cache_pages,
+    )  # fmt: skip
+    if saved and (plans or trace or by != By.op or request != Request()):
+        raise UsageError("--from runs nothing, so of the other options it takes only --report, --csv and --json")
     if not saved and len(plans) not in (1, 2):
         raise UsageError("give one plan, as in `hw compare my_kernels`, or a baseline and a plan")
-    check_destinations(report, csv, trace)
+    check_destinations(report, csv, trace, source=saved)
     if report:
         check_charts()
     from hw_course.compare.result import read_comparison
@@ -66,15 +73,9 @@ def compare(
     if saved:
         comparison = read_comparison(saved)
     else:
-        from hw_course.bench.run import Request, one_model
         from hw_course.compare import run
 
         baseline, plan = plans if len(plans) == 2 else (None, plans[0])
-        request = Request(
-            task, model, data=data, limit=limit, batch=batch, random_weights=random_weights, device=device, dtype=dtype,
-            language=language, prompt_tokens=prompt_tokens, new_tokens=new_tokens, repeats=rounds, eager=eager,
-            weights=weights, attention=attention, sparse=sparse, cache_pages=cache_pages,
-        )  # fmt: skip
         with working() as activity:
             opened, progress = one_model(request), (activity.stage, activity.tick)
             comparison = run.compare(opened, plan, baseline, by.value, request, *progress, trace)

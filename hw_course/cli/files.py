@@ -7,8 +7,11 @@ from pathlib import Path
 from hw_kernels.errors import UnavailableError, UserError
 
 
-def check_destinations(*files: Path | None) -> None:
-    for file in filter(None, files):
+def check_destinations(*files: Path | None, source: Path | None = None) -> None:
+    named = [file for file in files if file]
+    for file in named:
+        if sum(file.resolve() == other.resolve() for other in (*named, *filter(None, [source]))) > 1:
+            raise UserError(f"{file} is named twice, so one would overwrite the other")
         if file.is_dir():
             raise UserError(f"{file} is a folder; name a file to write")
         if not file.parent.is_dir():

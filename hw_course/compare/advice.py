@@ -8,9 +8,13 @@ from hw_course.compare.result import Advice, Cell, Comparison, Trial
 
 
 def advise(comparison: Comparison) -> list[Advice]:
-    """Savings that were measured come before those that are only a bound."""
+    """What is wrong comes first. Savings that were measured come before those that are only a bound."""
     advisor = Advisor(comparison)
     chosen: dict[str, Advice] = {}
+    if failed := [row.name for row in comparison.rows if row.status == "FAIL"]:
+        culprits = dict.fromkeys(cell.op for cell in comparison.cells if cell.wrong)
+        names = culprits or [name for name in failed if name != "all"] or ["the plan"]
+        chosen[""] = Advice(f"Mend {', '.join(names)} first: the speed of a wrong kernel is worth nothing.")
     for kind in (advisor.measured(), advisor.bounds()):
         for subject, advice in sorted(kind, key=lambda each: -(each[1].saves_ms or each[1].saves_bytes or 0)):
             chosen.setdefault(subject, advice)

@@ -17,7 +17,7 @@ from torch import Tensor
 
 from hw_course.cases import TABLE, Case
 from hw_course.cases.costs import least_work
-from hw_course.cases.judge import copies, misfit, outputs_of, reference_outputs, wrong_elements
+from hw_course.cases.judge import changed_inputs, copies, misfit, outputs_of, reference_outputs, wrong_elements
 from hw_course.cases.table import Arguments, OpCases, working_dtype
 from hw_course.compare.result import Cell
 from hw_course.compare.routing import Routes
@@ -84,6 +84,8 @@ class Probe:
 
             if before is not None:
                 with traffic.aside():
+                    if changed := restore_inputs(entry, arguments, before):
+                        raise KernelError(f"{slot.op} in {slot.scope} writes to its input `{changed}`")
                     outputs = outputs_of(entry, result, arguments)
                     if fault := misfit(entry, outputs, before):
                         raise KernelError(f"{slot.op} in {slot.scope}: {fault}")
@@ -107,6 +109,14 @@ class Probe:
             if typical := [statistics.median_low(calls.errors) for calls in groups if calls.errors]:
                 cell.error, cell.error_limit = max(typical, key=lambda pair: pair[0] / pair[1])
             yield cell
+
+
+def restore_inputs(entry: OpCases, arguments: Arguments, before: Arguments) -> str | None:
+    """Every row shares the weights, so undo any stray write. Returns the name of an input that had one."""
+    changed = changed_inputs(entry, arguments, before)
+    for index in changed:
+        arguments[index].copy_(before[index])
+    return entry.parameters[changed[0]] if changed else None
 
 
 def error_and_limit(entry: OpCases, outputs: Sequence[Tensor], arguments: Arguments) -> tuple[float, float]:

@@ -1,9 +1,9 @@
 """What a comparison finds. docs/compare.md defines each field; those that do not apply are None."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args, get_origin
 
 from hw_course.bench.report import SCHEMA, as_json
 from hw_kernels.errors import UserError
@@ -126,8 +126,25 @@ def read_comparison(file: Path) -> Comparison:
             raise UserError(f"{file} has schema {schema}, and this version reads {SCHEMA}")
         for key, kind in (("rows", Trial), ("cells", Cell), ("advice", Advice)):
             document[key] = [kind(**each) for each in document.get(key, [])]
-        return Comparison(**document)
+        comparison = Comparison(**document)
+        machine = {"device", *["bytes_per_s", "flops_per_s"] * comparison.timed}
+        if not (is_a(comparison, Comparison) and comparison.rows and machine <= comparison.machine.keys()):
+            raise ValueError
+        if not {cell.scope for cell in comparison.cells} <= set(comparison.scopes):
+            raise ValueError
+        return comparison
     except OSError as error:
         raise UserError(f"{file}: {error.strerror}") from error
     except (ValueError, TypeError, KeyError, AttributeError) as error:
         raise UserError(f"{file} is not what `hw compare --json` writes") from error
+
+
+def is_a(value: Any, kind: Any) -> bool:
+    """Whether a value, and all that it holds, has the annotated type. JSON may give an int for a float."""
+    if is_dataclass(kind):
+        return all(is_a(getattr(value, each.name), each.type) for each in fields(kind))
+    if get_origin(kind) is list:
+        return isinstance(value, list) and all(is_a(each, *get_args(kind)) for each in value)
+    if get_origin(kind) is dict:
+        return isinstance(value, dict)
+    return isinstance(value, kind) or (isinstance(value, int) and isinstance(0.0, kind))

@@ -61,7 +61,7 @@ def compare(
     for each in map(Plan, (baseline, plan)):
         each.check(tables := tables_of(each))
         if todo := each.unfinished(tables):
-            task.notes.append(f"Still TODO, and so not swapped in: {', '.join(todo)}.")
+            task.notes.append(f"Still TODO in {each.text}, and so left out of it: {', '.join(todo)}.")
     swaps = find_swaps(baseline, plan, by, tables_of)
     waiting = {op for text in plans_of(baseline, swaps) for table in tables_of(Plan(text)) for op in table.waiting_ops}
     mode = "untimed" if not on_gpu else "eager" if waiting or request.eager else "graph"

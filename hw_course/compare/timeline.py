@@ -1,6 +1,7 @@
 """When the card was busy, and for which op, from PyTorch's trace of a run. Tracing needs no special rights."""
 
 import json
+import os
 import warnings
 from bisect import bisect_left
 from collections import defaultdict
@@ -19,6 +20,8 @@ from hw_course.compare.swaps import Place
 from hw_kernels.errors import UnavailableError
 from hw_kernels.plan import Slot
 from scratch_reference import Op
+
+os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # or the profiler announces each start and stop
 
 ON_THE_CARD = ("kernel", "gpu_memcpy", "gpu_memset")
 

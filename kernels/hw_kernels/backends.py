@@ -107,7 +107,7 @@ def with_short_errors(op: Op, file: Path) -> Op:
                 return op(*args, **kwargs)
         except UserError:
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise KernelError(describe(error, file.parent.resolve()) or f"{file}: {error}") from error
 
     return guarded

@@ -22,6 +22,10 @@ from scratch_reference import OPS, WAITS_FOR_DEVICE, Op, all_parts, parts_of
 SCOPE = re.compile(r"(?P<side>encoder|decoder)(\.(?P<first>\d+)(-(?P<last>\d+))?)?|encoder\.stem|decoder\.head")
 SCOPE_EXAMPLES = ("encoder", "encoder.stem", "encoder.0", "decoder", "decoder.0", "decoder.head")
 UNFUSED = "unfused"  # in place of a backend's name: the fusion runs as its parts
+ONLY_WITH = {  # by the reference's topic
+    **dict.fromkeys(("fp8", "fp8_layers"), "a language model calls some of the fp8 ops with --weights fp8"),
+    "sparse": "latent attention calls it with --sparse",
+}
 
 
 @dataclass(frozen=True)
@@ -140,7 +144,9 @@ class Plan:
             used = sorted({op for table in reached for op in table.slots})
             if not (rule.ops if rule.op else rule.backend.provided).intersection(used):
                 where, what = rule.scope or "the model", rule.op or f"op that {rule.backend.name} has"
-                raise UsageError(f"plan rule '{rule.text}': {where} calls no {what}; {suggest(rule.op or '', used)}")
+                topic = OPS[rule.op].__module__.rpartition(".")[2] if rule.op else ""
+                hint = ONLY_WITH.get(topic) or suggest(rule.op or "", used)
+                raise UsageError(f"plan rule '{rule.text}': {where} calls no {what}; {hint}")
 
     def unfinished(self, tables: Sequence[Ops]) -> list[str]:
         """The ops that these tables use, and that a whole-folder rule passed over because they are still TODO."""

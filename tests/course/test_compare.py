@@ -1,6 +1,7 @@
 import json
 import random
 import shutil
+from pathlib import Path
 
 import pytest
 import torch
@@ -17,6 +18,7 @@ from hw_llm_decode.generate import LanguageModel, load_language_model
 from hw_llm_decode.loading import open_weights, sketch
 from scratch_reference import all_parts
 
+RECORDED = Path(__file__).parents[2] / "hw_course/compare/recorded/whisper-tiny-by-op.json"
 SMALL = "--model", "small-mla-moe", "--random-weights", "--prompt-tokens", 6, "--new-tokens", 2
 STORE = "    tl.store(out_ptr + row * width + columns, x * tl.rsqrt(mean_square + eps) * weight, mask=inside)\n"
 LOAD = "tl.load(x_ptr + row * row_stride + columns, mask=inside, other=0.0, volatile=True).to(tl.float32)"
@@ -108,6 +110,33 @@ def test_a_crash_costs_only_its_own_row_and_a_wrong_router_lowers_agreement(hw, 
     assert rows["route"]["routing_agreement"] < 0.2
 
 
+def test_a_kernel_that_spoils_the_weights_or_exits_costs_only_its_own_row(hw, tmp_path):
+    mine = folder(tmp_path / "mine", "rope", rms_norm=f"{STORE}    tl.store(weight_ptr + columns, 0.0, mask=inside)\n")
+    (mine / "swiglu.py").write_text("import sys\n\ndef swiglu(x):\n    sys.exit(0)\n")
+    code, document, rows = compare(hw, mine, *SMALL)
+    assert (code, rows["rope"]["status"]) == (1, "PASS")
+    assert "writes to its input `weight`" in rows["rms_norm"]["failures"][0]
+    assert "swiglu.py:4: SystemExit" in rows["swiglu"]["failures"][0]
+    assert document["advice"][0]["text"].startswith("Mend swiglu, rms_norm first")
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        {"rows": []},
+        {"machine": {}},
+        {"scopes": []},
+        {"notes": None},
+        {"rows": [{"name": "a", "kernels": "b", "wer": "9"}]},
+    ],
+    ids=str,
+)
+def test_a_damaged_comparison_gets_one_line(hw, tmp_path, damage):
+    (file := tmp_path / "saved.json").write_text(json.dumps(json.loads(RECORDED.read_text()) | damage))
+    code, _, error = hw("compare", "--from", file)
+    assert code == 1 and "is not what" in error
+
+
 def test_the_files_are_written_and_a_saved_comparison_opens_again(hw, tmp_path):
     report, table, trace, saved = (tmp_path / name for name in ("a.html", "a.csv", "trace.json", "a.json"))
     _, document, _ = compare(hw, "swiglu=example", *SMALL, "--report", report, "--csv", table, "--trace", trace)
@@ -130,6 +159,9 @@ def test_the_files_are_written_and_a_saved_comparison_opens_again(hw, tmp_path):
         (("example", "--report", "nowhere/report.html"), 1, "no folder"),
         (("example", "--csv", "."), 1, "is a folder"),
         (("--from", __file__), 1, "is not what"),
+        (("--from", "a.json", "--csv", "./a.json"), 1, "named twice"),
+        (("--from", "a.json", "--model", "granite"), 2, "runs nothing"),
+        (("fp8_linear=example", *SMALL), 2, "--weights fp8"),
     ],
 )
 def test_a_mistake_gets_one_line(hw, arguments, code, message):
