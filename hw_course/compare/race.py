@@ -15,7 +15,7 @@ from hw_course.bench.timing import wall_ms
 Name = TypeVar("Name")
 
 ROUNDS = 15
-LEAST_NOISE = 0.03  # of the time: two recordings of one plan, elsewhere in memory, can differ steadily by over 1%
+LEAST_NOISE = 0.02  # of the time: two recordings of one plan, elsewhere in memory, can differ steadily by over 1%
 
 
 def race(runs: Mapping[Name, Callable[[], Any]], device: torch.device, rounds: int) -> dict[Name, list[float]]:
