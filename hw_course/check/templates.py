@@ -9,7 +9,8 @@ from hw_kernels.errors import UserError
 from hw_kernels.languages import LANGUAGES, Language
 
 REGION = re.compile(
-    r"^(?P<indent> *)(?P<mark>#|//) SOLUTION: (?P<hint>.*\n(?: *(?P=mark) .*\n)*)(?:.*\n)*? *(?P=mark) END SOLUTION\n",
+    r"^(?P<indent> *)(?P<mark>#|//) SOLUTION: (?P<hint>.*\n(?: *(?P=mark) .*\n)*)"
+    r"(?P<answer>(?:.*\n)*?) *(?P=mark) END SOLUTION\n",
     re.MULTILINE,
 )
 IN_ITS_PLACE = {

@@ -190,7 +190,9 @@ def test_text_is_streamed(visit):
     page = visit("generate")
     type_in(page, "Prompt", "What is the capital of France?")
     press(page, "Generate")
-    expect(result(page, "A").filter(has_text="Generating")).to_contain_text(re.compile(r"tokens/s\d"))
+    # This looks at every frame. `expect` polls ever more slowly, and can miss a stream that lasts a second.
+    live = r"/tokens\/s\d.*Generating/s.test(result.textContent)"
+    page.wait_for_function(f"[...document.querySelectorAll('[class*=st-key-result-]')].some(result => {live})")
     expect(page.get_by_text("This model is dense")).to_be_visible()
     for side in "AB":
         expect(result(page, side)).to_contain_text("Paris")
