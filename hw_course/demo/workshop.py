@@ -9,7 +9,6 @@ import threading
 import traceback
 from collections.abc import Callable
 from importlib import import_module
-from pathlib import Path
 from queue import SimpleQueue
 from typing import IO, Any
 
@@ -68,9 +67,6 @@ class Workshop:
             message = "The run was stopped."
         except UserError as error:
             message = str(error)
-        except SystemExit as error:
-            frame = traceback.extract_tb(error.__traceback__)[-1]
-            message = f"{Path(frame.filename).name}:{frame.lineno}: a kernel must not exit, as in `{frame.line}`"
         except Exception as error:
             traceback.print_exc()
             reason = str(error).strip().partition("\n")[0].rstrip(".")

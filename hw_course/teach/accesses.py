@@ -46,8 +46,6 @@ def show_accesses(op: str, kernels: str, console: Console, program: str | None =
             code(*arguments, **parts)
     except KernelError as error:
         fault = error
-    except SystemExit:
-        fault = KernelError(f"{op}.py: a kernel must not exit")
 
     launches, only = recorder.launches, recorder.only
     if not launches:

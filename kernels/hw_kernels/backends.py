@@ -1,5 +1,6 @@
 """Backends: folders in which `<op>.py` defines `<op>`, with the reference's signature."""
 
+import traceback
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property, wraps
@@ -107,7 +108,11 @@ def with_short_errors(op: Op, file: Path) -> Op:
                 return op(*args, **kwargs)
         except UserError:
             raise
-        except (Exception, SystemExit) as error:
+        except SystemExit as error:
+            frame = traceback.extract_tb(error.__traceback__)[-1]
+            place = f"{Path(frame.filename).name}:{frame.lineno}"
+            raise KernelError(f"{place}: a kernel must not exit, as in `{frame.line}`") from error
+        except Exception as error:
             raise KernelError(describe(error, file.parent.resolve()) or f"{file}: {error}") from error
 
     return guarded

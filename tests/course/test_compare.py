@@ -116,7 +116,7 @@ def test_a_kernel_that_spoils_the_weights_or_exits_costs_only_its_own_row(hw, tm
     code, document, rows = compare(hw, mine, *SMALL)
     assert (code, rows["rope"]["status"]) == (1, "PASS")
     assert "writes to its input `weight`" in rows["rms_norm"]["failures"][0]
-    assert "swiglu.py:4: SystemExit" in rows["swiglu"]["failures"][0]
+    assert "swiglu.py:4: a kernel must not exit" in rows["swiglu"]["failures"][0]
     assert document["advice"][0]["text"].startswith("Mend swiglu, rms_norm first")
 
 
