@@ -1,6 +1,7 @@
 """Every op in every other language, on the table of cases, and through the checker."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -150,3 +151,20 @@ def test_a_chapters_samples_print_what_is_shown(needs, name):
     command = [sys.executable, ROOT / "scripts/lessons.py", "--check", ROOT / f"docs/languages/{name}.md"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.slow
+def test_gluon_compiles_after_the_interpreter_has_run(tmp_path):
+    code = """
+import torch
+from hw_course.cases.judge import bound
+from hw_kernels.cards import H100
+from hw_kernels.cpu.compiler import compiling_for
+
+bound("gelu", "example")(torch.ones(1, 4))
+with compiling_for(H100):
+    bound("softmax", "gluon")(torch.ones(1, 4))
+"""
+    environment = os.environ | {"TRITON_CACHE_DIR": str(tmp_path)}
+    done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
 from functools import cache
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -93,6 +94,7 @@ def _leaving_blocks_alone(operator: Callable[..., Any]) -> Callable[..., Any]:
 @cache
 def _rewiring() -> list[tuple[object, str, object]]:
     """What must change in `triton.language` for a kernel to run as Python. Working it out is slow, so do it once."""
+    import_module("triton.experimental.gluon.language")  # or Triton imports it mid-launch, and it keeps the changes
     scopes = [stock._patch_lang(_truth), stock._patch_lang(tl.standard.cdiv.fn)]  # these see `tl`, and `tl.core`
     changes = [(owner, name, getattr(owner, name)) for scope in scopes for owner, name, _ in scope._changes]
     for scope in reversed(scopes):
