@@ -68,6 +68,15 @@ def as_rows(x: Tensor) -> Tensor:
     return x.reshape(-1, x.shape[-1])
 
 
+def describable(*tensors: Tensor | None) -> bool:
+    """Whether our descriptor kernels can take these: 8 or 16 bits an element, and every row aligned to 16 bytes."""
+
+    def aligned(x: Tensor) -> bool:
+        return x.data_ptr() % 16 == 0 and all(stride and stride * x.itemsize % 16 == 0 for stride in x.stride()[:-1])
+
+    return all(card_of(x).tma and x.itemsize <= 2 and aligned(x) for x in tensors if x is not None)
+
+
 def launcher(op: Callable[P, R]) -> Callable[P, R]:
     """Refuse a tensor whose last axis is strided, so that a kernel can step along it by 1."""
 

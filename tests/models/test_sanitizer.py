@@ -64,7 +64,7 @@ def assert_clean(code, *arguments, tool="memcheck"):
         "compute-sanitizer",
         f"--tool={tool}",
         "--error-exitcode=1",
-        "--report-api-errors=no",  # only the kernels are on trial, not what libraries ask of the driver
+        "--report-api-errors=no",  # cuda-bindings probes the driver for functions that it may lack
         "--kernel-name-exclude=kns=at6native",  # PyTorch's own kernels are many, and slow to instrument
         sys.executable,
         "-c",

@@ -18,12 +18,12 @@ from hw_kernels.launch import as_rows, block_for, launcher
 def softmax_kernel(x, out, BLOCK: ct.Constant[int]):
     # SOLUTION: one program owns one row. Choose the padding that adds nothing to the sum, and work in fp32.
     row = ct.bid(0)
-    scores = ct.load(x, (row, 0), (1, BLOCK), padding_mode=MINUS_INFINITY).astype(ct.float32)
+    scores = ct.load(x, (row, 0), (1, BLOCK), padding_mode=MINUS_INFINITY, allow_tma=False).astype(ct.float32)
     top = ct.max(scores)
     weights = ct.exp(scores - ct.where(top == -math.inf, 0.0, top))  # −inf minus −inf would be NaN
     total = ct.sum(weights)
     share = 1 / ct.where(total == 0, 1.0, total)  # an exact division is many instructions, so do only one
-    ct.store(out, (row, 0), (weights * share).astype(out.dtype))
+    ct.store(out, (row, 0), (weights * share).astype(out.dtype), allow_tma=False)
     # END SOLUTION
 
 

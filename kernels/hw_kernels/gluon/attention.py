@@ -17,8 +17,7 @@ from triton.experimental.gluon.language.nvidia.ampere import mma_v2
 from triton.experimental.gluon.language.nvidia.hopper import mbarrier, tma, warpgroup_mma, warpgroup_mma_wait
 
 from hw_kernels.gluon import runtime
-from hw_kernels.launch import block_for, launcher
-from hw_kernels.tuned.common.matmul_tma import describable
+from hw_kernels.launch import block_for, describable, launcher
 
 PORTABLE_TILE = {"BLOCK_M": 64, "BLOCK_N": 32, "num_warps": 4}
 HOPPER_TILES = {  # by the largest head size that each serves

@@ -10,9 +10,8 @@ from torch import Tensor
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 from hw_kernels.example.attention import attention as portable_attention
-from hw_kernels.launch import block_for, launcher, tiles
+from hw_kernels.launch import block_for, describable, launcher, tiles
 from hw_kernels.tuned.common import tables
-from hw_kernels.tuned.common.matmul_tma import describable
 from hw_kernels.tuned.common.overlap import overlap, wait_for_inputs
 from hw_kernels.tuned.common.pieces import LOG2_E, attend
 

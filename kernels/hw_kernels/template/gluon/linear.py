@@ -17,8 +17,7 @@ from triton.experimental.gluon.language.nvidia.hopper import tma, warpgroup_mma,
 
 from hw_kernels.cards import card_of
 from hw_kernels.gluon import runtime
-from hw_kernels.launch import as_rows, launcher
-from hw_kernels.tuned.common.matmul_tma import describable
+from hw_kernels.launch import as_rows, describable, launcher
 
 FEW_ROWS = 128  # up to here, Hopper's tiles would leave most processors idle
 PORTABLE_TILE = {"BLOCK_M": 64, "BLOCK_N": 64, "BLOCK_K": 64, "num_warps": 4}

@@ -52,15 +52,6 @@ def matmul_tma_kernel(
                 out.store([m, left], y.to(out.dtype))
 
 
-def describable(*tensors: Tensor | None) -> bool:
-    """Whether our descriptor kernels can take these: 8 or 16 bits an element, and every row aligned to 16 bytes."""
-
-    def aligned(x: Tensor) -> bool:
-        return x.data_ptr() % 16 == 0 and all(stride and stride * x.itemsize % 16 == 0 for stride in x.stride()[:-1])
-
-    return all(card_of(x).tma and x.itemsize <= 2 and aligned(x) for x in tensors if x is not None)
-
-
 def matmul_tma(x: Tensor, weight: Tensor, out: Tensor, epilogue: Epilogue) -> None:
     """x [M, K] -> out [M, N]"""
     (M, K), columns = x.shape, len(weight)

@@ -6,11 +6,11 @@ How many rows there are decides which kernel does it.
 import torch
 from torch import Tensor
 
-from hw_kernels.launch import as_rows, rows_per_scale
+from hw_kernels.launch import as_rows, describable, rows_per_scale
 from hw_kernels.tuned.common import tables
 from hw_kernels.tuned.common.matmul import Epilogue, matmul
 from hw_kernels.tuned.common.matmul_fp8 import matmul_fp8
-from hw_kernels.tuned.common.matmul_tma import describable, matmul_tma
+from hw_kernels.tuned.common.matmul_tma import matmul_tma
 from hw_kernels.tuned.common.matvec import matvec
 from hw_kernels.tuned.common.norm import Norm, normalized
 
