@@ -1,0 +1,133 @@
+"""The course file: which exercises are set, and what they are worth. docs/class.md has every key."""
+
+import math
+import tomllib
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from hw_course.check.course import course, exercise, set_by
+from hw_kernels.errors import UserError, suggest
+
+DEFAULT_FILE = Path("course.toml")
+SCHEMA = 1
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Points:
+    correctness: float = 60
+    speed: float = 30
+    instructor: float = 10
+
+
+@dataclass(frozen=True)
+class Speed:
+    """A kernel's time, as a multiple of the example's."""
+
+    full: float = 1.1
+    zero: float = 3.0
+
+    def share(self, ratio: float) -> float:
+        """Between the two, each doubling of the time costs the same."""
+        return min(1.0, max(0.0, math.log(self.zero / ratio) / math.log(self.zero / self.full)))
+
+
+@dataclass(frozen=True)
+class Limits:
+    seconds: float = 20  # for each case
+    memory_gb: float = 6
+
+
+@dataclass(frozen=True)
+class Syllabus:
+    title: str = "Kernel Homework"
+    exercises: tuple[str, ...] = ("asr", "llm")  # once read, each assignment has become its exercises
+    points: Points = Points()
+    speed: Speed = Speed()
+    limits: Limits = Limits()
+
+    @property
+    def timed(self) -> list[str]:
+        """The exercises that hold a kernel. First steps are plain Python, and a layer only calls its parts."""
+        return [name for name in self.exercises if b"@triton.jit" in exercise(name).template.read_bytes()]
+
+
+class Mistake(Exception):
+    def __init__(self, key: str, cause: str) -> None:
+        super().__init__(f"{key}: {cause}")
+
+
+def find_course_file(file: Path | None = None) -> Path | None:
+    """The one that is named, or else the one in this directory, if there is one."""
+    return file or (DEFAULT_FILE if DEFAULT_FILE.exists() else None)
+
+
+def read_syllabus(file: Path | None) -> Syllabus:
+    """With no file, the defaults."""
+    try:
+        settings = tomllib.loads(file.read_text(encoding="utf-8-sig")) if file else {}
+        if (schema := settings.pop("schema", SCHEMA)) != SCHEMA:
+            raise Mistake("schema", f"this version reads {SCHEMA}, not {schema!r}")
+        return checked(overlaid(Syllabus(), settings))
+    except OSError as error:
+        raise UserError(f"{file}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise UserError(f"{file}: it is not UTF-8, as TOML must be") from error
+    except (tomllib.TOMLDecodeError, Mistake) as error:
+        raise UserError(f"{file or DEFAULT_FILE}: {error}") from error
+
+
+def overlaid(default: T, given: Any, key: str = "") -> T:
+    """What the file gives in place of a default, which must be the same kind of thing."""
+    value: Any = given
+    if isinstance(default, str):
+        if not isinstance(given, str):
+            raise Mistake(key, f"it must be text in quotes, not {given!r}")
+    elif isinstance(default, tuple):
+        value = (given,) if isinstance(given, str) else tuple(given) if isinstance(given, list) else ()
+        if not value or not all(isinstance(name, str) for name in value):
+            raise Mistake(key, f'it must be a list of names, such as ["asr", "rope"], not {given!r}')
+    elif isinstance(default, int | float):
+        if type(given) not in (int, float) or not 0 <= given <= 1e6:
+            raise Mistake(key, f"it must be a number from 0 to 1,000,000, not {given!r}")
+    else:
+        value = overlaid_table(default, given, key)
+    return value
+
+
+def overlaid_table(default: Any, given: Any, key: str) -> Any:
+    known, prefix = [each.name for each in fields(default)], f"{key}." if key else ""
+    if not isinstance(given, dict):
+        raise Mistake(key, f"it must be a table, [{key}], with any of {', '.join(known)}")
+    for name in given.keys() - set(known):
+        misplaced = key and name in ("title", "exercises", "schema")
+        raise Mistake(
+            prefix + name,
+            f"there is no such key; {'put it above the first [table]' if misplaced else suggest(name, known)}",
+        )
+    return replace(default, **{name: overlaid(getattr(default, name), x, prefix + name) for name, x in given.items()})
+
+
+def checked(syllabus: Syllabus) -> Syllabus:
+    names: list[str] = []
+    for name in syllabus.exercises:
+        if not (found := [name] if name in course() else set_by(name)):
+            known = [*course(), *(each.assignment for each in course().values())]
+            hint = suggest(name, known, "`hw check --list` has them all")
+            raise Mistake("exercises", f"there is no exercise or assignment '{name}'; {hint}")
+        names += found
+    syllabus = replace(syllabus, exercises=tuple(dict.fromkeys(names)))
+
+    if syllabus.points.speed and not syllabus.timed:
+        raise Mistake("points.speed", "none of these exercises has a kernel to time, so set it to 0")
+    if not syllabus.speed.full:
+        raise Mistake("speed.full", "it must be above 0")
+    if syllabus.speed.zero <= syllabus.speed.full:
+        raise Mistake(
+            "speed.zero", f"it is the slower of the two, so it must be above speed.full, {syllabus.speed.full:g}"
+        )
+    for key, least in (("seconds", 1), ("memory_gb", 1)):
+        if getattr(syllabus.limits, key) < least:
+            raise Mistake(f"limits.{key}", f"it must be at least {least}, or right kernels would fail")
+    return syllabus
