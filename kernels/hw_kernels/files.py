@@ -12,6 +12,7 @@ from typing import Any
 
 from hw_kernels.errors import UnavailableError, UserError
 
+HAS_ANSWERS = Path(__file__).with_name("example").is_dir()  # a handout is the same code, without the answers
 TODO = "raise NotImplementedError('TODO"
 TODO_IN_C = b'static_assert(false, "TODO'
 
