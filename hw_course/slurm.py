@@ -1,0 +1,141 @@
+"""Run a function on a Slurm cluster, through submitit.
+
+>>> run_on_slurm(abs, [-1, -2], Path("logs"), name="abs", gpu=False, minutes=5, memory_gb=1)
+[1, 2]
+
+There is no option for a partition or an account. sbatch reads those from its own variables, such as
+SBATCH_PARTITION, which also overrule the GPU, the time and the memory that are asked for here.
+"""
+
+import os
+import shutil
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import redirect_stderr
+from functools import partial
+from io import StringIO
+from itertools import count
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from hw_kernels.errors import UnavailableError, UserError
+
+if TYPE_CHECKING:
+    from submitit import Job
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+ASK_EVERY_S = 15  # a whole class shares one controller
+
+
+def run_on_slurm(
+    function: Callable[[T], R],
+    items: Iterable[T],
+    folder: Path,
+    *,
+    name: str,
+    gpu: bool,
+    minutes: int,
+    memory_gb: int,
+    tick: Callable[[], None] = lambda: None,
+) -> list[R]:
+    """`function(item)` for each item, as one job array, with logs under `folder`, which the nodes must share.
+
+    The limits are for each item, and `tick` is called every second. The first failure is raised once every job has
+    ended. An interrupt cancels them.
+    """
+    require_slurm()
+    if not (items := list(items)):
+        return []
+    from submitit import SlurmExecutor
+    from submitit.core.utils import FailedJobError
+
+    executor = SlurmExecutor(new_folder(folder, name))
+    executor.update_parameters(
+        job_name=name,
+        time=minutes,
+        mem=f"{memory_gb}G",
+        gres="gpu:1" if gpu else None,
+        cpus_per_task=4 if gpu else 1,
+        stderr_to_stdout=True,
+        use_srun=False,  # one process needs no job step, and the batch script has all that was asked for
+        wckey=None,
+    )
+    try:
+        with redirect_stderr(StringIO()):  # submitit prints a refusal as well as raising it
+            jobs = executor.map_array(partial(in_job, function), items)
+    except FailedJobError as refusal:
+        reasons = (line.removeprefix("sbatch: ").removeprefix("error: ") for line in str(refusal).splitlines())
+        raise UserError(f"sbatch refused the job: {'; '.join(reasons)}") from refusal
+
+    array = jobs[0].job_id.partition("_")[0]
+    try:
+        wait(array, jobs, tick)
+    except BaseException:
+        subprocess.run(["scancel", array])
+        raise
+    return [result_of(job) for job in jobs]
+
+
+def require_slurm() -> None:
+    if not all(map(shutil.which, ("sbatch", "srun", "squeue", "scancel"))):
+        raise UnavailableError("there is no Slurm here; run this on a cluster's login node, or without --slurm")
+
+
+def new_folder(parent: Path, name: str) -> Path:
+    """Each run has its own, since results are named by job numbers, and those come round again."""
+    parent = parent.absolute()
+    if set(str(parent)) & set("%\\\n"):
+        raise UserError(f"Slurm cannot write logs under {parent}: it misreads %, \\ and line breaks in a path")
+    try:
+        parent.mkdir(parents=True, exist_ok=True)
+        return Path(mkdtemp(prefix=f"{name}-", dir=parent))
+    except OSError as error:
+        raise UserError(f"Slurm's logs cannot be written under {parent}: {error.strerror}") from error
+
+
+def in_job(function: Callable[[T], R], item: T) -> R | UserError:
+    # submitit would outlive a cancel, while its children die, and would take SIGUSR2 as an order to queue again.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.signal(signal.SIGUSR2, signal.SIG_IGN)
+    try:
+        return function(item)
+    except UserError as error:
+        return error  # of one that is raised, submitit keeps only the traceback
+
+
+def wait(array: str, jobs: Sequence["Job[Any]"], tick: Callable[[], None]) -> None:
+    """A killed job leaves no result. submitit would learn of it from sacct, which not every cluster has."""
+    for second in count(1):
+        if all(map(has_result, jobs)) or (second % ASK_EVERY_S == 0 and has_left_the_queue(array)):
+            return
+        tick()
+        time.sleep(1)
+
+
+def has_result(job: "Job[Any]") -> bool:
+    job.paths.folder.touch()  # or NFS may answer from its cache
+    return job.paths.result_pickle.exists()
+
+
+def has_left_the_queue(array: str) -> bool:
+    """Jobs run on while a controller is busy or restarts, so only an answer counts."""
+    unfiltered = {name: value for name, value in os.environ.items() if not name.startswith("SQUEUE_")}
+    command = ["squeue", "--me", "--all", "--noheader", "--format=%F"]
+    queue = subprocess.run(command, env=unfiltered, capture_output=True, text=True)
+    return queue.returncode == 0 and array not in queue.stdout.split()
+
+
+def result_of(job: "Job[R | UserError]") -> R:
+    log = job.paths.stdout
+    if not has_result(job) and not log.exists():
+        raise UserError(f"Slurm job {job.job_id} left no {log}: it was cancelled, or its node cannot write there")
+    if not has_result(job) or job.exception():
+        raise UserError(f"Slurm job {job.job_id} failed or was stopped; see {log}")
+    if isinstance(result := job.result(), UserError):
+        raise result
+    return result
