@@ -4,18 +4,15 @@ That gives logits to compare at every step, even after a near-tie would have sen
 also gives the floor, since every call passes by on the way: the experts that count are those really chosen.
 """
 
-from typing import Any
-
 import torch
 
 from hw_course.bench.machine import Ceilings, ceilings
 from hw_course.bench.report import Row, logit_error_limit
 from hw_course.bench.tasks import Task
 from hw_course.bench.timing import Recording, some_rows
-from hw_course.cases import TABLE
-from hw_course.cases.table import Cost
-from hw_kernels.plan import Plan, Slot
-from scratch_reference import Op
+from hw_course.cases.costs import costing
+from hw_course.cases.table import Arguments, Cost
+from hw_kernels.plan import Plan
 
 Steps = list[torch.Tensor]
 
@@ -26,20 +23,16 @@ class Floor:
     def __init__(self, ceilings: Ceilings) -> None:
         self.ceilings, self.ms = ceilings, 0.0
 
-    def __call__(self, slot: Slot, op: Op) -> Op:
-        def counted(*args: Any) -> Any:
-            cost: Cost = TABLE[slot.op].cost(*args)
-            self.ms += self.ceilings.floor_ms(sum(nbytes for _, nbytes in cost.stored), cost.flops, args[0])
-            return op(*args)
-
-        return counted
+    def add(self, cost: Cost, arguments: Arguments) -> None:
+        self.ms += self.ceilings.floor_ms(sum(nbytes for _, nbytes in cost.stored), cost.flops, arguments[0])
 
 
 def audit(task: Task, run: Recording, row: Row) -> None:
     device, dtype = task.weights.device, task.weights.dtype
     floor = Floor(ceilings(device, dtype)) if device.type == "cuda" else None
+    model = task.build(task.weights, Plan("torch", costing(floor.add) if floor else None))
     logits, tokens, floors = [], [], []
-    for session in task.follow(task.build(task.weights, Plan("torch", floor)), run.tokens):
+    for session in task.follow(model, run.tokens):
         logits.append(some_rows(session.logits).clone())
         tokens.append(session.tokens.clone())
         floors.append(floor.ms if floor else 0.0)

@@ -1,5 +1,6 @@
 """The least work that a call can do, for a fusion as for any other op."""
 
+from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor
@@ -7,23 +8,28 @@ from torch import Tensor
 from hw_course.cases import TABLE
 from hw_course.cases.judge import copies, outputs_of
 from hw_course.cases.table import Arguments, Cost
-from hw_kernels.plan import Plan, Slot
+from hw_kernels.plan import Plan, Slot, Watcher
 from hw_kernels.storage import storage_of
 from scratch_reference import Op
+
+
+def costing(note: Callable[[Cost, Arguments], None]) -> Watcher:
+    """A plan's watcher that tells `note` what each call will cost."""
+
+    def watcher(slot: Slot, op: Op) -> Op:
+        def counted(*args: Any) -> Any:
+            note(TABLE[slot.op].cost(*args), args)
+            return op(*args)
+
+        return counted
+
+    return watcher
 
 
 def least_work(op: str, arguments: Arguments) -> tuple[float, float]:
     """Bytes and FLOPs: each input read once and each output written once, but of a weight or cache only what counts."""
     costs: list[Cost] = []
-
-    def watcher(slot: Slot, part: Op) -> Op:
-        def counted(*args: Any) -> Any:
-            costs.append(TABLE[slot.op].cost(*args))
-            return part(*args)
-
-        return counted
-
-    own = copies(arguments)
+    own, watcher = copies(arguments), costing(lambda cost, _: costs.append(cost))
     result = Plan("torch", watcher).bind("decoder.0", [op]).functions[op](*own)
     stored = [(storage_of(tensor), nbytes) for cost in costs for tensor, nbytes in cost.stored]
     whole = [x for x in (*own, *outputs_of(TABLE[op], result, own)) if isinstance(x, Tensor)]

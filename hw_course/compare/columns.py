@@ -29,11 +29,6 @@ class Table:
     speed: list[Column]
     accuracy: list[Column]
 
-    def as_dict(self) -> dict[str, list[str]]:
-        """Heading -> texts, as a data frame takes it."""
-        columns = (self.names, *self.accuracy[:1], *self.speed, *self.accuracy[1:])
-        return {column.heading: [figure.text for figure in column.figures] for column in columns}
-
 
 def table(comparison: Comparison) -> Table:
     """A row for each trial, and only the columns in which some row has a figure."""

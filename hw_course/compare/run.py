@@ -7,6 +7,7 @@
 import gc
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from shlex import join
 
@@ -55,15 +56,16 @@ def compare(
         request = replace(request, new_tokens=request.new_tokens or NEW_TOKENS)
     task = new_task(request, task_of(weights), weights, not on_gpu)
 
-    def tables_of(plan: Plan) -> Sequence[Ops]:
-        return sketch(task.build, weights, plan).scopes
+    @cache
+    def tables_of(text: str) -> Sequence[Ops]:
+        return sketch(task.build, weights, Plan(text)).scopes
 
     for each in map(Plan, (baseline, plan)):
-        each.check(tables := tables_of(each))
+        each.check(tables := tables_of(each.text))
         if todo := each.unfinished(tables):
             task.notes.append(f"Still TODO in {each.text}, and so left out of it: {', '.join(todo)}.")
     swaps = find_swaps(baseline, plan, by, tables_of)
-    waiting = {op for text in plans_of(baseline, swaps) for table in tables_of(Plan(text)) for op in table.waiting_ops}
+    waiting = {op for text in plans_of(baseline, swaps) for table in tables_of(text) for op in table.waiting_ops}
     mode = "untimed" if not on_gpu else "eager" if waiting or request.eager else "graph"
     task.prepare()
 

@@ -24,14 +24,14 @@ class Swap:
     control: str  # the baseline with those fusions undone, and nothing swapped
 
 
-def find_swaps(baseline: str, plan: str, by: By, tables_of: Callable[[Plan], Sequence[Ops]]) -> list[Swap]:
+def find_swaps(baseline: str, plan: str, by: By, tables_of: Callable[[str], Sequence[Ops]]) -> list[Swap]:
     """The single swaps and, unless one of them is the whole difference, "all". `tables_of` binds a plan to a model."""
-    tables = tables_of(Plan(baseline))
-    before, after = grid_of(tables), grid_of(tables_of(Plan(plan)))
+    tables = tables_of(baseline)
+    before, after = grid_of(tables), grid_of(tables_of(plan))
     changed = dict(changes(before, after, files_of(Plan(f"{baseline},{plan}"))))
 
     def swap(name: str, text: str, places: frozenset[Place]) -> Swap:
-        now = grid_of(tables_of(Plan(text)))
+        now = grid_of(tables_of(text))
         undone = {place: "torch" for place in now.keys() - places if now[place] == UNFUSED != before[place]}
         names = [op for op in OPS if any(op == each for _, each in undone)]
         return Swap(name, text, places, names, plan_from_grid(baseline, tables, undone))
@@ -46,7 +46,7 @@ def find_swaps(baseline: str, plan: str, by: By, tables_of: Callable[[Plan], Seq
                 if scope == name and backend != UNFUSED and holds_any(scope, op, choices)
             }
             swaps.append(swap(name, plan_from_grid(baseline, tables, kept | choices), frozenset(choices)))
-    if len(swaps) != 1 or grid_of(tables_of(Plan(swaps[0].plan))) != after:
+    if len(swaps) != 1 or grid_of(tables_of(swaps[0].plan)) != after:
         swaps.append(swap("all", plan, frozenset(changed)))
     return swaps
 

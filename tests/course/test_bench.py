@@ -1,5 +1,7 @@
 import json
 import shlex
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -7,6 +9,7 @@ import torch
 from hw_course.bench.audit import Floor
 from hw_course.bench.data import SAMPLES
 from hw_course.bench.machine import Ceilings
+from hw_course.cases.costs import costing
 from hw_course.check.course import EXAMPLES
 from hw_kernels.plan import Plan
 from hw_llm_decode.generate import load_language_model
@@ -108,6 +111,14 @@ def test_word_error_rate_counts_words_in_order(hw, tmp_path):
     assert (code, [row["wer"] for row in rows]) == (0, [2 / 8, 2 / 8])
 
 
+@pytest.mark.parametrize("command", [("bench", "--kernels"), ("compare",)], ids=lambda words: words[0])
+def test_a_kernel_that_crashes_python_is_placed(tmp_path, command):
+    mine = folder_with(tmp_path, "rope", "import ctypes; ctypes.string_at(0)")
+    words = [sys.executable, "-m", "hw_course", *command, mine, *SMALL[1:], "--device", "cpu"]
+    done = subprocess.run(words, capture_output=True, text=True)
+    assert done.returncode and "Segmentation fault" in done.stderr and 'rope.py", line 4 in rope' in done.stderr
+
+
 def test_the_table_shows_a_plan_as_it_was_typed(hw, tmp_path):
     folder = tmp_path / "[bold]"
     folder.mkdir()
@@ -119,8 +130,8 @@ def test_the_table_shows_a_plan_as_it_was_typed(hw, tmp_path):
 
 def test_a_steps_floor_is_its_active_weights_and_its_cache():
     floor = Floor(Ceilings(bytes_per_s=1e3, flops_per_s=float("inf")))  # so that a byte is a millisecond
-    model = load_language_model("small-mla-moe", "torch", "cpu", random_weights=True).with_plan(Plan("torch", floor))
-    session = model.begin([[1, 2, 3]])
+    model = load_language_model("small-mla-moe", "torch", "cpu", random_weights=True)
+    session = model.with_plan(Plan("torch", costing(floor.add))).begin([[1, 2, 3]])
     floor.ms = 0
     session.step()
     attention = 96 * (4 * 40 + 64) + 48 * 4 * 48 + 96 * 96 + (4 + 1) * 64  # four rows read, and one written

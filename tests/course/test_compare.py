@@ -47,7 +47,7 @@ def wasteful(times):
 
 
 def tables_of(plan):
-    return sketch(LanguageModel, open_weights("small-mla-moe", "cpu", random=True), plan).scopes
+    return sketch(LanguageModel, open_weights("small-mla-moe", "cpu", random=True), Plan(plan)).scopes
 
 
 def test_a_kernel_that_is_slightly_wrong_in_one_layer_is_pointed_out(hw, tmp_path):
@@ -172,10 +172,10 @@ def test_a_mistake_gets_one_line(hw, arguments, code, message):
 @pytest.mark.parametrize("baseline", ["torch", "example", "tuned"])
 @pytest.mark.parametrize("plan", ["example", "tuned", "tuned,rope=example,decoder.1:attention=torch", "route=example"])
 def test_a_layers_swap_is_the_plan_there_and_the_baseline_elsewhere(baseline, plan):
-    before, after = (grid_of(tables_of(Plan(text))) for text in (baseline, plan))
+    before, after = (grid_of(tables_of(text)) for text in (baseline, plan))
     for swap in find_swaps(baseline, plan, "layer", tables_of):
         if swap.name != "all":
-            for (scope, op), backend in grid_of(tables_of(Plan(swap.plan))).items():
+            for (scope, op), backend in grid_of(tables_of(swap.plan)).items():
                 wanted = (after if scope == swap.name else before)[scope, op]
                 borrowed = {backend, wanted} == {"example", "tuned"} and not (EXAMPLES / f"../tuned/{op}.py").exists()
                 assert backend == wanted or borrowed
@@ -183,16 +183,16 @@ def test_a_layers_swap_is_the_plan_there_and_the_baseline_elsewhere(baseline, pl
 
 @pytest.mark.parametrize("seed", range(10))
 def test_a_grid_becomes_a_plan_that_makes_its_choices(seed):
-    tables, draw = tables_of(Plan("torch")), random.Random(seed)
+    tables, draw = tables_of("torch"), random.Random(seed)
     places = [place for place in grid_of(tables) if (EXAMPLES / f"{place[1]}.py").exists()]
     choices = {place: draw.choice(["torch", "example", "tuned"]) for place in draw.sample(places, draw.randint(1, 50))}
-    made = grid_of(tables_of(Plan(plan_from_grid("torch", tables, choices))))
+    made = grid_of(tables_of(plan_from_grid("torch", tables, choices)))
     for (scope, op), backend in choices.items():
         assert made[scope, op] == (UNFUSED if backend == "torch" and all_parts(op) else backend)
 
 
 def test_rows_columns_and_neighbours_make_short_rules():
-    tables = tables_of(Plan("torch"))
+    tables = tables_of("torch")
 
     def plan(wanted):
         return plan_from_grid("torch", tables, {place: "tuned" for place in grid_of(tables) if wanted(*place)})

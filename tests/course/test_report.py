@@ -88,8 +88,13 @@ class Page(HTMLParser):
         self.text += text
 
 
+def texts_of(comparison):
+    table = columns.table(comparison)
+    return {each.heading: [x.text for x in each.figures] for each in (table.names, *table.speed, *table.accuracy)}
+
+
 def test_a_change_is_split_and_held_against_the_noise():
-    table = columns.table(timed()).as_dict()
+    table = texts_of(timed())
     assert table["change"] == ["", "+3.20 ms", "+410 µs", "within noise"]
     assert table["from the kernels"] == ["", "+3.20 ms", "within noise", "within noise"]
     assert table["from undone fusions"] == ["", "", "+400 µs", ""]
@@ -101,8 +106,8 @@ def test_an_undone_fusion_is_not_blamed():
 
 
 def test_only_the_columns_and_metrics_that_apply():
-    table = columns.table(untimed()).as_dict()
-    assert list(table) == ["swap", "result", "bytes moved", "change", "launches", "op error"]
+    table = texts_of(untimed())
+    assert list(table) == ["swap", "bytes moved", "change", "launches", "result", "op error"]
     assert table["change"] == ["", "+250 MB"]
     assert charts.metrics(untimed()) == ["bytes moved", "error against its limit"]
     with pytest.raises(UsageError, match="no metric 'kernel time'"):
