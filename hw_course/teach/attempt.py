@@ -15,18 +15,19 @@ from hw_kernels.files import LoadError, describe, run_file
 
 
 def attempt(function: Any, file: Path, case: str) -> dict[str, Any]:
-    """What the function returns, or else its error."""
+    """What the function returns and how many programs it launched, or else its error."""
     given = STEPS[file.stem].cases[case]
-    arguments, launches = deepcopy(given), device.launches
+    arguments = deepcopy(given)
+    device.grids.clear()
     try:
         got = function(*arguments.values())
     except (Exception, SystemExit) as error:
         return {"error": describe(error, file.parent) or str(error), "traceback": traceback.format_exc()}
     if changed := [name for name, value in given.items() if isinstance(value, list) and arguments[name] != value]:
         return {"error": f"It changed its input `{changed[0]}`; a kernel writes only to `out`"}
-    if device.launches == launches:
+    if not device.grids:
         return {"error": "It returned without a launch"}
-    return {"got": got}
+    return {"got": got, "programs": sum(device.grids)}
 
 
 def main(file: Path, seconds: float) -> None:

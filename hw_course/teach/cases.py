@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
-from math import exp, inf, sqrt
+from math import ceil, exp, inf, sqrt
 from operator import add, mul
 from statistics import fmean, median
 from typing import Any
@@ -18,6 +18,7 @@ Arguments = dict[str, Any]
 class Step:
     formula: Callable[..., Any]
     cases: dict[str, Arguments]
+    grid: Callable[..., int] | None = None  # where the launch is part of the exercise
 
 
 def jumble(count: int) -> Numbers:
@@ -76,6 +77,7 @@ STEPS = {
     "programs": Step(
         lambda x: [x[i + 1] - x[i] for i in range(len(x) - 1)],
         {"four elements": {"x": [1, 4, 9, 7]}, "two elements": {"x": [5, 3]}, "long": {"x": jumble(50)}},
+        grid=lambda x: len(x) - 1,
     ),
     "masks": Step(
         lambda x, factor, block: [factor * value for value in x],
@@ -87,6 +89,7 @@ STEPS = {
             "small blocks": {"x": [1, 2, 3, 4, 5, 6, 7], "factor": 3, "block": 2},
             "long": {"x": jumble(101), "factor": 0.5, "block": 16},
         },
+        grid=lambda x, factor, block: ceil(len(x) / block),
     ),
     "strides": Step(
         copy_of_view,

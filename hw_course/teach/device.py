@@ -7,7 +7,7 @@ from random import Random
 from typing import Any
 
 running: ContextVar[int | None] = ContextVar("program", default=None)
-launches = 0  # so far, for the checker to count
+grids: list[int] = []  # of each launch so far, for the checker
 
 
 class DeviceError(Exception):
@@ -40,10 +40,9 @@ def empty(size: int) -> Memory:
 
 def launch(kernel: Callable[..., Any], grid: int, *arguments: Any) -> None:
     """Call `kernel(program_id, *arguments)` for each id below `grid`, in no useful order."""
-    global launches
-    launches += 1
     if not isinstance(grid, int):
         raise DeviceError(f"a grid is a whole number of programs, not {grid!r}")
+    grids.append(grid)
     for program_id in Random(7).sample(range(grid), grid):
         token = running.set(program_id)
         try:
@@ -98,8 +97,7 @@ class Gpu:
 
     def launch(self) -> None:
         """Put the kernel in the device's queue, and return without waiting for it."""
-        global launches
-        launches += 1
+        grids.append(1)
         if not self._runs:
             self._now += self.COMPILE_SECONDS
         seconds = self.milliseconds[self._runs % len(self.milliseconds)] / 1000

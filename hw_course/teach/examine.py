@@ -78,6 +78,8 @@ def symptom(outcome: Outcome) -> str:
     got, wanted = outcome.got, outcome.wanted
     if outcome.error:
         return outcome.error.replace("DeviceError: ", "")
+    if extra := outcome.extra_programs:
+        return f"The result is right, but the grid is {outcome.programs}, not {outcome.programs - extra}"
     if not (isinstance(got, list) and isinstance(wanted, list) and len(got) == len(wanted)):
         return f"It gave {shown(got)}, not {shown(wanted)}"
     if unwritten := outcome.unwritten:

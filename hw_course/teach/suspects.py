@@ -26,6 +26,7 @@ class Outcome:
     step: str
     case: str
     got: Any = None
+    programs: int = 0
     error: str = ""
     traceback: str | None = None
 
@@ -39,7 +40,13 @@ class Outcome:
 
     @property
     def right(self) -> bool:
-        return not self.error and agree(self.got, self.wanted)
+        return not self.error and agree(self.got, self.wanted) and not self.extra_programs
+
+    @property
+    def extra_programs(self) -> int:
+        """How far the grid is off, if the result is right all the same."""
+        grid = STEPS[self.step].grid
+        return self.programs - grid(**self.given) if grid and agree(self.got, self.wanted) else 0
 
     @property
     def unwritten(self) -> list[int]:
@@ -102,6 +109,11 @@ STORES_NOTHING = Suspect(
     lambda o: bool(o.unwritten) and len(o.unwritten) == len(o.got),
     "A kernel cannot return its result. It must be launched, and write into `out`.",
 )
+WORK_NOT_SHARED = Suspect(
+    "work not shared out",
+    lambda o: o.extra_programs < 0,
+    "Programs run side by side, but a loop in one of them does not. Give each its own share, and launch more.",
+)
 
 SUSPECTS = {
     "programs": [
@@ -117,11 +129,12 @@ SUSPECTS = {
         ),
         Suspect(
             "one program too many",
-            lambda o: o.said("IndexError", "x[") or o.said("outside"),
+            lambda o: o.said("IndexError", "x[") or o.said("outside") or o.extra_programs > 0,
             "`out` is one shorter than `x`. Launch a program for each element of `out`.",
         ),
         STORES_NOTHING,
         Suspect("too few programs", lambda o: bool(o.unwritten), "Every element of `out` needs a program."),
+        WORK_NOT_SHARED,
         Suspect(
             "subtracted backwards",
             lambda o: o.as_if(x=[-value for value in o.given["x"]]),
@@ -139,6 +152,12 @@ SUSPECTS = {
             tail_unwritten,
             "`//` rounds down, so the last, partial block has no program. Round up.",
         ),
+        Suspect(
+            "grid too large",
+            lambda o: o.extra_programs > 0,
+            "Even a program with nothing to do takes time. Launch one for each block, and none more for an exact fit.",
+        ),
+        WORK_NOT_SHARED,
         Suspect(
             "grid not whole",
             lambda o: o.said("a grid is a whole number"),
@@ -262,6 +281,11 @@ SUSPECTS = {
             "first tile only",
             lambda o: o.as_if(along_k=slice(o.given["size"])),
             "It matches the first step's share alone. Move both tiles along k, by `size` at each step.",
+        ),
+        Suspect(
+            "too many steps",
+            lambda o: o.case == "one tile" and o.said("wholly outside"),
+            "A step past the end of k adds only zeros, and still takes time. Go `size` at a time, and stop before k.",
         ),
         Suspect(
             "tiles swapped",

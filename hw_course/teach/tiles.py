@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from hw_course.teach.device import load, store
+from hw_course.teach.device import DeviceError, load, store
 
 Pair = tuple[int, int]
 Tile = list[list[float]]
@@ -35,6 +35,8 @@ def store_tile(table: list[float], shape: Pair, corner: Pair, tile: Tile) -> Non
 def _rows(shape: Pair, corner: Pair, size: int) -> Iterator[tuple[list[int], list[bool]]]:
     """The offsets and the mask of each row of a tile."""
     (height, width), (top, left) = shape, corner
+    if top >= height or left >= width:
+        raise DeviceError(f"the tile at {corner} lies wholly outside a table of shape {shape}")
     columns = range(left, left + size)
     for row in range(top, top + size):
         yield [row * width + column for column in columns], [row < height and column < width for column in columns]

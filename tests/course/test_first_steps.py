@@ -26,6 +26,7 @@ from scratch_reference import OPS
 
 ROOT = Path(__file__).parents[2]
 DIFFERENCE = "out[program_id] = x[program_id + 1] - x[program_id]"
+ONE_LOOP = "lambda _, *rest: [kernel(i, *rest) for i in range(len(out))]"
 SQUARES = "sum(value * value for value in h)"
 BF16_SQUARES = "__import__('functools').reduce(lambda total, value: bf16(total + value * value), h, 0)"
 
@@ -34,11 +35,16 @@ WRONG = [
     ("programs", "race", DIFFERENCE, "for i in range(len(out)): out[i] = x[i + 1] - x[i]"),
     ("programs", "no launch", "launch(kernel, len(out), x, out)", "for i in range(len(out)): kernel(i, x, out)"),
     ("programs", "one program too many", "kernel, len(out)", "kernel, len(x)"),
+    ("programs", "one program too many", "kernel, len(out)", "lambda i, *rest: i and kernel(i - 1, *rest), len(x)"),
+    ("programs", "work not shared out", "kernel, len(out)", f"{ONE_LOOP}, 1"),
     ("programs", "stores nothing", "out[program_id] =", "return"),
     ("programs", "too few programs", "kernel, len(out)", "kernel, len(out) - 1"),
     ("programs", "subtracted backwards", "x[program_id + 1] - x[program_id]", "x[program_id] - x[program_id + 1]"),
     ("masks", "blocks overlap", "program_id * block", "program_id"),
     ("masks", "grid rounded down", "(len(x) + block - 1)", "len(x)"),
+    ("masks", "grid too large", "(len(x) + block - 1) // block", "len(x) // block + 1"),
+    ("masks", "grid too large", "(len(x) + block - 1) // block", "len(x)"),
+    ("masks", "work not shared out", "kernel, grid", f"{ONE_LOOP}, 1"),
     ("masks", "grid not whole", "// block", "/ block"),
     ("masks", "no load mask", "load(x, offsets, mask)", "load(x, offsets)"),
     ("masks", "no load mask", "offset < len(x)", "offset <= len(x)"),
@@ -69,6 +75,7 @@ WRONG = [
     ("tiled_matmul", "= for +=", "add(total, dot(a_tile, b_tile))", "dot(a_tile, b_tile)"),
     ("tiled_matmul", "last step dropped", "range(0, k, size)", "range(0, k // size * size, size)"),
     ("tiled_matmul", "first tile only", "range(0, k, size)", "[0]"),
+    ("tiled_matmul", "too many steps", "range(0, k, size)", "range(0, k + size, size)"),
     ("tiled_matmul", "tiles swapped", "dot(a_tile, b_tile)", "dot(b_tile, a_tile)"),
     ("measuring", "no wait", "        gpu.wait()\n", ""),
     ("measuring", "no warm-up", "    gpu.launch()\n    gpu.wait()\n", ""),
@@ -112,6 +119,7 @@ def test_a_wrong_answer_is_shown_and_named(hw, tmp_path, name, mistake, old, new
     ("name", "old", "new", "words"),
     [
         ("masks", "(len(x) + block - 1) // block", "(len(x) + 3) // 4", "Nothing was written"),
+        ("masks", "(len(x) + block - 1) // block", "len(x)", "the grid is 4, not 1"),
         ("programs", "out[program_id] = x[program_id + 1] - x[program_id]", "out.append(1)", "cannot grow"),
     ],
 )
