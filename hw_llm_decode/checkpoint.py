@@ -94,21 +94,26 @@ class Checkpoint:
         except Exception as error:  # the tokenizers library raises nothing more exact
             raise UserError(f"{self.name}: the tokenizer does not load: {str(error).splitlines()[0]}") from error
 
-    @cached_property
-    def _readers(self) -> dict[str, Callable[[], Tensor]]:
-        """For each tensor's name, a function that reads it from its file."""
+    def fetch_weights(self) -> list[Path]:
+        """The files that hold the tensors, downloaded if need be, and not opened."""
         if self.hub_id and self.folder and not (self.folder / SINGLE).is_file():
             download(self.hub_id, [INDEX], enough=[INDEX])
         shards = sorted(set(self.settings(INDEX).get("weight_map", {}).values())) or [SINGLE]
         folder = download(self.hub_id, shards, enough=shards) if self.hub_id else Path(self.name).expanduser()
-        readers: dict[str, Callable[[], Tensor]] = {}
         for shard in shards:
             if not (folder / shard).is_file():
                 raise UserError(f"{self.name} has no {shard}; only safetensors weights are read")
+        return [folder / shard for shard in shards]
+
+    @cached_property
+    def _readers(self) -> dict[str, Callable[[], Tensor]]:
+        """For each tensor's name, a function that reads it from its file."""
+        readers: dict[str, Callable[[], Tensor]] = {}
+        for shard in self.fetch_weights():
             try:
-                file = safe_open(folder / shard, "pt")
+                file = safe_open(shard, "pt")
             except SafetensorError as error:
-                raise UserError(f"{folder / shard} is truncated or damaged: {error}") from error
+                raise UserError(f"{shard} is truncated or damaged: {error}") from error
             # transformers 5.17 saves GLM-ASR's decoder with one "model" too many.
             names = file.keys()
             readers |= {name.replace(".model.model.", ".model."): partial(file.get_tensor, name) for name in names}

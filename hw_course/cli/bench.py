@@ -22,7 +22,11 @@ def bench(
     ] = None,
     model: options.Model = None,
     kernels: Annotated[
-        list[str] | None, Option(help="A plan; give it again for more.", show_default="torch, example and tuned")
+        list[str] | None,
+        Option(
+            help="A plan; give it again for more.",
+            show_default="torch, example, tuned; in a handout, torch, my_kernels",
+        ),
     ] = None,
     data: options.Data = None,
     limit: options.Limit = None,
@@ -42,6 +46,7 @@ def bench(
     cache_pages: options.CachePages = None,
     device: options.Device = None,
     dtype: options.Dtype = None,
+    slurm: Annotated[bool, Option("--slurm", help="Fetch the weights here, and run on a cluster's GPU node.")] = False,
     as_json: options.Json = False,
 ) -> int:
     """Measure the accuracy and the speed of plans in whole models."""
@@ -49,6 +54,7 @@ def bench(
         raise UsageError(
             f"there is no benchmark '{which}'; choose from {', '.join(BENCHMARKS)}, and give a plan with --kernels"
         )
+    from hw_course.bench.on_slurm import benchmark_on_slurm, benchmark_ops_on_slurm
     from hw_course.bench.ops import benchmark_ops
     from hw_course.bench.run import Request, benchmark
     from hw_course.bench.show import show, show_ops
@@ -57,7 +63,8 @@ def bench(
         raise UsageError("--op is for `hw bench ops`")
     if which == "ops":
         with working() as activity:
-            timings = benchmark_ops(kernels or (), op or (), device, dtype, activity.stage)
+            time_ops = benchmark_ops_on_slurm if slurm else benchmark_ops
+            timings = time_ops(kernels or (), op or (), device, dtype, activity.stage)
         if as_json:
             print_json(timings.as_json())
         else:
@@ -87,7 +94,9 @@ def bench(
         cache_pages=cache_pages,
     )
     with working() as activity:
-        report = benchmark(request, activity.stage, activity.tick)
+        report = (
+            benchmark_on_slurm(request, activity.stage) if slurm else benchmark(request, activity.stage, activity.tick)
+        )
     if as_json:
         print_json(report.as_json())
     else:
