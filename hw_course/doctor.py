@@ -73,16 +73,16 @@ def kernel_on(device: str) -> Finding:
 
     name = "kernels on the GPU" if device == "cuda" else "kernels, interpreted"
     try:
-        from hw_kernels.example.softmax import softmax
+        from hw_course.doctor_kernel import reverse
 
-        x = torch.randn(2, 37, device=device)
-        right = torch.allclose(softmax(x), x.softmax(dim=-1), atol=1e-6)
+        x = torch.randn(64, device=device)
+        right = torch.equal(reverse(x), x.flip(0))
     except Exception as error:  # whatever it is, reporting it is the job
         headers = Path(sysconfig.get_path("include"), "Python.h").is_file()
         can_build = device == "cpu" or (headers and (shutil.which("gcc") or shutil.which("clang")))
         advice = "Reinstall from a lock: see docs/setup.md." if can_build else "Install gcc and python3-dev."
         return Finding(name, False, f"{type(error).__name__}: {str(error).partition(chr(10))[0]}", advice)
-    return Finding(name, right, f"a softmax kernel gave the {'right' if right else 'wrong'} answer")
+    return Finding(name, right, f"a small kernel gave the {'right' if right else 'wrong'} answer")
 
 
 def downloads() -> Iterator[Finding]:

@@ -19,6 +19,7 @@ from hw_course.bench.tasks import Speech, Task, Text
 from hw_kernels.backends import has_triton
 from hw_kernels.cards import assume, installed_card
 from hw_kernels.errors import UsageError, UserError
+from hw_kernels.files import DEFAULT_FOLDER, HAS_ANSWERS
 from hw_kernels.plan import Plan
 from hw_llm_decode import generate
 from hw_llm_decode.loading import open_weights, sketch
@@ -26,6 +27,7 @@ from hw_llm_decode.variant import AS_PUBLISHED, Variant
 from hw_llm_decode.weights import Weights
 
 SMALL_MODEL = "small-mla-moe"
+KERNEL_PLANS = ("example", "tuned") if HAS_ANSWERS else (DEFAULT_FOLDER,)
 
 
 @dataclass(frozen=True)
@@ -106,14 +108,14 @@ def measure_job(
         if row.status == "FAIL":
             stage("Looking for the first wrong call")
             row.culprit = find_culprit(task, text)
-        elif plan.folders and task.weights.device.type == "cuda":
+        elif HAS_ANSWERS and plan.folders and task.weights.device.type == "cuda":
             rows.append(measure(task, plan.as_example(), repeats, tick))
     return rows
 
 
 def plan_jobs(request: Request) -> Iterator[Job]:
     """Without a GPU, the plans that hold kernels get a job of their own, cut down for the interpreter."""
-    plans = list(request.plans) or ["torch", *(["example", "tuned"] if has_triton() else [])]
+    plans = list(request.plans) or ["torch", *(KERNEL_PLANS if has_triton() else ())]
     with_kernels = [plan for plan in plans if Plan(plan).has_kernels]
     for name, weights in models(request):
         short = with_kernels if weights.device.type == "cpu" else []

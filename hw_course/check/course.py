@@ -1,4 +1,7 @@
-"""The exercises. Every file of an `example` folder is one; exercises/ gives them their order and their hints."""
+"""The exercises. Every file of an `example` folder is one; exercises/ gives them their order and their hints.
+
+A handout has no such folder. There, the exercises are those that have a template.
+"""
 
 import tomllib
 from dataclasses import dataclass, field
@@ -7,11 +10,11 @@ from pathlib import Path
 
 import hw_kernels
 from hw_kernels.errors import UsageError, suggest
+from hw_kernels.files import DEFAULT_FOLDER as DEFAULT_FOLDER
 
 EXAMPLES = Path(hw_kernels.__file__).with_name("example")
 TEMPLATES = EXAMPLES.with_name("template")
 STEP_EXAMPLES = Path(__file__).parents[1] / "teach" / "example"
-DEFAULT_FOLDER = "my_kernels"
 
 
 @dataclass(frozen=True)
@@ -41,11 +44,17 @@ class Exercise:
 
 
 @cache
-def course() -> dict[str, Exercise]:
+def catalogue() -> dict[str, Exercise]:
+    """Every exercise in order, with those that a handout does not set."""
     files = sorted(Path(__file__).with_name("exercises").glob("*.toml"))
     listed = {name: entry for file in files for name, entry in tomllib.loads(file.read_text("utf-8")).items()}
-    names = [*listed, *sorted(file.stem for file in EXAMPLES.glob("[!_]*.py"))]
+    names = [*listed, *sorted(file.stem for folder in (EXAMPLES, TEMPLATES) for file in folder.glob("[!_]*.py"))]
     return {name: Exercise(name, **listed.get(name, {})) for name in names}
+
+
+@cache
+def course() -> dict[str, Exercise]:
+    return {name: each for name, each in catalogue().items() if each.answer.exists() or each.template.exists()}
 
 
 def exercise(name: str) -> Exercise:
@@ -55,11 +64,11 @@ def exercise(name: str) -> Exercise:
 
 def set_by(assignment: str) -> list[str]:
     """An assignment's exercises in order, with those that it borrows from another."""
-    names = []
-    for own in course().values():
+    names, everything = [], catalogue().values()
+    for own in everything:
         if own.assignment == assignment:
-            names += [own.name, *(each.name for each in course().values() if each.also.get(assignment) == own.name)]
-    return names
+            names += [own.name, *(each.name for each in everything if each.also.get(assignment) == own.name)]
+    return [name for name in names if name in course()]
 
 
 def resolve(names: list[str], known: list[str]) -> list[str]:

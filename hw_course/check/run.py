@@ -14,10 +14,11 @@ from pathlib import Path
 
 from hw_course.check.course import DEFAULT_FOLDER, course, exercise, resolve, set_by
 from hw_course.check.settings import DEFAULTS, Settings
+from hw_course.check.templates import templates
 from hw_course.check.verdict import FAIL, PASS, TODO, UNAVAILABLE, Verdict, remember, remembered
 from hw_course.teach.examine import StepExamination
 from hw_kernels.errors import UsageError
-from hw_kernels.files import has_triton, todo_line
+from hw_kernels.files import has_triton, require_answers, todo_line
 from hw_kernels.languages import LANGUAGES, Language, language_of
 
 WORKED = ("example", "tuned")
@@ -34,6 +35,8 @@ def files_of(kernels: str) -> dict[str, Path | None]:
         raise UsageError(f"there is no {DEFAULT_FOLDER} here; `hw init` makes it, or name a folder with --kernels")
     if kernels == "torch":
         raise UsageError(f"'{kernels}' is the reference that kernels are checked against; name a folder of kernels")
+    if kernels in (*WORKED, *LANGUAGES):
+        require_answers(f"'{kernels}'")
     if kernels in LANGUAGES:
         LANGUAGES[kernels].require()
         return in_course_order(LANGUAGES[kernels].answers)
@@ -46,7 +49,7 @@ def files_of(kernels: str) -> dict[str, Path | None]:
     found = {name: file for name, file in present.items() if name in course()}
 
     if language := language_of_all(found.values()):
-        return in_course_order(dict.fromkeys(language.answers) | found)
+        return in_course_order(dict.fromkeys(templates(language)) | found)
 
     # Only the table of ops can tell what any other file is, and it takes seconds to import.
     if kernels == "tuned" or (find_spec("torch") and not (found and found == present)):

@@ -40,7 +40,8 @@ def template_of(name: str, language: Language | None = None) -> str:
 def templates(language: Language | None = None) -> dict[str, Path]:
     """Where each is kept. Without a language: those of the course, in Python and Triton."""
     if language:
-        return {name: TEMPLATES / language.name / f"{name}.py" for name in course() if name in language.answers}
+        files, answers = {name: TEMPLATES / language.name / f"{name}.py" for name in course()}, language.answers
+        return {name: file for name, file in files.items() if name in answers or file.exists()}
     return {name: each.template for name, each in course().items()}
 
 

@@ -17,6 +17,7 @@ from hw_course.check.verdict import Verdict, exit_code
 from hw_course.cli import options
 from hw_course.cli.output import console, print_json, remark
 from hw_kernels.errors import UsageError
+from hw_kernels.files import require_answers
 from hw_kernels.languages import LANGUAGES
 
 NOT_YOURS = "This checks the worked answer, not your own work."
@@ -44,6 +45,7 @@ def check(
     if as_json and (watch or debug):
         raise UsageError("--watch and --debug print as they go, so they cannot give --json")
     if solution:
+        require_answers("--solution")
         language = LANGUAGES.get(kernels) or run.language_of_all(Path(kernels).expanduser().glob("[!_]*.py"))
         kernels = language.name if language else "example"
     option = f" --kernels {quote(kernels)}" * (kernels != DEFAULT_FOLDER)

@@ -10,6 +10,7 @@ from hw_course.cli import options
 from hw_course.cli.files import check_charts, check_destinations, save
 from hw_course.cli.output import console, print_json, working
 from hw_kernels.errors import UsageError
+from hw_kernels.files import DEFAULT_FOLDER, HAS_ANSWERS
 
 
 class By(StrEnum):
@@ -25,7 +26,10 @@ class Task(StrEnum):
 def compare(
     plans: Annotated[
         list[str] | None,
-        Argument(help="A baseline and a plan; or one plan, to lay over tuned (on a CPU, torch).", show_default=False),
+        Argument(
+            help=f"A baseline and a plan; or one plan, to lay over {options.DEFAULT_BASELINE}.",
+            show_default=not HAS_ANSWERS and DEFAULT_FOLDER,
+        ),
     ] = None,
     by: Annotated[By, Option(help="Swap one op at a time, or one layer.")] = By.op,
     task: Annotated[Task | None, Option(help="Which default model to use.", show_default="asr")] = None,
@@ -62,6 +66,8 @@ def compare(
     )  # fmt: skip
     if saved and (plans or trace or by != By.op or request != Request()):
         raise UsageError("--from runs nothing, so of the other options it takes only --report, --csv and --json")
+    if not HAS_ANSWERS and len(plans) < 2:
+        plans = ["torch", *(plans or [DEFAULT_FOLDER])]
     if not saved and len(plans) not in (1, 2):
         raise UsageError("give one plan, as in `hw compare my_kernels`, or a baseline and a plan")
     check_destinations(report, csv, trace, source=saved)

@@ -20,22 +20,23 @@ def explain(
     """Work through a small case of a topic, or draw what each program of your kernel reads and writes."""
     if topic is None:
         list_topics()
+    elif topic not in course():
+        raise UsageError(f"there is no topic '{topic}'; {suggest(topic, course(), '`hw explain` lists them')}")
     elif topic in TRACES:
         if program is not None or kernels != DEFAULT_FOLDER:
             raise UsageError(f"--kernels and --program are for Triton exercises, and '{topic}' is a first step")
         show_trace(topic)
-    elif topic in course():
+    else:
         from hw_course.teach.accesses import show_accesses
 
         return show_accesses(topic, kernels, console(), program)
-    else:
-        raise UsageError(f"there is no topic '{topic}'; {suggest(topic, course(), '`hw explain` lists them')}")
     return 0
 
 
 def list_topics() -> None:
-    for topic in TRACES:
-        print(f"hw explain {topic:<16}{course()[topic].idea}")
+    for topic, exercise in course().items():
+        if topic in TRACES:
+            print(f"hw explain {topic:<16}{exercise.idea}")
     print(f"hw explain {'NAME':<16}For a Triton exercise: what each program of your kernel reads and writes")
 
 

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from hw_course.check.course import DEFAULT_FOLDER
 from hw_course.check.templates import copy_templates, templates
-from hw_kernels.errors import UsageError, suggest
+from hw_kernels.errors import UnavailableError, UsageError, suggest
 from hw_kernels.languages import LANGUAGES
 
 
@@ -22,6 +22,8 @@ def init(
     if language not in ("triton", *LANGUAGES):
         raise UsageError(f"there is no language '{language}'; {suggest(language, ['triton', *LANGUAGES])}")
     other = LANGUAGES.get(language)
+    if other and not templates(other):
+        raise UnavailableError(f"this course sets no exercise that there is in {other.title}")
     folder = folder or Path(f"my_{language}" if other else DEFAULT_FOLDER)
     added = copy_templates(folder, other)
     kept = len(templates(other)) - len(added)

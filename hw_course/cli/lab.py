@@ -10,6 +10,7 @@ from typer import Argument
 
 from hw_course.cli import options
 from hw_course.cli.output import console, print_json, working
+from hw_kernels.files import require_answers
 
 if TYPE_CHECKING:
     from hw_course.labs.experiment import LabReport
@@ -32,6 +33,7 @@ def lab(
     as_json: options.Json = False,
 ) -> int:
     """Run one of the course's labs on this machine."""
+    require_answers("`hw lab`")
     from hw_kernels.backends import open_backend
 
     open_backend("example")  # says so, if there is no Triton

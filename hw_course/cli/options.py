@@ -5,10 +5,15 @@ from typing import Annotated
 
 from typer import Option
 
+from hw_kernels.files import DEFAULT_FOLDER, HAS_ANSWERS
+
+DEFAULT_PLAN = "tuned; on a CPU, torch" if HAS_ANSWERS else DEFAULT_FOLDER
+DEFAULT_BASELINE = DEFAULT_PLAN if HAS_ANSWERS else "torch"
+
 Model = Annotated[str | None, Option("--model", help="A hub id, a folder or a short name.", show_default=False)]
 Kernels = Annotated[
     str | None,
-    Option("--kernels", help="A plan, such as 'tuned,softmax=my_kernels'.", show_default="tuned; on a CPU, torch"),
+    Option("--kernels", help="A plan, such as 'torch,softmax=my_kernels'.", show_default=DEFAULT_PLAN),
 ]
 Device = Annotated[str | None, Option("--device", help="cpu, cuda or cuda:N.", show_default="the GPU, if any")]
 Dtype = Annotated[str | None, Option("--dtype", help="fp32, bf16 or fp16.", show_default="bf16; on a CPU, fp32")]

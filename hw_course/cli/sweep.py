@@ -12,11 +12,14 @@ from hw_course.cli import options
 from hw_course.cli.files import check_charts, check_destinations, save
 from hw_course.cli.output import console, print_json, working
 from hw_kernels.errors import UnavailableError
+from hw_kernels.files import HAS_ANSWERS
 
 
 def sweep(
     op: Annotated[str, Argument(help="The op to sweep, such as linear.", show_default=False)],
-    kernels: Annotated[str, Option(help="The folder that has it, or example or tuned.")] = DEFAULT_FOLDER,
+    kernels: Annotated[
+        str, Option(help=f"The folder that has it{', or example or tuned' * HAS_ANSWERS}.")
+    ] = DEFAULT_FOLDER,
     case: Annotated[str | None, Option(help="The inputs, by name.", show_default="one at a model's size")] = None,
     blocks: Annotated[
         list[str] | None,

@@ -7,6 +7,7 @@ from functools import cache
 from hw_asr.transcribe import FAMILIES, build_recognizer
 from hw_kernels.backends import TRITON, Backend, has_triton, open_backend
 from hw_kernels.errors import UsageError
+from hw_kernels.files import HAS_ANSWERS
 from hw_kernels.plan import UNFUSED, Ops, Plan, Slot, parse_rule
 from hw_llm_decode.generate import LanguageModel
 from hw_llm_decode.loading import Model, open_weights
@@ -29,7 +30,7 @@ def usage_of(model: Model) -> Usage:
 
 
 def built_in_backends() -> list[str]:
-    return ["torch", *(TRITON if has_triton() else ())]
+    return ["torch", *(TRITON if HAS_ANSWERS and has_triton() else ())]
 
 
 @cache
@@ -42,10 +43,10 @@ def outline(model: str) -> Sequence[Ops]:
 
 def vetted(text: str, folders: Sequence[str], tables: Sequence[Ops]) -> Plan:
     """The plan, if it suits the model and names no folder but `folders`. No other folder is so much as listed."""
-    allowed = ["torch", *TRITON, *folders]
+    allowed = [*built_in_backends(), *folders]
 
     def open_if_allowed(name: str) -> Backend:
-        if name not in allowed:
+        if name not in (*allowed, *TRITON):  # those say for themselves why they are unavailable
             raise UsageError(
                 f"'{name}' is not a backend here; choose from {', '.join(allowed)}, or start again with --kernels DIR"
             )
@@ -74,8 +75,10 @@ def slowness(plan: Plan, tables: Sequence[Ops], on_gpu: bool) -> str | None:
     )
 
 
-def opening_plans(tables: Sequence[Ops], on_gpu: bool) -> tuple[str, str]:
+def opening_plans(tables: Sequence[Ops], on_gpu: bool, folders: Sequence[str] = ()) -> tuple[str, str]:
     """Two plans that are worth comparing, and quick on this machine."""
+    if not HAS_ANSWERS:
+        return "torch", folders[0]
     if on_gpu:
         return "torch", "tuned"
     norm = "layer_norm" if "layer_norm" in tables[-1].slots else "rms_norm"

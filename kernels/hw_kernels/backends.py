@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from hw_kernels.errors import UnavailableError, UsageError, UserError, suggest
-from hw_kernels.files import describe, has_triton, run_file, todo_line
+from hw_kernels.files import DEFAULT_FOLDER, HAS_ANSWERS, describe, has_triton, require_answers, run_file, todo_line
 from hw_kernels.languages import LANGUAGES, language_of
 from scratch_reference import OPS, Op
 
@@ -33,6 +33,11 @@ class Backend:
     @property
     def provided(self) -> frozenset[str]:
         return frozenset(OPS if self.name == "torch" else self.files)
+
+    @property
+    def may_be_idle(self) -> bool:
+        """A handout's default plan must run, though its course may set no op that the model calls."""
+        return self.name == DEFAULT_FOLDER and not HAS_ANSWERS
 
     @cached_property
     def unfinished(self) -> frozenset[str]:
@@ -68,6 +73,7 @@ def open_backend(name: str) -> Backend:
     if name == "torch":
         return Backend(name, {})
     if name in BUILT_IN:
+        require_answers(f"'{name}'")
         if name in LANGUAGES:
             LANGUAGES[name].require()
         elif not has_triton():
@@ -77,12 +83,16 @@ def open_backend(name: str) -> Backend:
     folder = Path(name).expanduser()
     if name == "template" and not folder.is_dir():
         folder = PACKAGE / name
+    if name == DEFAULT_FOLDER and not folder.is_dir():
+        raise UsageError(f"there is no {name} here; `hw init` makes it, or name a folder with --kernels")
     if not folder.is_dir():
+        built_in = ["torch", *(BUILT_IN if HAS_ANSWERS else ())]
         nearby = [str(path) for path in folder.parent.glob("*") if path.is_dir() and op_files(path)]
-        raise UsageError(f"'{name}' is neither a backend nor a folder; {suggest(name, ['torch', *BUILT_IN, *nearby])}")
-    if not (files := op_files(folder)):
+        raise UsageError(f"'{name}' is neither a backend nor a folder; {suggest(name, [*built_in, *nearby])}")
+    backend = Backend(name, op_files(folder))
+    if not (backend.files or backend.may_be_idle):
         raise UsageError(f"the folder '{name}' has no file that is named after an op, such as softmax.py")
-    return Backend(name, files)
+    return backend
 
 
 def op_files(folder: Path) -> dict[str, Path]:

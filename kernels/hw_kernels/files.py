@@ -13,6 +13,7 @@ from typing import Any
 from hw_kernels.errors import UnavailableError, UserError
 
 HAS_ANSWERS = Path(__file__).with_name("example").is_dir()  # a handout is the same code, without the answers
+DEFAULT_FOLDER = "my_kernels"
 TODO = "raise NotImplementedError('TODO"
 TODO_IN_C = b'static_assert(false, "TODO'
 
@@ -23,6 +24,11 @@ class LoadError(UserError):
 
 def has_triton() -> bool:
     return find_spec("triton") is not None
+
+
+def require_answers(what: str) -> None:
+    if not HAS_ANSWERS:
+        raise UnavailableError(f"{what} is unavailable in a handout, which has no worked answers or tuned kernels")
 
 
 def todo_line(file: Path) -> int | None:

@@ -141,6 +141,8 @@ class Plan:
             if not reached:
                 hint = suggest(rule.scope or "", (table.scope for table in tables))
                 raise UsageError(f"plan rule '{rule.text}': the model has no scope '{rule.scope}'; {hint}")
+            if rule.text == rule.backend.name and rule.backend.may_be_idle:
+                continue
             used = sorted({op for table in reached for op in table.slots})
             if not (rule.ops if rule.op else rule.backend.provided).intersection(used):
                 where, what = rule.scope or "the model", rule.op or f"op that {rule.backend.name} has"

@@ -90,8 +90,8 @@ def look_over(demo: Demo, text: str, model: str) -> None:
 
 def two_plans(demo: Demo, model: str) -> list[str] | None:
     """Side by side. None, until both are fit to run."""
-    plans = []
-    for side, column, opening in zip(SIDES, st.columns(2), opening_plans(outline(model), demo.on_gpu), strict=True):
+    plans, openings = [], opening_plans(outline(model), demo.on_gpu, demo.options.folders)
+    for side, column, opening in zip(SIDES, st.columns(2), openings, strict=True):
         with column, faults_as_notices():
             text = st.text_input(f"Plan {side}", opening, key=f"plan {side} {model}", persist_state="session")
             look_over(demo, text, model)
