@@ -14,6 +14,7 @@ from hw_course.cli.demo import demo
 from hw_course.cli.doctor import doctor
 from hw_course.cli.explain import explain
 from hw_course.cli.generate import generate
+from hw_course.cli.handout import handout
 from hw_course.cli.init import init
 from hw_course.cli.lab import lab
 from hw_course.cli.output import complain
@@ -26,7 +27,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (init, check, explain, bench, compare, sweep, lab, transcribe, generate, demo, doctor):
+for command in (init, check, explain, bench, compare, sweep, lab, transcribe, generate, demo, doctor, handout):
     app.command()(command)
 
 

@@ -1,0 +1,40 @@
+"""hw handout"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from hw_course.cli import options
+from hw_course.cli.output import print_json
+from hw_kernels.errors import UsageError
+
+AUTOGRADER = Path("autograder.zip")
+
+
+def handout(
+    folder: Annotated[Path | None, Argument(help="A new or empty folder.", show_default=False)] = None,
+    course: Annotated[
+        Path | None, Option(help="The exercises and their points.", show_default="course.toml, if it is here")
+    ] = None,
+    gradescope: Annotated[bool, Option("--gradescope", help=f"Write {AUTOGRADER} in this directory.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """For instructors: write a repository for students, with no answers in it."""
+    if not (folder or gradescope):
+        raise UsageError("name a folder, as in `hw handout homework`, or give --gradescope")
+    from hw_course.grade.syllabus import find_course_file
+    from hw_course.handout.write import hand_out
+
+    course_file, autograder = find_course_file(course), AUTOGRADER if gradescope else None
+    exercises = hand_out(folder, autograder, course_file).exercises
+    if as_json:
+        paths = {"folder": folder, "autograder": autograder, "course": course_file}
+        print_json({key: path and str(path) for key, path in paths.items()} | {"exercises": exercises})
+        return
+    source = course_file or "the defaults, as there is no course.toml here"
+    print(f"{len(exercises)} exercise{'s' * (len(exercises) != 1)}, from {source}.")
+    if folder:
+        print(f"Wrote {folder}. Read its README.md, and give the folder to your students.")
+    if autograder:
+        print(f"Wrote {autograder}. Upload it to Gradescope, where it gives the points for correctness.")

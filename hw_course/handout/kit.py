@@ -1,0 +1,68 @@
+"""The files of a handout. Only what is named here is taken, so whatever else lies in the clone stays there."""
+
+from fnmatch import fnmatch
+from pathlib import Path
+
+from hw_course.check.course import DEFAULT_FOLDER, course
+from hw_course.check.templates import templates
+from hw_course.grade.syllabus import DEFAULT_FILE, Syllabus
+from hw_course.handout.pages import readme, without_the_rest
+from hw_kernels.errors import UnavailableError
+from hw_kernels.files import HAS_ANSWERS
+from hw_kernels.languages import LANGUAGES
+
+Kit = dict[str, bytes]  # by path, with forward slashes
+
+ROOT = Path(__file__).parents[2]
+TAKEN = {  # a folder -> the files to take from it; ** is any depth
+    ".": "LICENSE pyproject.toml requirements-*.lock benchmark.sh demo.py .gitattributes .streamlit/config.toml",
+    "scripts": "environment.sh",
+    "docs": "**/*.md *.png *.svg",
+    "scratch_reference": "*.py",
+    "hw_asr": "*.py README.md",
+    "hw_llm_decode": "*.py README.md",
+    "hw_course": "*.py */*.py */templates/* check/exercises/*.toml compare/recorded/*.json teach/template/__init__.py",
+    "hw_course/bench": "page.txt samples/*",
+    "hw_course/demo": "pages/*.py pages/*.css pages/*.js launcher/demo.py launcher/.streamlit/config.toml",
+    "hw_course/lessons": "**/*.md **/*.svg",
+    "kernels/hw_kernels": "*.py cpu/*.py template/**/__init__.py",
+    **{f"kernels/hw_kernels/{language}": "__init__.py runtime.py *.cuh" for language in LANGUAGES},
+}
+LEFT_OUT = (
+    "hw_course/labs/*",  # their slow matmuls are most of `linear`
+    "*/my_*/*",
+    "docs/architecture.md",
+    "docs/class.md",
+)
+GITIGNORE = b"__pycache__/\n.*_cache/\n.venv/\n.verdicts/\nhw_failures/\n"
+DEFAULT_COURSE = b"# Every key has its default. README.md gives the exercises and the points.\n"
+
+
+def require_clone() -> None:
+    if not (HAS_ANSWERS and (ROOT / "benchmark.sh").exists()):
+        raise UnavailableError("`hw handout` needs a clone of the course, and this is a handout or an installed wheel")
+
+
+def make_kit(syllabus: Syllabus, course_file: Path | None) -> Kit:
+    require_clone()
+    kit = {file.relative_to(ROOT).as_posix(): file.read_bytes() for file in [*taken(), *set_templates(syllabus)]}
+    kit = {path: content for path, content in kit.items() if not any(fnmatch(path, each) for each in LEFT_OUT)}
+    kit |= {f"{DEFAULT_FOLDER}/{name}.py": course()[name].template.read_bytes() for name in syllabus.exercises}
+    kit |= {
+        ".gitignore": GITIGNORE,
+        "README.md": readme(syllabus).encode(),
+        DEFAULT_FILE.name: course_file.read_bytes() if course_file else DEFAULT_COURSE,
+    }
+    pages = [path for path in kit if path.endswith(".md") and path != "README.md"]
+    return kit | {page: without_the_rest(page, kit[page].decode(), kit.keys()).encode() for page in pages}
+
+
+def taken() -> list[Path]:
+    patterns = (f"{folder}/{pattern}" for folder, listed in TAKEN.items() for pattern in listed.split())
+    return sorted(file for pattern in patterns for file in ROOT.glob(pattern) if file.is_file())
+
+
+def set_templates(syllabus: Syllabus) -> list[Path]:
+    """In every language that has them. They are how a handout knows its exercises."""
+    everything = (templates(language) for language in (None, *LANGUAGES.values()))
+    return [files[name] for files in everything for name in syllabus.exercises if name in files]

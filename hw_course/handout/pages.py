@@ -1,0 +1,54 @@
+"""A handout's Markdown: a README of its own, and the clone's pages without what they take from absent files."""
+
+import posixpath
+import re
+from collections.abc import Collection
+from itertools import groupby
+from pathlib import Path
+
+from jinja2 import StrictUndefined, Template
+
+from hw_course.check.course import course
+from hw_course.check.show import ASSIGNMENTS
+from hw_course.grade.syllabus import Syllabus
+
+QUOTATION = re.compile(r"<!-- source: (?P<path>\S+) \w+ -->.*?<!-- end -->", re.DOTALL)
+LINK = re.compile(r"(?s:```.*?```)|`[^`]*`|\[(?P<label>[^][]*)\]\((?!\w+:)(?P<path>[^)#]+)[^)]*\)")  # or code, to skip
+
+
+def readme(syllabus: Syllabus) -> str:
+    chosen = [each for name, each in course().items() if name in syllabus.exercises]
+    parts = {
+        ASSIGNMENTS.get(assignment, "Beyond the assignments"): list(exercises)
+        for assignment, exercises in groupby(chosen, lambda each: each.assignment)
+    }
+    source = Path(__file__).with_name("README.md.jinja").read_text(encoding="utf-8")
+    template = Template(source, undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
+    return template.render(
+        syllabus=syllabus, title=as_text(syllabus.title), first=chosen[0].name, parts=parts, linked=linked
+    )
+
+
+def as_text(text: str) -> str:
+    return re.sub(r"[][\\`*_<>&#|~$]", r"\\\g<0>", " ".join(text.split()))
+
+
+def linked(assignment: str) -> str:
+    """Title (path) -> [Title](path)"""
+    return re.sub(r"(.*) (\(.*\))", r"[\1]\2", assignment)
+
+
+def without_the_rest(page: str, text: str, files: Collection[str]) -> str:
+    """The page, with no quotation from a file that is not among `files`, and no link to one."""
+
+    def quotation(found: re.Match[str]) -> str:
+        return found[0] if found["path"] in files else "*This worked answer is not in the handout.*"
+
+    def link(found: re.Match[str]) -> str:
+        if not found["path"]:
+            return found[0]
+        target = posixpath.normpath(posixpath.join(posixpath.dirname(page), found["path"]))
+        is_there = any(f"{file}/".startswith(f"{target}/") for file in files)
+        return found[0] if is_there else f"{found['label']} (not in the handout)"
+
+    return LINK.sub(link, QUOTATION.sub(quotation, text))
