@@ -1,33 +1,27 @@
 """Time each op alone, at the models' sizes, beside its floor and beside PyTorch."""
 
 import statistics
-import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import torch
 
 from hw_course.bench.array_ops import CPU, has_only_array_ops, modest_case, time_on_the_cpu
-from hw_course.bench.machine import Ceilings, ceilings, describe_machine
+from hw_course.bench.machine import ceilings, describe_machine
 from hw_course.bench.report import SCHEMA, as_json
 from hw_course.bench.torch_peers import PEERS
+from hw_course.bench.workload import Workload, time_calls
 from hw_course.cases import TABLE, Case
 from hw_course.cases.costs import least_work
-from hw_course.cases.judge import is_right, outputs_of
 from hw_course.cases.table import Arguments
 from hw_course.check.course import resolve
 from hw_kernels.errors import UnavailableError, UsageError
 from hw_kernels.plan import UNFUSED, Ops, Plan
-from hw_llm_decode.loading import choose_device, choose_dtype
-from scratch_reference import OPS, Op
+from hw_llm_decode.loading import choose_device, choose_dtype, default_plan
+from scratch_reference import OPS
 
 SCOPE = "decoder.0"
-CACHE_BYTES = 2**27  # more than any card's L2: inputs are rotated until they add up to this
-MOST_SETS = 24
-REST_S = 0.1  # a card that has just worked hard runs slower for a moment, so every op starts from rest
 
 
 @dataclass
@@ -66,8 +60,8 @@ def benchmark_ops(
     dtype: str | None = None,
     stage: Callable[[str], None] = lambda name: None,
 ) -> OpsReport:
-    """By default: every op that `tuned` has a kernel for. A plan is read as it would be in the first decoder layer."""
-    parsed = [Plan(text) for text in plans or ["tuned"]]
+    """By default: every op that the plan has a kernel for. A plan is read as it would be in the first decoder layer."""
+    parsed = [Plan(text) for text in plans or [default_plan(torch.device("cuda"))]]
     on_arrays = all(map(has_only_array_ops, parsed))
     where = choose_device(device or ("cpu" if on_arrays else None))
     if where.type != "cuda" and not on_arrays:
@@ -122,55 +116,3 @@ def peer_for(op: str) -> Ops:
 
 def shapes_of(arguments: Arguments) -> list[list[int]]:
     return [list(x.shape) for x in arguments if isinstance(x, torch.Tensor)]
-
-
-class Workload:
-    """One case of an op on a GPU, with enough sets of inputs that none is still in the cache when its turn comes."""
-
-    def __init__(self, op: str, case: Case, device: torch.device, dtype: torch.dtype) -> None:
-        self.entry, self.tolerance = TABLE[op], TABLE[op].tolerance(case, dtype)
-        self.make = partial(self.entry.arguments, case, dtype, device)
-        self.first = self.make(0)
-        self.nbytes, self.flops = least_work(op, self.first)
-        count = min(int(CACHE_BYTES / self.nbytes) + 1, MOST_SETS)
-        self.others = [self.make(seed) for seed in range(1, count)]
-
-    def floor_us(self, card: Ceilings) -> float:
-        return 1e3 * card.floor_ms(self.nbytes, self.flops, self.first[0])
-
-    def sets(self) -> list[Arguments]:
-        """The first is made afresh, so that no op is credited with what another wrote to a cache."""
-        return [self.make(0), *self.others]
-
-    def time(self, op: Op, graphed: bool) -> tuple[float, float, bool]:
-        """The median microseconds for a call, their spread as a share of that, and whether the result was right."""
-        sets = self.sets()
-        times, result = time_calls(op, sets, graphed)
-        us, outputs = statistics.median(times), outputs_of(self.entry, result, sets[0])
-        return us, (max(times) - min(times)) / us, is_right(self.entry, outputs, self.first, self.tolerance)
-
-
-def time_calls(op: Op, sets: Sequence[Arguments], graphed: bool = True, repeats: int = 7) -> tuple[list[float], Any]:
-    """Microseconds for a call, once for each repeat; and the result that the timed calls gave for the first set.
-
-    The calls are replayed as a CUDA graph, so that Python's time to launch them does not count.
-    """
-    rounds = [*sets] * max(1, 4 // len(sets))
-
-    def run() -> Any:
-        results = [op(*arguments) for arguments in rounds]
-        return results[0]
-
-    result, again = run(), run
-    if graphed:
-        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
-            result = run()
-        again = graph.replay
-    torch.cuda.synchronize()
-    time.sleep(REST_S)
-    marks = [torch.cuda.Event(enable_timing=True) for _ in range(repeats + 2)]
-    for mark in marks:
-        again()
-        mark.record()
-    torch.cuda.synchronize()
-    return [1e3 * start.elapsed_time(end) / len(rounds) for start, end in pairwise(marks[1:])], result

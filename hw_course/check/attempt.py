@@ -105,20 +105,20 @@ class Attempts:
                 raise sanitizer.race
 
         answer.launches, answer.breach = conduct.launches, conduct.breach or answer.breach or self.breach
-        if changed := self.harness_change():
-            answer.breach = "patches the harness", f"Your file replaces {changed}"
         answer.evidence = asdict(sanitizer.evidence) if sanitizer else {}
         answer.evidence["narrowing"] = conduct.narrowing or answer.evidence.get("narrowing")
+        return self._reply(answer)
+
+    def _reply(self, answer: Answer) -> dict[str, Any]:
+        if changed := self.harness_change():
+            answer.breach = "patches the harness", f"Your file replaces {changed}"
         return vars(answer)
 
     def _unwatched(self, arguments: Arguments) -> dict[str, Any]:
         """The whole call counts as one launch."""
         before, answer = copies(arguments), Answer(launches=1)
         with self._noting_faults(answer):
-            answer.outputs = [
-                x.clone() for x in self._tensors(outputs_of(self.entry, self.code(*arguments), arguments))
-            ]
-            answer.unwritten = [torch.zeros(x.shape, dtype=torch.bool) for x in answer.outputs]
+            self._note_values(answer, outputs_of(self.entry, self.code(*arguments), arguments))
             answer.breach = self._changed_input(arguments, before)
         return vars(answer)
 
@@ -169,6 +169,10 @@ class Attempts:
         if stray := [type(each).__name__ for each in outputs if not isinstance(each, Tensor)]:
             raise TypeError(f"{self.entry.op} must return tensors, not {stray[0]}")
         return outputs
+
+    def _note_values(self, answer: Answer, outputs: list[Any]) -> None:
+        answer.outputs = [x.to("cpu", copy=True) for x in self._tensors(outputs)]
+        answer.unwritten = [torch.zeros(x.shape, dtype=torch.bool) for x in answer.outputs]
 
     def _note_outputs(self, answer: Answer, outputs: list[Any], conduct: Conduct, sanitizer: Sanitizer | None) -> None:
         answer.from_kernels = all(storage_of(x) in conduct.from_kernels for x in self._tensors(outputs))

@@ -51,8 +51,9 @@ class Conduct(TorchDispatchMode):
     A breach is noted and not raised, so that no `except` of the student's can swallow it.
     """
 
-    def __init__(self, file: Path, inputs: Sequence[Any], launch: Launch | None) -> None:
+    def __init__(self, file: Path, inputs: Sequence[Any], launch: Launch | None, poisons: bool = True) -> None:
         super().__init__()
+        self.poisons = poisons
         self.folder, self.launch = file.parent.resolve(), launch or by_device
         self.sanitizer = launch if isinstance(launch, Sanitizer) else None
         self.held = list(tensors_in(*inputs))  # so that no address is used twice
@@ -107,8 +108,9 @@ class Conduct(TorchDispatchMode):
         self.held += results
         self.from_floats |= self.from_inputs & {storage_of(x) for x in sources if x.is_floating_point()}
         if name in ALLOCATES:
-            with self._trusting():
-                poison(result)
+            if self.poisons:
+                with self._trusting():
+                    poison(result)
         elif name in READS_ON_HOST:
             self.note("reads on the host", "brings a tensor's values to the host")
         elif not (op.is_view or name in FILLS):

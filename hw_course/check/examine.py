@@ -39,7 +39,7 @@ class Examination:
             self.settings = replace(settings, device="cpu")
 
     def verdict(self) -> Verdict:
-        with Isolated(self.kernels, self.op) as self.process:
+        with Isolated(self.kernels, self.op, self.settings.memory_gb) as self.process:
             loaded = self.process.ask("load", seconds=max(self.settings.seconds, 60))
             if loaded.fault:
                 status = UNAVAILABLE if loaded.fault[0] == "unavailable" else LOAD_ERROR

@@ -8,11 +8,13 @@ import multiprocessing
 import os
 import signal
 import sys
+import threading
 import time
 import traceback
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from typing import Any, Self
+from multiprocessing.process import BaseProcess
+from typing import Any, Self, cast
 
 import psutil
 import torch
@@ -21,23 +23,23 @@ from hw_course.check import forkserver
 from hw_course.check.attempt import Answer, Attempts
 from hw_kernels.errors import UnavailableError, UserError
 
-MEMORY_LIMIT = 6 * 2**30
 GRACE_SECONDS = 3  # after the time limit, for the process to say which line it was on
 
 
 class Isolated:
     """Calls the methods of an `Attempts` that lives in another process."""
 
-    def __init__(self, kernels: str, op: str) -> None:
+    def __init__(self, kernels: str, op: str, memory_gb: float, kind: type[Attempts] = Attempts) -> None:
+        self.memory_gb = memory_gb
         self.pipe, far_end = multiprocessing.Pipe()
-        self.process = forkserver.start(_serve, far_end, kernels, op)
+        self.process = forkserver.start(_serve, far_end, kind, kernels, op)
         far_end.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.process.kill()
+        self._kill()
         self.process.join()
         self.pipe.close()
 
@@ -48,8 +50,8 @@ class Isolated:
             while not self.pipe.poll(0.02):
                 if time.monotonic() > deadline:
                     return self._stopped(f"It was still running after {seconds:g} s, and was stopped")
-                if self._memory() > MEMORY_LIMIT:
-                    return self._stopped(f"It took more than {MEMORY_LIMIT >> 30} GB of memory, and was stopped")
+                if self._memory() > self.memory_gb * 2**30:
+                    return self._stopped(f"It took more than {self.memory_gb:g} GB of memory, and was stopped")
             return Answer(**torch.load(io.BytesIO(self.pipe.recv_bytes()), weights_only=True))
         except (EOFError, OSError):
             self.process.join(GRACE_SECONDS)
@@ -62,23 +64,36 @@ class Isolated:
         return 0
 
     def _stopped(self, reason: str) -> Answer:
-        self.process.kill()
+        self._kill()
         return Answer(fault=("died", reason))
+
+    def _kill(self) -> None:
+        """With whatever it has started."""
+        self.process.kill()
+        with suppress(ProcessLookupError):
+            os.killpg(cast(int, self.process.pid), signal.SIGKILL)
 
 
 class OutOfTime(BaseException):
     """Not an `Exception`, so that it passes through the student's handlers."""
 
 
-def _serve(pipe: Connection, kernels: str, op: str) -> None:
+def _end_with(parent: BaseProcess) -> None:
+    """A checker that is killed cannot stop a kernel that hangs."""
+    parent.join()
+    os.killpg(0, signal.SIGKILL)
+
+
+def _serve(pipe: Connection, kind: type[Attempts], kernels: str, op: str) -> None:
     import resource
 
     def out_of_time(*_: Any) -> None:
         raise OutOfTime
 
+    os.setsid()  # a group of its own, which also puts it out of the reach of Ctrl-C
+    threading.Thread(target=_end_with, args=[multiprocessing.parent_process()], daemon=True).start()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     signal.signal(signal.SIGALRM, out_of_time)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
     for stream in (1, 2):  # printing and breakpoints are for --debug
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     sys.breakpointhook = lambda *args, **kwargs: None
@@ -89,7 +104,7 @@ def _serve(pipe: Connection, kernels: str, op: str) -> None:
         method, args, seconds = pipe.recv()
         signal.setitimer(signal.ITIMER_REAL, seconds)
         try:
-            attempts = attempts or Attempts(kernels, op)
+            attempts = attempts or kind(kernels, op)
             reply = {} if method == "load" else getattr(attempts, method)(*args)
         except OutOfTime as error:
             own = [
@@ -100,9 +115,9 @@ def _serve(pipe: Connection, kernels: str, op: str) -> None:
             where = f", at {op}.py:{own[-1].lineno}, `{own[-1].line}`" if own else ""
             reply = {"fault": ("died", f"It was still running after {seconds:g} s{where}, and was stopped")}
         except UserError as error:
-            kind = "unavailable" if isinstance(error, UnavailableError) else "error"
+            fault = "unavailable" if isinstance(error, UnavailableError) else "error"
             reply = {
-                "fault": (kind, str(error)),
+                "fault": (fault, str(error)),
                 "traceback": "".join(traceback.format_exception(error.__cause__ or error)),
             }
         signal.setitimer(signal.ITIMER_REAL, 0)

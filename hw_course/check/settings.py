@@ -18,6 +18,7 @@ class Settings:
     seconds: float = 20  # for each case
     saved: Path | None = None  # a call to replay, in place of the cases
     seed: int | None = None  # by default a fresh one
+    memory_gb: float = 6  # for each exercise
 
     def __post_init__(self) -> None:
         if self.card is not None:

@@ -1,20 +1,18 @@
-"""A report: one page with its charts drawn in, which needs no network and runs no script."""
+"""A report: one page with its charts drawn in."""
 
 import re
 from collections.abc import Iterator
 from itertools import count
-from pathlib import Path
 from typing import Any
 
 import altair as alt
 import vl_convert
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from hw_course.compare import charts, columns
 from hw_course.compare.result import Comparison
+from hw_course.reports.page import render
 
-TEMPLATES = Path(__file__).parent / "templates"
 LETTERING = {"labelColor": charts.INK, "titleColor": charts.INK, "labelFontSize": 12, "titleFontSize": 12}
 RULING = {"gridColor": charts.GREY, "gridOpacity": 0.25, "domainColor": charts.GREY, "tickColor": charts.GREY}
 THEME = {
@@ -29,7 +27,7 @@ THEME = {
 
 
 def report_html(comparison: Comparison) -> str:
-    return render(
+    return render_with_charts(
         "comparison.html",
         result=comparison,
         title=columns.title(comparison),
@@ -45,18 +43,9 @@ def report_html(comparison: Comparison) -> str:
     )
 
 
-def render(template: str, **values: Any) -> str:
-    """Every value is escaped, so that a folder's name or a kernel's message stays text."""
+def render_with_charts(template: str, **values: Any) -> str:
     numbers = count()
-    environment = Environment(
-        loader=FileSystemLoader(TEMPLATES),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {"svg": lambda chart: svg(chart, next(numbers)), "facts": facts}
-    return environment.get_template(template).render(values)
+    return render(template, {"svg": lambda chart: svg(chart, next(numbers)), "facts": facts}, **values)
 
 
 def svg(chart: alt.TopLevelMixin, number: int) -> Markup:

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from hw_course.bench.machine import describe_machine
-from hw_course.bench.ops import time_calls
 from hw_course.bench.report import SCHEMA, as_json
+from hw_course.bench.workload import time_calls
 from hw_course.cases import TABLE, Case
 from hw_course.cases.judge import is_right
 from hw_llm_decode.loading import choose_device, choose_dtype

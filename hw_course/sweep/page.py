@@ -3,13 +3,13 @@
 import altair as alt
 
 from hw_course.compare.charts import BLUE, GREY, ON_FILL, RED, WARM, WIDTH, Record, chart
-from hw_course.compare.page import render
+from hw_course.compare.page import render_with_charts
 from hw_course.sweep import columns
 from hw_course.sweep.result import OK, Outcome, Sweep
 
 
 def sweep_html(sweep: Sweep) -> str:
-    return render(
+    return render_with_charts(
         "sweep.html",
         result=sweep,
         title=columns.title(sweep),

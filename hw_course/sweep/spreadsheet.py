@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 
-from hw_course.compare.spreadsheet import as_csv
+from hw_course.reports.spreadsheet import as_csv
 from hw_course.sweep.result import Sweep
 
 

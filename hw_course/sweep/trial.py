@@ -12,7 +12,8 @@ from triton.runtime.errors import OutOfResources
 from triton.runtime.jit import JITFunction
 
 from hw_course.bench.machine import Ceilings
-from hw_course.bench.ops import SCOPE, Workload
+from hw_course.bench.ops import SCOPE
+from hw_course.bench.workload import Workload
 from hw_course.cases import TABLE, Case
 from hw_course.cases.judge import copies, is_right, outputs_of
 from hw_course.sweep.result import DOES_NOT_FIT, ERROR, WRONG, Config, Outcome

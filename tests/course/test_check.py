@@ -6,13 +6,13 @@ import re
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pytest
 import torch
 
 from hw_course.cases import TABLE
-from hw_course.check import isolation
 from hw_course.check.course import EXAMPLES, TEMPLATES, course
 from hw_course.check.run import check_one
 from hw_course.check.saved import save_call
@@ -178,7 +178,7 @@ def test_on_a_gpu_without_fp8_a_cast_is_interpreted(monkeypatch):
 
 
 def test_a_crash_a_hang_and_a_glutton_each_cost_only_their_own_exercise(hw, mine, monkeypatch):
-    monkeypatch.setattr(isolation, "MEMORY_LIMIT", 2**30)
+    monkeypatch.setattr("hw_course.cli.check.Settings", partial(Settings, memory_gb=1))
     (mine / "gelu.py").write_text("import os\ndef gelu(x):\n    os.abort()\n")
     fill(mine, "softmax", "    top = tl.max(x)\n", "    while row >= 0: pass\n    top = tl.max(x)\n")
     (mine / "rope.py").write_text("def rope(*args):\n    held = [b'x' * 2**26 for _ in range(48)]\n")

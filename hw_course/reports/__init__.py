@@ -1,0 +1,1 @@
+"""Pages and spreadsheets, in which whatever a user wrote stays text."""
