@@ -1,6 +1,5 @@
 """`python -m hw_course` is `hw`. It also runs from a bare clone, where the first steps need only typer and rich."""
 
-import faulthandler
 import sys
 from importlib import import_module
 from importlib.util import find_spec
@@ -13,5 +12,4 @@ if not (find_spec("typer") and find_spec("rich")):
 if not find_spec("hw_kernels"):
     sys.path.append(str(Path(__file__).parents[1] / "kernels"))
 
-faulthandler.enable(all_threads=False)  # a kernel that crashes Python would otherwise leave no word of where
 import_module("hw_course.cli").main()

@@ -1,5 +1,6 @@
 """The `hw` command. Each subcommand imports what is heavy only when it runs, so that `hw --help` answers at once."""
 
+import faulthandler
 import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
@@ -14,6 +15,7 @@ from hw_course.cli.demo import demo
 from hw_course.cli.doctor import doctor
 from hw_course.cli.explain import explain
 from hw_course.cli.generate import generate
+from hw_course.cli.grade import grade
 from hw_course.cli.handout import handout
 from hw_course.cli.init import init
 from hw_course.cli.lab import lab
@@ -27,7 +29,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (init, check, explain, bench, compare, sweep, lab, transcribe, generate, demo, doctor, handout):
+for command in (init, check, explain, bench, compare, sweep, lab, transcribe, generate, demo, doctor, handout, grade):
     app.command()(command)
 
 
@@ -55,6 +57,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    faulthandler.enable(all_threads=False)  # a kernel that crashes Python would otherwise leave no word of where
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # not every Windows console has a Σ
     sys.exit(run(sys.argv[1:]))

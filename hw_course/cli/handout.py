@@ -14,9 +14,7 @@ AUTOGRADER = Path("autograder.zip")
 
 def handout(
     folder: Annotated[Path | None, Argument(help="A new or empty folder.", show_default=False)] = None,
-    course: Annotated[
-        Path | None, Option(help="The exercises and their points.", show_default="course.toml, if it is here")
-    ] = None,
+    course: options.Course = None,
     gradescope: Annotated[bool, Option("--gradescope", help=f"Write {AUTOGRADER} in this directory.")] = False,
     as_json: options.Json = False,
 ) -> None:

@@ -19,6 +19,9 @@ Device = Annotated[str | None, Option("--device", help="cpu, cuda or cuda:N.", s
 Dtype = Annotated[str | None, Option("--dtype", help="fp32, bf16 or fp16.", show_default="bf16; on a CPU, fp32")]
 Language = Annotated[str | None, Option("--language", help="Such as 'en' or 'German'.", show_default="detected")]
 Json = Annotated[bool, Option("--json", help="Print one JSON document and nothing else.")]
+Course = Annotated[
+    Path | None, Option("--course", help="The exercises and the points.", show_default="course.toml, if it is here")
+]
 
 # What a measured model works on.
 Data = Annotated[

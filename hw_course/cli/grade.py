@@ -1,0 +1,59 @@
+"""hw grade"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from rich.table import Column, Table
+from typer import Argument, Option
+
+from hw_course.cli import options
+from hw_course.cli.output import console, print_json, remark, working
+from hw_course.grade.syllabus import find_course_file, read_syllabus
+
+if TYPE_CHECKING:
+    from hw_course.grade.gradebook import Row
+
+
+def grade(
+    submissions: Annotated[Path, Argument(help="A folder that has a folder or a zip for each student.")],
+    course: options.Course = None,
+    out: Annotated[Path, Option(help="Where the marks go. Name it again to resume.")] = Path("marks"),
+    jobs: Annotated[
+        int | None, Option(min=1, help="Students at a time.", show_default="the cores, up to 8; on Slurm, one in 10")
+    ] = None,
+    slurm: Annotated[bool, Option("--slurm", help="Mark on a cluster's GPUs, as a job array.")] = False,
+    device: options.Device = None,
+    as_json: options.Json = False,
+) -> int:
+    """Mark a class. This runs the students' code, and is no sandbox: use a container, or an account of its own."""
+    syllabus = read_syllabus(file := find_course_file(course))
+    from hw_course.grade.publishing import FEEDBACK, GRADEBOOK, LEADERBOARD
+    from hw_course.grade.run import grade as grade_class
+
+    remark(f"{len(syllabus.exercises)} exercises, from {file or 'the defaults, since there is no course.toml here'}.")
+    with working() as activity:
+        result = grade_class(
+            submissions, syllabus, out, device, jobs, slurm, lambda done, of: activity.stage(f"{done} of {of} marked")
+        )
+    if as_json:
+        print_json(result.as_json())
+        return result.exit_code
+
+    console().print(table(result.rows))
+    marked = [row for row in result.rows if row.marks]
+    print(f"\n{len(marked)} of {len(result.rows)} have marks, {result.marked_now} of them from this run.")
+    if syllabus.points.speed and any(row.speed is None for row in marked):
+        print("Speed is scored only on a GPU: run this again on one, or with --slurm.")
+    print(*result.notes, f"See {out / GRADEBOOK}, {out / LEADERBOARD} and {out / FEEDBACK}/.", sep="\n")
+    return result.exit_code
+
+
+def table(rows: Sequence["Row"]) -> Table:
+    figures = (Column(heading, justify="right", no_wrap=True) for heading in ("correctness", "speed"))
+    shown = Table(Column("name", overflow="fold"), *figures, "to look at", box=None, pad_edge=False)
+    for row in rows:
+        points = ("–" if each is None else f"{each:g}" for each in (row.correctness, row.speed))
+        flags = row.flags if len(row.flags) <= 1 else [f"{row.flags[0]}; {len(row.flags) - 1} more in the gradebook"]
+        shown.add_row(row.name, *points, row.problem or "".join(flags))
+    return shown

@@ -1,0 +1,39 @@
+"""What a student is told. Flags are left out: they are for the instructor to judge."""
+
+from collections.abc import Iterator
+from textwrap import fill, indent
+
+from hw_course.check.verdict import FAIL
+from hw_course.grade.gradebook import Row
+from hw_course.grade.records import Mark
+from hw_course.grade.syllabus import Syllabus
+
+
+def feedback(row: Row, syllabus: Syllabus) -> str:
+    heading = f"{syllabus.title}: {row.name}"
+    if row.correctness is None:
+        return f"{heading}\n\nNot marked: {row.problem}.\n"
+    exercises = (f"{mark.status:<11} {mark.name}\n{indent(comment(mark, syllabus), '    ')}" for mark in row.marks)
+    return "\n\n".join([heading, "\n".join(totals(row, syllabus)), *exercises]) + "\n"
+
+
+def totals(row: Row, syllabus: Syllabus) -> Iterator[str]:
+    points = syllabus.points
+    yield f"Correctness: {row.correctness:g} of {points.correctness:g}."
+    if row.speed is not None:
+        yield f"Speed: {row.speed:g} of {points.speed:g}, on the {row.gpu}."
+    elif points.speed:
+        yield f"Speed: not scored, since no GPU has timed it. It is worth {points.speed:g}."
+    if points.instructor:
+        yield f"The instructor gives up to {points.instructor:g} more."
+
+
+def comment(mark: Mark, syllabus: Syllabus) -> str:
+    seen, _, likely = mark.message.partition("\n")
+    lines = [fill(seen, 116), *mark.details, *filter(None, [fill(likely, 116)])]
+    if mark.ratio:
+        share = f"{syllabus.speed.share(mark.ratio):.0%} of its speed points"
+        lines.append(f"It takes {mark.time_us:,.1f} µs, or {mark.ratio:.2f}× the example's time: {share}.")
+    if mark.status == FAIL and mark.seed is not None and mark.details:
+        lines.append(f"The same inputs again: hw check {mark.name} --seed {mark.seed}")
+    return "".join(each if each.isprintable() or each == "\n" else "�" for each in "\n".join(lines))

@@ -1,0 +1,75 @@
+"""From records to points and flags, and from those to a spreadsheet."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import Any
+
+from hw_course.check.verdict import PASS, UNAVAILABLE
+from hw_course.grade.likeness import published
+from hw_course.grade.records import Mark, Record
+from hw_course.grade.syllabus import Syllabus
+from hw_course.reports.spreadsheet import as_csv
+
+NAMED = 3  # of the classmates whose kernel is the same
+
+
+@dataclass
+class Row:
+    """One student. What is unscored is None, never 0."""
+
+    name: str
+    correctness: float | None = None
+    speed: float | None = None
+    gpu: str | None = None
+    seconds: float | None = None
+    problem: str | None = None
+    flags: list[str] = field(default_factory=list)
+    marks: list[Mark] = field(default_factory=list)
+
+    @property
+    def subtotal(self) -> float | None:
+        return None if self.correctness is None else round(self.correctness + (self.speed or 0), 2)
+
+    def as_json(self) -> dict[str, Any]:
+        keys = "name", "status", "mistake", "time_us", "example_us"
+        exercises = [{key: getattr(mark, key) for key in keys} for mark in self.marks]
+        own = {key: value for key, value in vars(self).items() if key != "marks"}
+        return own | {"subtotal": self.subtotal, "exercises": exercises}
+
+
+def scored(name: str, record: Record, syllabus: Syllabus) -> Row:
+    """Every exercise is worth the same. A kernel that is not right has no speed points."""
+    marks = sorted(record.marks, key=lambda mark: syllabus.exercises.index(mark.name))
+    row = Row(name, gpu=record.gpu, seconds=record.seconds, marks=marks)
+    row.correctness = round(syllabus.points.correctness * fmean(mark.status == PASS for mark in marks), 2)
+    if shares := [syllabus.speed.share(mark.ratio) if mark.ratio else 0 for mark in marks if mark.for_speed]:
+        row.speed = round(syllabus.points.speed * fmean(shares), 2)
+    if unrun := [mark.name for mark in marks if mark.status == UNAVAILABLE]:
+        row.problem = f"this machine cannot run {', '.join(unrun)}, which has no points yet"
+    return row
+
+
+def flag_likenesses(rows: Sequence[Row]) -> None:
+    authors = defaultdict(list)
+    for row, mark in fingerprinted(rows):
+        authors[mark.name, mark.fingerprint].append(row.name)
+    for row, mark in fingerprinted(rows):
+        group = authors[mark.name, mark.fingerprint]
+        if mark.fingerprint in published(mark.name):
+            row.flags.append(f"{mark.name} matches the published answer")
+        elif len(group) > 1:
+            named = [name for name in group[: NAMED + 1] if name != row.name][:NAMED]
+            rest = len(group) - 1 - len(named)
+            row.flags.append(f"{mark.name} matches {' and '.join(named)}" + f" and {rest} more" * bool(rest))
+
+
+def fingerprinted(rows: Sequence[Row]) -> Iterator[tuple[Row, Mark]]:
+    return ((row, mark) for row in rows for mark in row.marks if mark.fingerprint)
+
+
+def gradebook_csv(rows: Sequence[Row], syllabus: Syllabus) -> str:
+    keys = ["name", "correctness", "speed", "subtotal", "instructor", "problem", "flags", "gpu", *syllabus.exercises]
+    lines = [dict.fromkeys(keys) | row.as_json() | {mark.name: mark.status for mark in row.marks} for row in rows]
+    return as_csv(lines, keys)

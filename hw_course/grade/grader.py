@@ -1,0 +1,83 @@
+"""Mark each student once, however often a run is stopped and started."""
+
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass
+from importlib import import_module
+from threading import Event
+
+from hw_course.check.run import import_the_kernel_checker
+from hw_course.grade.gradebook import Row, scored
+from hw_course.grade.records import Record, Records, digest_of
+from hw_course.grade.submissions import Refused, Submission
+from hw_course.grade.syllabus import Syllabus
+
+
+@dataclass(frozen=True)
+class Grader:
+    """All that a thread here, or a task on a cluster, needs to mark a student."""
+
+    syllabus: Syllabus
+    records: Records
+    device: str
+
+    def record(self, submission: Submission) -> Record | None:
+        digest = digest_of(submission.files(self.syllabus.exercises), self.syllabus)
+        return self.records.current(submission.name, digest, needs_gpu=self.device != "cpu")
+
+    def is_waiting(self, submission: Submission) -> bool:
+        try:
+            return self.record(submission) is None
+        except Refused:
+            return False
+
+    def mark(self, submission: Submission, stopping: Event) -> None:
+        from hw_course.check.settings import Settings
+        from hw_course.grade.marking import mark_files
+
+        with self.records.claim(submission.name):
+            if not self.is_waiting(submission):
+                return  # another run has been here
+            start, files, marks = time.monotonic(), submission.files(self.syllabus.exercises), []
+            for mark in mark_files(files, self.syllabus, self.device):
+                if stopping.is_set():
+                    return
+                marks.append(mark)
+            gpu, seconds = Settings(self.device).gpu, round(time.monotonic() - start, 1)
+            self.records.save(
+                submission.name, Record(digest_of(files, self.syllabus), gpu.name if gpu else None, seconds, marks)
+            )
+
+    def mark_all(
+        self, submissions: Sequence[Submission], jobs: int = 1, report: Callable[[int], None] = lambda done: None
+    ) -> dict[str, str]:
+        """Returns what went wrong, by name. The threads only wait and judge: kernels run in processes of their own."""
+        report(0)
+        import_the_kernel_checker()
+        import_module("hw_course.grade.marking")  # once, and not by every thread at the same time
+        pool, stopping, errors = ThreadPoolExecutor(jobs), Event(), {}
+
+        def attempt(submission: Submission) -> None:
+            try:
+                self.mark(submission, stopping)
+            except Exception as error:  # whatever a student's process sends back must cost only that student
+                reason = str(error).strip().partition("\n")[0]
+                errors[submission.name] = f"marking stopped at {type(error).__name__}: {reason}"
+
+        try:
+            for done, _ in enumerate(as_completed(pool.submit(attempt, each) for each in submissions), 1):
+                report(done)
+        finally:
+            stopping.set()
+            pool.shutdown(wait=False, cancel_futures=True)
+        return errors
+
+    def row(self, submission: Submission, error: str | None) -> Row:
+        try:
+            record = self.record(submission)
+        except Refused as refusal:
+            return Row(submission.name, problem=str(refusal))
+        if record is None:
+            return Row(submission.name, problem=f"{error or 'marking did not reach it'}; run again")
+        return scored(submission.name, record, self.syllabus)

@@ -1,0 +1,45 @@
+"""What a Gradescope autograder runs: `python -m hw_course.grade.gradescope SUBMISSION RESULTS [COURSE_FILE]`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+from hw_course.check.verdict import PASS
+from hw_course.grade.feedback import comment, totals
+from hw_course.grade.gradebook import scored
+from hw_course.grade.marking import mark_files
+from hw_course.grade.records import Record
+from hw_course.grade.submissions import Refused, Submission
+from hw_course.grade.syllabus import Syllabus, read_syllabus
+
+VISIBLE = {"visibility": "visible", "output_format": "text"}
+
+
+def results_for(folder: Path, syllabus: Syllabus) -> dict[str, Any]:
+    """Gradescope has no GPU, so these are the points for correctness."""
+    try:
+        files = Submission("", folder).files(syllabus.exercises)
+    except Refused as refusal:
+        return {"score": 0, "output": f"Not marked: {refusal}. Mend that, and submit again.", "tests": [], **VISIBLE}
+    row = scored("", Record("", None, 0, list(mark_files(files, syllabus, "cpu"))), syllabus)
+    each = syllabus.points.correctness / len(row.marks)
+    tests = [
+        {
+            "name": mark.name,
+            "number": str(number),
+            "score": each * (mark.status == PASS),
+            "max_score": each,
+            "status": "passed" if mark.status == PASS else "failed",
+            "output": f"{mark.status}\n{comment(mark, syllabus)}",
+            **VISIBLE,
+        }
+        for number, mark in enumerate(row.marks, 1)
+    ]
+    return {"score": row.correctness, "output": "\n".join(totals(row, syllabus)), "tests": tests, **VISIBLE}
+
+
+if __name__ == "__main__":
+    submission, results, *course_file = map(Path, sys.argv[1:])
+    document = results_for(submission, read_syllabus(next(iter(course_file), None)))
+    results.write_text(json.dumps(document, indent=2), encoding="utf-8")

@@ -1,0 +1,55 @@
+"""Whether two files hold the same kernel, comments and names aside."""
+
+import ast
+import hashlib
+from collections.abc import Iterator
+from functools import cache
+
+from hw_course.check.course import exercise
+
+NAMED_BY = {ast.Name: "id", ast.arg: "arg", ast.FunctionDef: "name"}
+
+
+def fingerprint(name: str, source: bytes) -> str | None:
+    """Of the longest kernel that the template does not have, so a new launcher or a helper hides nothing."""
+    try:
+        own = [each for each in functions(source) if each not in in_the_template(name)]
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+    longest = max(own, key=lambda each: (each[0], len(each[1])), default=None)
+    return hashlib.sha256(longest[1].encode()).hexdigest()[:16] if longest else None
+
+
+@cache
+def published(name: str) -> frozenset[str | None]:
+    """The fingerprints of this project's own answers: the example, the tuned kernel, and any in other languages."""
+    backends = exercise(name).answer.parents[1].glob(f"*/{name}.py")
+    return frozenset(fingerprint(name, file.read_bytes()) for file in backends) - {None}
+
+
+@cache
+def in_the_template(name: str) -> set[tuple[bool, str]]:
+    return set(functions(exercise(name).template.read_bytes()))
+
+
+def functions(source: bytes) -> Iterator[tuple[bool, str]]:
+    """For each: whether it is a kernel, and its body."""
+    for node in ast.parse(source).body:
+        if isinstance(node, ast.FunctionDef):
+            yield any("jit" in ast.unparse(each) for each in node.decorator_list), anonymous(node.body)
+
+
+def anonymous(body: list[ast.stmt]) -> str:
+    """The code without its docstrings, and with each name replaced by the order in which it first appears."""
+    numbers: dict[str, str] = {}
+    code = ast.Module([each for each in body if not is_idle(each)], [])
+    for node in ast.walk(code):
+        if field := NAMED_BY.get(type(node)):
+            setattr(node, field, numbers.setdefault(getattr(node, field), f"_{len(numbers)}"))
+    return ast.unparse(code)
+
+
+def is_idle(statement: ast.stmt) -> bool:
+    return isinstance(statement, ast.Pass) or (
+        isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+    )

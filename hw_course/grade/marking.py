@@ -1,0 +1,141 @@
+"""Mark one student's files: the checker's cases, then a model, and then, on a GPU, the clock."""
+
+from collections.abc import Iterator
+from contextlib import nullcontext
+from pathlib import Path
+from random import SystemRandom
+from statistics import geometric_mean
+from tempfile import TemporaryDirectory
+
+import torch
+
+from hw_course.bench.audit import logit_errors
+from hw_course.bench.machine import ceilings
+from hw_course.cases import TABLE
+from hw_course.cases.costs import least_work
+from hw_course.check.attempt import Answer, Question
+from hw_course.check.course import exercise
+from hw_course.check.examine import one_at_a_time_on_the_gpu
+from hw_course.check.isolation import Isolated
+from hw_course.check.marking import Marked
+from hw_course.check.run import check_one
+from hw_course.check.settings import Settings
+from hw_course.check.verdict import FAIL, PASS, TODO
+from hw_course.grade.likeness import fingerprint
+from hw_course.grade.models import IN_FP8, model_for, reference_logits
+from hw_course.grade.records import Mark
+from hw_course.grade.syllabus import Syllabus
+from hw_course.grade.trials import Trials
+from hw_kernels.cpu.dispatch import lacks_fp8
+from hw_kernels.errors import UserError
+from hw_kernels.languages import language_of
+
+PATIENCE = 6  # a model, or a case that has to be compiled, gets this many times a case's limit
+LOGIT_ERROR, FP8_LOGIT_ERROR = 0.02, 0.25  # wide enough for any rounding that the checker allows
+LEAST_SHARE_OF_FLOOR = 0.5  # small inputs stay in the cache, so an honest kernel can come somewhat under its floor
+
+
+class Failure(Exception):
+    """Of a kernel that has passed the checker."""
+
+
+def mark_files(files: dict[str, bytes], syllabus: Syllabus, device: str) -> Iterator[Mark]:
+    """The files go to a folder of their own, so nothing else that was handed in can be run."""
+    with TemporaryDirectory(prefix="hw_grade_") as scratch:
+        folder = Path(scratch).resolve()
+        for name, content in files.items():
+            (folder / f"{name}.py").write_bytes(content)
+        for name in syllabus.exercises:
+            mark = Marker(folder / f"{name}.py", syllabus, device).mark()
+            mark.message = mark.message.replace(f"{folder}/", "")
+            yield mark
+
+
+class Marker:
+    def __init__(self, file: Path, syllabus: Syllabus, device: str) -> None:
+        self.file, self.op, self.seed = file, file.stem, SystemRandom().randrange(10**6)
+        self.settings = Settings(
+            device, seconds=syllabus.limits.seconds, seed=self.seed, memory_gb=syllabus.limits.memory_gb
+        )
+        self.is_op, gpu = not exercise(self.op).is_step, self.settings.gpu
+        on_gpu = gpu and self.is_op and not (TABLE[self.op].needs_fp8 and lacks_fp8(gpu))
+        self.device, self.for_speed = device if on_gpu else "cpu", bool(on_gpu) and self.op in syllabus.timed
+
+    def mark(self) -> Mark:
+        mark = Mark(self.op, TODO, f"There is no {self.file.name}.", for_speed=self.for_speed)
+        if not self.file.exists():
+            return mark
+        try:
+            self._check(mark)
+            if mark.status == PASS and self.is_op:
+                with one_at_a_time_on_the_gpu if self.device != "cpu" else nullcontext():
+                    self._run_in_model(mark)
+                    if self.for_speed:
+                        self._time(mark)
+        except Failure as failure:
+            mark.status, mark.message = FAIL, str(failure)
+        if mark.status != TODO:
+            mark.fingerprint = fingerprint(self.op, self.file.read_bytes())
+        return mark
+
+    def _check(self, mark: Mark) -> None:
+        if (language := language_of(self.file)) and not language.on_gpu:
+            raise Failure(f"It is in {language.title}, where nothing shows who did the work; write it in Triton.")
+        verdict = check_one(self.op, str(self.file.parent), self.file, self.settings)
+        mark.status, mark.message = verdict.status, verdict.message
+        mark.mistake, mark.details = verdict.mistake, verdict.details
+        mark.seed = self.seed if self.is_op and verdict.status != TODO else None
+
+    def _run_in_model(self, mark: Mark) -> None:
+        if not (model := model_for(self.op)):
+            return
+        with self._process(str(self.file.parent)) as process:
+            answer = self._ask(process, "in_model", model, self.device)
+        if trouble := answer.fault or answer.breach:
+            raise Failure(f"It passes its cases, but not in {model}: {trouble[1].rstrip('.')}.")
+        (logits, tokens), limit = answer.outputs, FP8_LOGIT_ERROR if model == IN_FP8 else LOGIT_ERROR
+        error = logit_errors(logits, reference_logits(model, self.device)).median().item()
+        if not (error <= limit and logits.isfinite().all()):
+            raise Failure(
+                f"It passes its cases, but in {model} the logits are wrong by {error:.2g}, of {limit:g} allowed."
+            )
+        if not tokens.equal(logits.argmax(dim=1, keepdim=True)):
+            raise Failure(f"It passes its cases, but in {model} a token was chosen that does not have the best logit.")
+        mark.message += f" It is right in {model}."
+
+    def _time(self, mark: Mark) -> None:
+        """The example is timed beside it, in the same way and on the same values."""
+        cases = [case for case in TABLE[self.op].cases if case.model_sized and not case.benchmark_only]
+        questions = [Question(self.op, case, self.settings.target.half, self.seed, self.device) for case in cases]
+        times = []
+        with self._process(str(self.file.parent)) as process:
+            for question in questions:
+                answer = self._ask(process, "timed", question)
+                if answer.fault and not answer.breach:
+                    mark.message += f" It could not be timed: {answer.fault[1].rstrip('.')}."
+                    return
+                times.append(believed(Marked(question, answer)))
+        with self._process("example") as process:
+            examples = [self._ask(process, "timed", question) for question in questions]
+        if fault := next((each.fault for each in examples if each.fault), None):
+            raise UserError(f"the example of {self.op} could not be timed: {fault[1]}")
+        mark.time_us, mark.example_us = geometric_mean(times), geometric_mean(x.evidence["us"] for x in examples)
+
+    def _process(self, kernels: str) -> Isolated:
+        return Isolated(kernels, self.op, self.settings.memory_gb, Trials)
+
+    def _ask(self, process: Isolated, method: str, *arguments: object) -> Answer:
+        return process.ask(method, *arguments, seconds=PATIENCE * self.settings.seconds)
+
+
+def believed(timed: Marked) -> float:
+    """The microseconds that the student's process reports, if the work was done in them."""
+    question, answer = timed.question, timed.answer
+    if answer.breach or not timed.right:
+        seen = answer.breach[1] if answer.breach else timed.symptom()
+        raise Failure(f"It passes its cases, but not while it is timed. Case {question}: {seen.rstrip('.')}.")
+    card, first = ceilings(torch.device(question.device), question.dtype), timed.arguments[0]
+    us, floor_us = float(answer.evidence["us"]), 1e3 * card.floor_ms(*least_work(question.op, timed.arguments), first)
+    if not us >= LEAST_SHARE_OF_FLOOR * floor_us:
+        raise Failure(f"Case {question} was timed at {us:.3g} µs, but the card needs {floor_us:.3g} for it.")
+    return us

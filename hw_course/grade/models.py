@@ -1,0 +1,67 @@
+"""The models that a kernel is marked in: the real code at a small size, with random weights, so nothing is fetched."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import torch
+from torch import Tensor
+
+from hw_course.bench.tasks import Speech, Task, Text
+from hw_kernels.plan import Plan
+from hw_llm_decode.checkpoint import RandomCheckpoint
+from hw_llm_decode.variant import Variant
+from hw_llm_decode.weights import Weights
+
+LANGUAGE, SPEECH, IN_FP8, SPARSE = MODELS = (
+    "a small MLA/MoE model",
+    "a small Whisper",
+    "a small MLA/MoE model in fp8",
+    "a small MLA/MoE model with sparse prompts",
+)
+SMALL_WHISPER = {
+    "vocab_size": 500, "decoder_start_token_id": 1, "d_model": 96, "max_source_positions": 100,
+    "encoder_layers": 1, "encoder_attention_heads": 2, "encoder_ffn_dim": 160,
+    "decoder_layers": 1, "decoder_attention_heads": 2, "decoder_ffn_dim": 160,
+}  # fmt: skip
+BATCH, PROMPT_TOKENS, STEPS = 2, 9, 3
+
+
+def small_task(model: str, device: str) -> Task:
+    checkpoint = RandomCheckpoint("whisper-tiny" if model == SPEECH else "small-mla-moe")
+    checkpoint.config = checkpoint.config | (SMALL_WHISPER if model == SPEECH else {"num_hidden_layers": 2})
+    checkpoint.generation = {}
+    weights = Weights(checkpoint, torch.device(device), torch.float32, model == IN_FP8)
+    if model == SPEECH:
+        return Speech(weights, BATCH, STEPS)
+    variant = Variant.parse(None, "2,4" if model == SPARSE else None, None)
+    return Text(weights, BATCH, STEPS, prompt_tokens=PROMPT_TOKENS, variant=variant)
+
+
+@cache
+def model_for(op: str) -> str | None:
+    """The first that calls the op. Some exercises are in none."""
+    for model in MODELS:
+        task = small_task(model, "cpu")
+        if any(op in scope.slots for scope in task.build(task.weights.sketch(), Plan("torch")).scopes):
+            return model
+    return None
+
+
+def decode(model: str, plan: Plan, device: str) -> tuple[Tensor, Tensor]:
+    """The logits [steps × batch, vocabulary] and the choices [steps × batch, 1].
+
+    The tokens fed are fixed, so that a near tie cannot send two plans different ways.
+    """
+    task = small_task(model, device)
+    task.prepare()
+    fed: Sequence[Tensor] = torch.arange(STEPS * BATCH, device=device).view(STEPS, BATCH, 1).unbind()
+    steps = [
+        (each.logits.cpu().clone(), each.tokens.cpu().clone())
+        for each in task.follow(task.build(task.weights, plan), fed)
+    ]
+    return torch.cat([logits for logits, _ in steps]), torch.cat([tokens for _, tokens in steps])
+
+
+@cache
+def reference_logits(model: str, device: str) -> Tensor:
+    return decode(model, Plan("torch", graphs=False), device)[0]

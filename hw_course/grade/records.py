@@ -1,0 +1,85 @@
+"""What came of marking one student. A record is written whole or not at all, and that is all that resuming needs."""
+
+import fcntl
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from hw_course.grade.syllabus import Syllabus
+from hw_kernels.errors import UserError
+
+SCHEMA = 1
+
+
+@dataclass
+class Mark:
+    """One exercise. Its first fields are the checker's verdict."""
+
+    name: str
+    status: str
+    message: str
+    mistake: str | None = None
+    details: list[str] = field(default_factory=list)
+    seed: int | None = None
+    fingerprint: str | None = None
+    for_speed: bool = False  # a right kernel would have been timed
+    time_us: float | None = None
+    example_us: float | None = None
+
+    @property
+    def ratio(self) -> float | None:
+        return self.time_us / self.example_us if self.time_us and self.example_us else None
+
+
+@dataclass
+class Record:
+    digest: str  # of all that the marks depend on
+    gpu: str | None
+    seconds: float
+    marks: list[Mark]
+
+
+def digest_of(files: dict[str, bytes], syllabus: Syllabus) -> str:
+    hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+    limits = [float(syllabus.limits.seconds), float(syllabus.limits.memory_gb)]
+    return hashlib.sha256(json.dumps([hashes, sorted(syllabus.exercises), limits], sort_keys=True).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Records:
+    folder: Path
+
+    def current(self, name: str, digest: str, needs_gpu: bool = False) -> Record | None:
+        """The student's record, if it is of these very files. One from a GPU has all that a CPU's would."""
+        file = self.folder / f"{name}.json"
+        if not file.exists():
+            return None
+        try:
+            saved = json.loads(file.read_bytes())
+            if (schema := saved.pop("schema")) != SCHEMA:
+                raise UserError(f"{file} has schema {schema}, and this version reads {SCHEMA}")
+            record = Record(**saved | {"marks": [Mark(**mark) for mark in saved["marks"]]})
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise UserError(f"{file} is damaged; delete it, and the student is marked again") from error
+        return record if record.digest == digest and (record.gpu or not needs_gpu) else None
+
+    def save(self, name: str, record: Record) -> None:
+        with (unfinished := self.folder / f".{name}.part").open("w", encoding="utf-8") as file:
+            json.dump({"schema": SCHEMA} | asdict(record), file, indent=2)
+            file.flush()
+            os.fsync(file.fileno())
+        unfinished.replace(self.folder / f"{name}.json")
+
+    def versions(self) -> set[tuple[str, int]]:
+        return {(file.name, file.stat().st_mtime_ns) for file in self.folder.glob("*.json")}
+
+    @contextmanager
+    def claim(self, name: str) -> Iterator[None]:
+        """Wait for any other run that is marking this student. The lock ends with its process, however that ends."""
+        with (self.folder / f".{name}.lock").open("w") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            yield
