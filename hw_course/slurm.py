@@ -99,9 +99,14 @@ def new_folder(parent: Path, name: str) -> Path:
 
 
 def in_job(function: Callable[[T], R], item: T) -> R | UserError:
-    # submitit would outlive a cancel, while its children die, and would take SIGUSR2 as an order to queue again.
+    """A job that is stopped must not live to see its children die, or it would blame them.
+
+    Slurm sends every process SIGCONT, and then SIGTERM, children first. submitit ignores both. Ending at SIGCONT
+    also ends a job that was suspended, whose clocks would be wrong anyway.
+    """
+    signal.signal(signal.SIGCONT, lambda *_: signal.raise_signal(signal.SIGTERM))
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    signal.signal(signal.SIGUSR2, signal.SIG_IGN)
+    signal.signal(signal.SIGUSR2, signal.SIG_IGN)  # submitit would queue the job again
     try:
         return function(item)
     except UserError as error:

@@ -16,7 +16,7 @@ import torch
 
 from hw_course.bench.ops import SCOPE, OpsReport, benchmark_ops
 from hw_course.bench.report import Report
-from hw_course.bench.run import Job, Request, benchmark, check_plans, job, models, new_task, plan_jobs
+from hw_course.bench.run import KERNEL_PLANS, Job, Request, benchmark, check_plans, job, models, new_task, plan_jobs
 from hw_course.check.course import resolve
 from hw_course.slurm import require_slurm, run_on_slurm
 from hw_kernels.errors import UnavailableError
@@ -32,6 +32,7 @@ LOGS = Path("hw_slurm")
 def benchmark_on_slurm(request: Request, stage: Callable[[str], None] = lambda name: None) -> Report:
     require_slurm()
     gpu = needs_gpu(request.device)
+    request = replace(request, device=request.device or "cuda")  # by name, so that a CPU build of torch is an error
     jobs = stand_ins(request) if gpu else list(plan_jobs(request))
     with suppress(UnavailableError):  # what this node lacks, the other may have
         check_plans(jobs)
@@ -68,8 +69,8 @@ def needs_gpu(device: str | None) -> bool:
 
 def stand_ins(request: Request) -> list[Job]:
     """A GPU's jobs, on this CPU: no model is swapped for the interpreter's small one."""
-    here = replace(request, device="cpu")
-    return [job(new_task(here, name, weights, interpreted=False), request.plans) for name, weights in models(here)]
+    here, plans = replace(request, device="cpu"), request.plans or KERNEL_PLANS
+    return [job(new_task(here, name, weights, interpreted=False), plans) for name, weights in models(here)]
 
 
 def send(work: Callable[[], R], gpu: bool, stage: Callable[[str], None]) -> R:

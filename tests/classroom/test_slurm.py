@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
+import torch
 
 from cluster import ask, wait_until
 from hw_course.bench import on_slurm
@@ -75,7 +76,8 @@ def test_a_lost_job_names_its_log_once_the_others_have_ended(run, tmp_path, monk
         if role == "killed":
             os.kill(os.getpid(), signal.SIGKILL)
         if role == "cancelled":
-            subprocess.run(["scancel", "{SLURM_ARRAY_JOB_ID}_{SLURM_ARRAY_TASK_ID}".format_map(os.environ)])
+            subprocess.run("scancel ${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID; sleep 60", shell=True)
+            return "the child crashed"
         if role == "raising":
             raise ValueError("a bug")
         time.sleep(2)
@@ -171,6 +173,13 @@ def test_bench_gives_a_local_runs_rows_from_weights_that_it_fetched(hw, slurm, t
         return [(list(row), *map(row.get, keys)) for row in json.loads(output)["rows"]]
 
     assert untimed(there.stdout) == untimed(hw(*arguments)[1])
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a node whose GPU is not real")
+def test_bench_does_not_settle_for_a_gpu_nodes_cpu(hw, slurm, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    code, out, err = hw("bench", "asr", "--random-weights", "--slurm")
+    assert (code, out) == (3, "") and "PyTorch sees no GPU" in err
 
 
 def test_a_benchmarks_job_is_offline(run):
