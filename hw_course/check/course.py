@@ -10,7 +10,6 @@ from pathlib import Path
 
 import hw_kernels
 from hw_kernels.errors import UsageError, suggest
-from hw_kernels.files import DEFAULT_FOLDER as DEFAULT_FOLDER
 
 EXAMPLES = Path(hw_kernels.__file__).with_name("example")
 TEMPLATES = EXAMPLES.with_name("template")

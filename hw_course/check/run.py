@@ -12,13 +12,13 @@ from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
-from hw_course.check.course import DEFAULT_FOLDER, course, exercise, resolve, set_by
+from hw_course.check.course import course, exercise, resolve, set_by
 from hw_course.check.settings import DEFAULTS, Settings
 from hw_course.check.templates import templates
 from hw_course.check.verdict import FAIL, PASS, TODO, UNAVAILABLE, Verdict, remember, remembered
 from hw_course.teach.examine import StepExamination
 from hw_kernels.errors import UsageError
-from hw_kernels.files import has_triton, require_answers, todo_line
+from hw_kernels.files import DEFAULT_FOLDER, has_triton, require_answers, todo_line
 from hw_kernels.languages import LANGUAGES, Language, language_of
 
 WORKED = ("example", "tuned")

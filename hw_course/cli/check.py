@@ -10,14 +10,14 @@ from typing import Annotated
 from typer import Argument, Option
 
 from hw_course.check import run
-from hw_course.check.course import DEFAULT_FOLDER, course, resolve
+from hw_course.check.course import course, resolve
 from hw_course.check.settings import Settings
 from hw_course.check.show import next_step, show_course, show_hints, show_verdict
 from hw_course.check.verdict import Verdict, exit_code
 from hw_course.cli import options
 from hw_course.cli.output import console, print_json, remark
 from hw_kernels.errors import UsageError
-from hw_kernels.files import require_answers
+from hw_kernels.files import DEFAULT_FOLDER, require_answers
 from hw_kernels.languages import LANGUAGES
 
 NOT_YOURS = "This checks the worked answer, not your own work."

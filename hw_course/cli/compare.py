@@ -66,8 +66,8 @@ def compare(
     )  # fmt: skip
     if saved and (plans or trace or by != By.op or request != Request()):
         raise UsageError("--from runs nothing, so of the other options it takes only --report, --csv and --json")
-    if not HAS_ANSWERS and len(plans) < 2:
-        plans = ["torch", *(plans or [DEFAULT_FOLDER])]
+    if not (HAS_ANSWERS or plans):
+        plans = [DEFAULT_FOLDER]
     if not saved and len(plans) not in (1, 2):
         raise UsageError("give one plan, as in `hw compare my_kernels`, or a baseline and a plan")
     check_destinations(report, csv, trace, source=saved)

@@ -6,10 +6,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from hw_course.check.course import DEFAULT_FOLDER, course
+from hw_course.check.course import course
 from hw_course.cli.output import console
 from hw_course.teach.traces import TRACES
 from hw_kernels.errors import UsageError, suggest
+from hw_kernels.files import DEFAULT_FOLDER
 
 
 def explain(

@@ -6,9 +6,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from hw_course.check.course import DEFAULT_FOLDER
 from hw_course.check.templates import copy_templates, templates
 from hw_kernels.errors import UnavailableError, UsageError, suggest
+from hw_kernels.files import DEFAULT_FOLDER
 from hw_kernels.languages import LANGUAGES
 
 

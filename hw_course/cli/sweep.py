@@ -7,12 +7,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from hw_course.check.course import DEFAULT_FOLDER
 from hw_course.cli import options
 from hw_course.cli.files import check_charts, check_destinations, save
 from hw_course.cli.output import console, print_json, working
 from hw_kernels.errors import UnavailableError
-from hw_kernels.files import HAS_ANSWERS
+from hw_kernels.files import DEFAULT_FOLDER, HAS_ANSWERS
 
 
 def sweep(

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
-from hw_course.check.course import DEFAULT_FOLDER
 from hw_kernels.errors import UsageError
-from hw_kernels.files import HAS_ANSWERS
+from hw_kernels.files import DEFAULT_FOLDER, HAS_ANSWERS
 
 ASR_MODELS = ("whisper-tiny",)
 LLM_MODELS = ("granite", "smollm2")

@@ -17,8 +17,8 @@ from functools import partial
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import IO
 
-from hw_course.check.course import DEFAULT_FOLDER
 from hw_kernels.errors import UserError
+from hw_kernels.files import DEFAULT_FOLDER
 
 MEGABYTE = 10**6
 ZIP_LIMIT, FILE_LIMIT = 100 * MEGABYTE, MEGABYTE

@@ -3,12 +3,12 @@
 from fnmatch import fnmatch
 from pathlib import Path
 
-from hw_course.check.course import DEFAULT_FOLDER, course
+from hw_course.check.course import course
 from hw_course.check.templates import templates
 from hw_course.grade.syllabus import DEFAULT_FILE, Syllabus
 from hw_course.handout.pages import readme, without_the_rest
 from hw_kernels.errors import UnavailableError
-from hw_kernels.files import HAS_ANSWERS
+from hw_kernels.files import DEFAULT_FOLDER, HAS_ANSWERS
 from hw_kernels.languages import LANGUAGES
 
 Kit = dict[str, bytes]  # by path, with forward slashes
@@ -34,7 +34,7 @@ LEFT_OUT = (
     "docs/architecture.md",
     "docs/class.md",
 )
-GITIGNORE = b"__pycache__/\n.*_cache/\n.venv/\n.verdicts/\nhw_failures/\n"
+GITIGNORE = b"__pycache__/\n.*_cache/\n.venv/\n.verdicts/\nhw_failures/\nhw_slurm/\n"
 DEFAULT_COURSE = b"# Every key has its default. README.md gives the exercises and the points.\n"
 
 

@@ -9,13 +9,13 @@ import torch
 from hw_course.bench.machine import ceilings, describe_machine
 from hw_course.bench.ops import shapes_of
 from hw_course.cases import TABLE, Case
-from hw_course.check.course import DEFAULT_FOLDER
 from hw_course.check.settings import Settings
 from hw_course.sweep.configs import Space
 from hw_course.sweep.result import ERROR, OK, Config, Outcome, Sweep
 from hw_course.sweep.trial import Subject
 from hw_course.sweep.worker import Worker
 from hw_kernels.errors import UsageError, UserError, suggest
+from hw_kernels.files import DEFAULT_FOLDER
 from hw_llm_decode.loading import choose_device, choose_dtype, dtype_name
 
 NEIGHBOURS = Space()

@@ -30,8 +30,12 @@ def attempt(function: Any, file: Path, case: str) -> dict[str, Any]:
     return {"got": got, "programs": sum(device.grids)}
 
 
-def main(file: Path, seconds: float) -> None:
+def main(file: Path, seconds: float, memory: int) -> None:
     """Writes a line of JSON once the file has loaded, and then one for each case."""
+    if sys.platform == "linux":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # printing and breakpoints are for --debug
     sys.breakpointhook = lambda *args, **kwargs: None
@@ -59,4 +63,4 @@ def main(file: Path, seconds: float) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), float(sys.argv[2]))
+    main(Path(sys.argv[1]), float(sys.argv[2]), int(sys.argv[3]))

@@ -24,6 +24,7 @@ class StepExamination:
     def __init__(self, name: str, file: Path, settings: Settings) -> None:
         self.name, self.file, self.cases = name, file, list(STEPS[name].cases)
         self.seconds = settings.seconds / 10  # a loop that never ends may be filling a list
+        self.memory = int(settings.memory_gb * 2**30)
 
     def verdict(self) -> Verdict:
         loaded, *replies = self._replies()
@@ -43,7 +44,15 @@ class StepExamination:
     def _replies(self) -> list[dict[str, Any]]:
         """One for loading the file and one for each case, as far as it got; then why it got no further."""
         file = self.file.parent.resolve() / self.file.name
-        command = [sys.executable, "-P", "-m", "hw_course.teach.attempt", str(file), str(self.seconds)]
+        command = [
+            sys.executable,
+            "-P",
+            "-m",
+            "hw_course.teach.attempt",
+            str(file),
+            str(self.seconds),
+            str(self.memory),
+        ]
         roots = [str(Path(package.__path__[0]).parent) for package in (hw_course, hw_kernels)]
         path = os.pathsep.join(filter(None, [*roots, os.environ.get("PYTHONPATH")]))
         try:

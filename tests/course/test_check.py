@@ -178,7 +178,7 @@ def test_on_a_gpu_without_fp8_a_cast_is_interpreted(monkeypatch):
 
 
 def test_a_crash_a_hang_and_a_glutton_each_cost_only_their_own_exercise(hw, mine, monkeypatch):
-    monkeypatch.setattr("hw_course.cli.check.Settings", partial(Settings, memory_gb=1))
+    monkeypatch.setattr(sys.modules["hw_course.cli.check"], "Settings", partial(Settings, memory_gb=1))
     (mine / "gelu.py").write_text("import os\ndef gelu(x):\n    os.abort()\n")
     fill(mine, "softmax", "    top = tl.max(x)\n", "    while row >= 0: pass\n    top = tl.max(x)\n")
     (mine / "rope.py").write_text("def rope(*args):\n    held = [b'x' * 2**26 for _ in range(48)]\n")

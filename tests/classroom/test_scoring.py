@@ -1,0 +1,106 @@
+"""From records to points, flags, the gradebook and the leaderboard."""
+
+import csv
+import re
+from dataclasses import replace
+
+import pytest
+
+from hw_course.check.course import course, exercise
+from hw_course.grade.feedback import feedback
+from hw_course.grade.gradebook import flag_likenesses, gradebook_csv, scored
+from hw_course.grade.leaderboard import boards, leaderboard_html
+from hw_course.grade.likeness import fingerprint, published
+from hw_course.grade.models import model_for
+from hw_course.grade.records import Mark, Record, Records
+from hw_course.grade.syllabus import Speed, Syllabus, read_syllabus
+from hw_kernels.errors import UserError
+from students import GELU, edited
+
+SYLLABUS = Syllabus(exercises=("gelu", "swiglu", "mlp"), speed=Speed(full=1, zero=4))
+
+
+def student(name, *ratios, gpu="H100"):
+    """A ratio of None is a wrong kernel."""
+    marks = [
+        Mark(op, "PASS" if ratio else "FAIL", "", for_speed=True, time_us=ratio and 10 * ratio, example_us=10)
+        for op, ratio in zip(("gelu", "swiglu"), ratios, strict=True)
+    ]
+    marks = marks if gpu else [Mark(mark.name, mark.status, "") for mark in marks]
+    return scored(name, Record("", gpu, 1, [*marks, Mark("mlp", "PASS", "")]), SYLLABUS)
+
+
+@pytest.mark.parametrize(
+    ("ratios", "gpu", "points"),
+    [
+        ((0.5, 1), "H100", (60, 30, 90)),
+        ((2, 2), "H100", (60, 15, 75)),
+        ((4, 99), "H100", (60, 0, 60)),
+        ((1, None), "H100", (40, 15, 55)),
+        ((1, None), None, (40, None, 40)),
+    ],
+)
+def test_points(ratios, gpu, points):
+    row = student("Ada", *ratios, gpu=gpu)
+    assert (row.correctness, row.speed, row.subtotal) == points
+    assert ("Speed: not scored" in feedback(row, SYLLABUS)) == (gpu is None)
+
+
+def test_only_right_kernels_are_ranked_and_only_within_one_gpu():
+    rows = [student("A", 2, 2), student("B", 0.5, None), student("C", 1, 4.001), student("D", 1, 1)]
+    rows += [student("E", 9, 9, gpu="RTX 4090"), student("F", 1, 1, gpu=None)]
+
+    def places(ranking):
+        return [f"{place}{entry.name}" for place, entry in ranking]
+
+    hopper, ada = boards(rows, SYLLABUS)
+    assert places(hopper.overall) == ["1D", "2A", "2C"]
+    assert places(hopper.exercises["gelu"]) == ["1B", "2C", "2D", "4A"]
+    assert places(hopper.exercises["swiglu"]) == ["1D", "2A", "3C"]
+    assert (ada.gpu, places(ada.overall)) == ("RTX 4090", ["1E"])
+    assert "Nothing is ranked" in leaderboard_html(rows[-1:], SYLLABUS)
+
+
+@pytest.mark.parametrize("name", ["=SUM(A1)", "+1", "-1", "@me", '<script>"a",b</script>', "{{ 7 * 7 }}"])
+def test_a_name_stays_text(name):
+    rows, syllabus = [student(name, 1, 1)], replace(SYLLABUS, title=name)
+    (line,) = csv.DictReader(gradebook_csv(rows, syllabus).splitlines())
+    assert line["name"] == (name if name[0] in "<{" else f"'{name}")
+    page = leaderboard_html(rows, syllabus)
+    assert "<script" not in page and re.sub("<.*", "&lt;script", name) in page
+
+
+def test_comments_names_and_the_launcher_do_not_disguise_an_answer():
+    disguised = edited(
+        GELU, "offsets", "i", "gelu_kernel", "k", "1024", "512", "    # SOLUTION", '    """Mine."""\n    #'
+    )
+    assert fingerprint("gelu", disguised.replace("\n", "\r\n").encode()) in published("gelu")
+    assert fingerprint("gelu", edited(GELU, "x * 0.5 *", "0.5 * x *").encode()) not in published("gelu")
+
+
+def test_every_answer_is_recognised_and_no_template_is():
+    for name in course():
+        assert fingerprint(name, exercise(name).answer.read_bytes()) in published(name)
+        assert fingerprint(name, exercise(name).template.read_bytes()) is None
+
+
+def test_a_large_group_is_flagged_in_a_few_words():
+    rows = [student(f"S{number}", 1, 1) for number in range(300)]
+    for row in rows:
+        row.marks[0].fingerprint = "the same"
+    flag_likenesses(rows)
+    assert rows[1].flags == ["gelu matches S0 and S2 and S3 and 296 more"]
+
+
+def test_every_exercise_of_the_two_assignments_is_marked_in_a_model():
+    assert [name for name in read_syllabus(None).exercises if not model_for(name)] == []
+
+
+def test_a_record_is_current_only_for_its_files_and_a_cpus_gives_way_to_a_gpus(tmp_path):
+    records, on_cpu = Records(tmp_path), Record("files", None, 1, [Mark("gelu", "PASS", "")])
+    records.save("Ada", on_cpu)
+    assert records.current("Ada", "files") == on_cpu
+    assert records.current("Ada", "others") is None and records.current("Ada", "files", needs_gpu=True) is None
+    (tmp_path / "Ada.json").write_text("{")
+    with pytest.raises(UserError, match="damaged"):
+        records.current("Ada", "files")
