@@ -33,8 +33,8 @@ def leaderboard_html(rows: Sequence[Row], syllabus: Syllabus) -> str:
     return render(
         "leaderboard.html",
         {},
-        title=f"{syllabus.title}: leaderboard",
-        setting=f"{len(marked)} marked. Only right kernels are ranked, and only against others on the same GPU.",
+        title="Leaderboard",
+        setting=f"{syllabus.title}. Only right kernels are ranked, and only against others on the same GPU.",
         notes=[] if found else ["Nothing is ranked, since no GPU has timed these kernels."],
         boards=found,
         passes={name: passes[name] for name in syllabus.exercises},
