@@ -5,6 +5,7 @@ import re
 from functools import partial
 from typing import Any
 
+from class_figures import class_sizes
 from course_figures import LESSONS, PARTS, fusion_lab, glossary, launches_lab, matmul_lab, readiness, roofline
 from language_figures import attentions, rungs, softmaxes
 from tables import ROOT, ms, result, table
@@ -200,7 +201,7 @@ def chart() -> str:
 
 TABLES = (machine, headline, wer, fidelity, perplexities, ladder, contexts, batches, memory, start, ops, production)
 FIGURES = {figure.__name__: figure for figure in (*TABLES, matmul_lab, fusion_lab, launches_lab, glossary)}
-FIGURES |= {figure.__name__: figure for figure in (softmaxes, rungs, attentions)}
+FIGURES |= {figure.__name__: figure for figure in (softmaxes, rungs, attentions, class_sizes)}
 FIGURES |= {part: partial(readiness, part) for part in PARTS}
 CHARTS = {ROOT / "docs/floor.svg": chart, LESSONS / "labs/roofline.svg": roofline}
 
