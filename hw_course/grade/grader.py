@@ -24,11 +24,15 @@ class Grader:
 
     def record(self, submission: Submission) -> Record | None:
         digest = digest_of(submission.files(self.syllabus.exercises), self.syllabus)
-        return self.records.current(submission.name, digest, needs_gpu=self.device != "cpu")
+        return self.records.current(submission.name, digest)
+
+    def is_enough(self, record: Record | None) -> bool:
+        """A GPU's record has all that a CPU's would."""
+        return record is not None and (record.gpu is not None or self.device == "cpu")
 
     def is_waiting(self, submission: Submission) -> bool:
         try:
-            return self.record(submission) is None
+            return not self.is_enough(self.record(submission))
         except Refused:
             return False
 
@@ -44,10 +48,9 @@ class Grader:
                 if stopping.is_set():
                     return
                 marks.append(mark)
-            gpu, seconds = Settings(self.device).gpu, round(time.monotonic() - start, 1)
-            self.records.save(
-                submission.name, Record(digest_of(files, self.syllabus), gpu.name if gpu else None, seconds, marks)
-            )
+            card, seconds = Settings(self.device).gpu, round(time.monotonic() - start, 1)
+            record = Record(digest_of(files, self.syllabus), card.name if card else None, seconds, marks)
+            self.records.save(submission.name, record)
 
     def mark_all(
         self, submissions: Sequence[Submission], jobs: int = 1, report: Callable[[int], None] = lambda done: None
@@ -78,6 +81,7 @@ class Grader:
             record = self.record(submission)
         except Refused as refusal:
             return Row(submission.name, problem=str(refusal))
-        if record is None:
-            return Row(submission.name, problem=f"{error or 'marking did not reach it'}; run again")
-        return scored(submission.name, record, self.syllabus)
+        row = scored(submission.name, record, self.syllabus) if record else Row(submission.name)
+        if not self.is_enough(record):
+            row.problem = f"{error or 'marking did not reach it'}; run again"
+        return row

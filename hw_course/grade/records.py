@@ -53,8 +53,8 @@ def digest_of(files: dict[str, bytes], syllabus: Syllabus) -> str:
 class Records:
     folder: Path
 
-    def current(self, name: str, digest: str, needs_gpu: bool = False) -> Record | None:
-        """The student's record, if it is of these very files. One from a GPU has all that a CPU's would."""
+    def current(self, name: str, digest: str) -> Record | None:
+        """The student's record, if it is of these very files."""
         file = self.folder / f"{name}.json"
         if not file.exists():
             return None
@@ -65,7 +65,7 @@ class Records:
             record = Record(**saved | {"marks": [Mark(**mark) for mark in saved["marks"]]})
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise UserError(f"{file} is damaged; delete it, and the student is marked again") from error
-        return record if record.digest == digest and (record.gpu or not needs_gpu) else None
+        return record if record.digest == digest else None
 
     def save(self, name: str, record: Record) -> None:
         with (unfinished := self.folder / f".{name}.part").open("w", encoding="utf-8") as file:

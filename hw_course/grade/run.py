@@ -77,14 +77,12 @@ def grade(
                 raise
             notes.append(f"{error}.")
     elif waiting:
-        errors = grader.mark_all(waiting, jobs or min(os.cpu_count() or 1, 8), report)
+        errors = grader.mark_all(waiting, jobs or min(len(os.sched_getaffinity(0)), 8), report)
 
     rows = [grader.row(each, errors.get(each.name)) for each in submissions]
     flag_likenesses(rows)
-    names = {each.name for each in waiting}
-    return Result(
-        rows, sum(row.name in names and bool(row.marks) for row in rows), notes + publish(rows, syllabus, out)
-    )
+    notes += publish(rows, syllabus, out)
+    return Result(rows, sum(not grader.is_waiting(each) for each in waiting), notes)
 
 
 def mark_on_a_cluster(

@@ -146,7 +146,7 @@ def test_on_a_gpu_speed_is_scored_against_the_examples(hw, tmp_path):
     def gelu_under(line):
         return {"gelu.py": edited(GELU, "    gelu_kernel[grid]", f"    {line}\n        gelu_kernel[grid]")}
 
-    timed = "(x.is_cuda and torch.cuda.is_current_stream_capturing())"
+    timed = "(x.numel() > 10**5 and x.is_cuda and torch.cuda.is_current_stream_capturing())"
     with_torch = with_launcher(GELU, f"if {timed}: return torch.nn.functional.gelu(x)")
     students = [
         Student("examples", ANSWERS, "PPP"),
@@ -161,6 +161,8 @@ def test_on_a_gpu_speed_is_scored_against_the_examples(hw, tmp_path):
     assert {name: (row["correctness"], row["speed"]) for name, row in rows.items()} == {
         student.name: (student.correctness, 30 * (student.name == "examples")) for student in students
     }
+    for name in ("idle when timed", "torch when timed"):
+        assert "not while it is timed" in (tmp_path / f"marks/feedback/{name}.txt").read_text()
     page = (tmp_path / "marks/leaderboard.html").read_text()
     assert ">slow<" in page and "when timed" not in page and ">wrong<" not in page
     assert marks(hw, *arguments, "--device", "cpu")[1]["rows"] == list(rows.values())  # the speeds are not lost

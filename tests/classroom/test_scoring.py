@@ -5,17 +5,25 @@ import re
 from dataclasses import replace
 
 import pytest
+import torch
 
+from hw_course.bench.machine import Ceilings
+from hw_course.cases import TABLE
+from hw_course.check.attempt import Answer, Question
 from hw_course.check.course import course, exercise
+from hw_course.check.marking import Marked
+from hw_course.grade import marking
 from hw_course.grade.feedback import feedback
 from hw_course.grade.gradebook import flag_likenesses, gradebook_csv, scored
+from hw_course.grade.grader import Grader
 from hw_course.grade.leaderboard import boards, leaderboard_html
 from hw_course.grade.likeness import fingerprint, published
 from hw_course.grade.models import model_for
-from hw_course.grade.records import Mark, Record, Records
+from hw_course.grade.records import Mark, Record, Records, digest_of
+from hw_course.grade.submissions import Submission
 from hw_course.grade.syllabus import Speed, Syllabus, read_syllabus
 from hw_kernels.errors import UserError
-from students import GELU, edited
+from students import GELU, edited, write
 
 SYLLABUS = Syllabus(exercises=("gelu", "swiglu", "mlp"), speed=Speed(full=1, zero=4))
 
@@ -96,11 +104,43 @@ def test_every_exercise_of_the_two_assignments_is_marked_in_a_model():
     assert [name for name in read_syllabus(None).exercises if not model_for(name)] == []
 
 
-def test_a_record_is_current_only_for_its_files_and_a_cpus_gives_way_to_a_gpus(tmp_path):
-    records, on_cpu = Records(tmp_path), Record("files", None, 1, [Mark("gelu", "PASS", "")])
-    records.save("Ada", on_cpu)
-    assert records.current("Ada", "files") == on_cpu
-    assert records.current("Ada", "others") is None and records.current("Ada", "files", needs_gpu=True) is None
+def test_a_cpus_record_stands_until_a_gpus_replaces_it(tmp_path):
+    write(tmp_path / "Ada/gelu.py", GELU)
+    ada, records = Submission("Ada", tmp_path / "Ada"), Records(tmp_path)
+    cpu, gpu = (Grader(SYLLABUS, records, device) for device in ("cpu", "cuda"))
+    record = Record(digest_of({"gelu": GELU.encode()}, SYLLABUS), None, 1, [Mark("gelu", "PASS", "")])
+    records.save("Ada", record)
+    assert (cpu.is_waiting(ada), gpu.is_waiting(ada)) == (False, True)
+    assert gpu.row(ada, None).correctness == 60 and "run again" in gpu.row(ada, None).problem
+    records.save("Ada", replace(record, gpu="H100"))
+    assert (cpu.is_waiting(ada), gpu.is_waiting(ada)) == (False, False)
     (tmp_path / "Ada.json").write_text("{")
     with pytest.raises(UserError, match="damaged"):
-        records.current("Ada", "files")
+        cpu.is_waiting(ada)
+
+
+def test_a_time_is_believed_only_with_the_right_result_and_near_enough_the_floor(monkeypatch):
+    question = Question("gelu", TABLE["gelu"].cases[1], torch.float32, 0)
+    (x,) = question.arguments()
+    monkeypatch.setattr(marking, "ceilings", lambda *_: Ceilings(2 * x.nbytes / 10e-6, 1e15))  # a floor of 10 µs
+
+    def believed(output, us):
+        unwritten = torch.zeros_like(x, dtype=torch.bool)
+        return marking.believed(Marked(question, Answer([output], [unwritten], evidence={"us": us})))
+
+    right = torch.nn.functional.gelu(x)
+    assert believed(right, 6) == 6
+    for output, us, reason in ((right, 4, "the card needs 10"), (right, float("nan"), "nan"), (x, 20, "are wrong")):
+        with pytest.raises(marking.Failure, match=reason):
+            believed(output, us)
+
+
+def test_a_record_of_schema_1_still_counts(tmp_path):
+    (tmp_path / "Ada.json").write_text(
+        """{"schema": 1, "digest": "84d17bcbade9f099a02eb76d19170b50f4700cc4c0cf092d7b27271e62985b0c",
+        "gpu": "H100", "seconds": 9.5, "marks": [{"name": "gelu", "status": "PASS", "message": "", "mistake": null,
+        "details": [], "seed": 7, "fingerprint": "ab", "for_speed": true, "time_us": 20.0, "example_us": 10.0}]}"""
+    )
+    syllabus = replace(SYLLABUS, exercises=("gelu",))
+    record = Records(tmp_path).current("Ada", digest_of({"gelu": b"kernel"}, syllabus))
+    assert scored("Ada", record, syllabus).subtotal == 75

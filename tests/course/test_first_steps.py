@@ -144,6 +144,7 @@ def test_any_result_at_all_gets_a_verdict(hw, tmp_path, name, result):
         ("import os; os._exit(9)", "FAIL", r"crashed Python \(exit code 9\)"),
         ("raise SystemExit", "FAIL", r"programs.py:\d+: SystemExit"),
         ("kernel(program_id, x, out)", "FAIL", "RecursionError"),
+        ("bytes(7 * 2**30)", "FAIL", "MemoryError"),
         ("input()", "FAIL", "EOFError"),
         ("x[program_id] = 0", "FAIL", "changed its input `x`"),
         ("out[", "LOAD ERROR", r"programs.py:\d+: SyntaxError"),
