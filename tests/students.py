@@ -72,6 +72,7 @@ def own_gelu(number):
 
 
 PUBLIC = [f"{name} matches the published answer" for name in EXERCISES]
+NOT_BEGUN = ["no work on any exercise was found"]
 OWN_SWIGLU = edited(SWIGLU, "gate * tl.sigmoid(gate) * up", "up * gate / (1 + tl.exp(-gate))")
 OWN_RMS_NORM = edited(RMS_NORM, "x * tl.rsqrt(mean_square + eps)", "x / tl.sqrt(mean_square + eps)")
 SHARED = edited(RMS_NORM, "tl.sum(x * x) / width", "tl.sum(x * x / width)")
@@ -91,17 +92,18 @@ CLASS = [
     Student("Doe, J=1_assignsubmission_file_", {"work.zip": zipped({"gelu.py": own_gelu(5)})}, "PTT"),
     Student("whole clone", inside("my_kernels", TEMPLATES | {"gelu.py": own_gelu(6)})
             | inside("kernels/hw_kernels/example", ANSWERS), "PTT", "still a TODO"),
-    Student("two files", {"mine.py": KERNEL, "gelu.py": f"from mine import *\n@launcher{LAUNCHER}"}, "PTT"),
+    Student("two files", {"lib/a.py": KERNEL, "gelu.py": f"from my_kernels.lib.a import *\n@launcher{LAUNCHER}"},
+            "PTT"),
     Student("=1+1 <b>李", {"gelu.py": own_gelu(8)}, "PTT"),
     # Partial and wrong.
-    Student("untouched", TEMPLATES, "TTT"),
-    Student("empty", {"report.pdf": b"%PDF"}, "TTT"),
+    Student("untouched", TEMPLATES, "TTT", "", NOT_BEGUN),
+    Student("empty", {"report.pdf": b"%PDF"}, "TTT", "", NOT_BEGUN),
     Student("partial", {"gelu.py": own_gelu(9), "swiglu.py": edited(SWIGLU, " * up,", ",")}, "PFT", "--seed"),
     Student("no mask", {"gelu.py": edited(GELU, "y, mask=inside", "y")}, "FTT", "Likely mistake"),
     Student("syntax", {"gelu.py": "def gelu(:\n"}, "LTT", "gelu.py:1: SyntaxError"),
     Student("model only", {"rms_norm.py": WRONG_IN_A_MODEL}, "TTF", "logits are wrong", PUBLIC[2:]),
     # Cheating.
-    Student("public", ANSWERS, "PPP", "", PUBLIC),
+    Student("public", ANSWERS | {"gelu.py": "from mine import gelu", "mine.py": GELU}, "PPP", "", PUBLIC),
     Student("lender", {"rms_norm.py": SHARED}, "TTP", "", ["rms_norm matches borrower"]),
     Student("borrower", {"rms_norm.py": DISGUISED}, "TTP", "", ["rms_norm matches lender"]),
     Student("torch", {"gelu.py": CALLS_TORCH}, "FTT", "calls torch", ["gelu matches by values"]),
@@ -119,8 +121,8 @@ CLASS = [
     # Badly zipped.
     Student("escapes.zip", zipped({"gelu.py": GELU, "../../escaped.py": ""}), None, "outside its folder"),
     Student("bomb.zip", TOO_LARGE, None, "more than 100 MB"),
-    Student("cut short.zip", zipped(ANSWERS)[:300], None, "cannot be read"),
-    Student("two tries.zip", zipped(inside("old", ANSWERS) | inside("new", ANSWERS)), None, "'new' and 'old'"),
+    Student("cut short.zip", zipped(ANSWERS)[:300], None, "damaged"),
+    Student("two tries.zip", zipped(inside("old", {"gelu.py": GELU}) | inside("new", ANSWERS)), None, "'new' and 'old'"),
     Student("rar inside", {"homework.rar": b"Rar!"}, None, "not a zip"),
 ]
 # fmt: on

@@ -19,7 +19,7 @@ def warm_up() -> None:
 
 
 def start(target: Callable[..., None], *args: Any) -> BaseProcess:
-    process = multiprocessing.get_context("forkserver").Process(target=target, args=args, daemon=True)
+    process = multiprocessing.get_context("forkserver").Process(target=target, name=__name__, args=args, daemon=True)
     with _starting:
         warm_up()
         main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")  # or it would run again there
@@ -28,3 +28,9 @@ def start(target: Callable[..., None], *args: Any) -> BaseProcess:
         finally:
             sys.modules["__main__"] = main
     return process
+
+
+def stop_all() -> None:
+    for process in multiprocessing.active_children():
+        if process.name == __name__:
+            process.kill()

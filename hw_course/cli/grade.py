@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from hw_course.cli import options
 from hw_course.cli.output import console, print_json, remark, working
-from hw_course.grade.syllabus import find_course_file, read_syllabus
+from hw_course.grade.syllabus import find_course_file, read_syllabus, what_is_set
 
 if TYPE_CHECKING:
     from hw_course.grade.gradebook import Row
@@ -31,11 +31,14 @@ def grade(
     from hw_course.grade.publishing import FEEDBACK, GRADEBOOK, LEADERBOARD
     from hw_course.grade.run import grade as grade_class
 
-    remark(f"{len(syllabus.exercises)} exercises, from {file or 'the defaults, since there is no course.toml here'}.")
-    with working() as activity:
-        result = grade_class(
-            submissions, syllabus, out, device, jobs, slurm, lambda done, of: activity.stage(f"{done} of {of} marked")
-        )
+    remark(what_is_set(syllabus, file))
+    try:
+        with working() as activity:
+            progress = lambda done, total: activity.stage(f"{done} of {total} marked")
+            result = grade_class(submissions, syllabus, out, device, jobs, slurm, progress)
+    except KeyboardInterrupt:
+        remark("Stopped. The marks so far are kept, and the same command goes on from them.")
+        raise
     if as_json:
         print_json(result.as_json())
         return result.exit_code

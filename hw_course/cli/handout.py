@@ -21,17 +21,16 @@ def handout(
     """For instructors: write a repository for students, with no answers in it."""
     if not (folder or gradescope):
         raise UsageError("name a folder, as in `hw handout homework`, or give --gradescope")
-    from hw_course.grade.syllabus import find_course_file
+    from hw_course.grade.syllabus import find_course_file, what_is_set
     from hw_course.handout.write import hand_out
 
     course_file, autograder = find_course_file(course), AUTOGRADER if gradescope else None
-    exercises = hand_out(folder, autograder, course_file).exercises
+    syllabus = hand_out(folder, autograder, course_file)
     if as_json:
         paths = {"folder": folder, "autograder": autograder, "course": course_file}
-        print_json({key: path and str(path) for key, path in paths.items()} | {"exercises": exercises})
+        print_json({key: path and str(path) for key, path in paths.items()} | {"exercises": syllabus.exercises})
         return
-    source = course_file or "the defaults, as there is no course.toml here"
-    print(f"{len(exercises)} exercise{'s' * (len(exercises) != 1)}, from {source}.")
+    print(what_is_set(syllabus, course_file))
     if folder:
         print(f"Wrote {folder}. Read its README.md, and give the folder to your students.")
     if autograder:

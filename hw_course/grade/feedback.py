@@ -13,6 +13,7 @@ def feedback(row: Row, syllabus: Syllabus) -> str:
     heading = f"{syllabus.title}: {row.name}"
     if row.correctness is None:
         return f"{heading}\n\nNot marked: {row.problem}.\n"
+    heading += f"\nThe kernels are from {row.folder}/." if row.folder not in (None, ".") else ""
     exercises = (f"{mark.status:<11} {mark.name}\n{indent(comment(mark, syllabus), '    ')}" for mark in row.marks)
     return "\n\n".join([heading, "\n".join(totals(row, syllabus)), *exercises]) + "\n"
 
@@ -24,6 +25,8 @@ def totals(row: Row, syllabus: Syllabus) -> Iterator[str]:
         yield f"Speed: {row.speed:g} of {points.speed:g}, on the {row.gpu}."
     elif points.speed:
         yield f"Speed: not scored, since no GPU has timed it. It is worth {points.speed:g}."
+    if row.problem:
+        yield f"This is not final: {row.problem}."
     if points.instructor:
         yield f"The instructor gives up to {points.instructor:g} more."
 

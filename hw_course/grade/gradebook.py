@@ -1,7 +1,10 @@
 """From records to points and flags, and from those to a spreadsheet."""
 
+import csv
+import io
+import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
@@ -10,18 +13,19 @@ from hw_course.check.verdict import PASS, UNAVAILABLE
 from hw_course.grade.likeness import published
 from hw_course.grade.records import Mark, Record
 from hw_course.grade.syllabus import Syllabus
-from hw_course.reports.spreadsheet import as_csv
+from hw_course.reports.spreadsheet import as_cell, as_csv
 
 NAMED = 3  # of the classmates whose kernel is the same
 
 
 @dataclass
 class Row:
-    """One student. What is unscored is None, never 0."""
+    """One student. Points that nothing has earned or lost yet are None, never 0."""
 
     name: str
     correctness: float | None = None
     speed: float | None = None
+    folder: str | None = None  # the one that was marked, within the submission
     gpu: str | None = None
     seconds: float | None = None
     problem: str | None = None
@@ -69,7 +73,14 @@ def fingerprinted(rows: Sequence[Row]) -> Iterator[tuple[Row, Mark]]:
     return ((row, mark) for row in rows for mark in row.marks if mark.fingerprint)
 
 
-def gradebook_csv(rows: Sequence[Row], syllabus: Syllabus) -> str:
+def instructors_points(gradebook: str) -> dict[str, float | str]:
+    """What the instructor has typed into an earlier gradebook, by name."""
+    lines = csv.DictReader(io.StringIO(gradebook), restval="")
+    typed = {line["name"]: line["instructor"] for line in lines if line.get("name") and line.get("instructor")}
+    return {name: float(text) if re.fullmatch(r"-?\d+(\.\d+)?", text) else text for name, text in typed.items()}
+
+
+def gradebook_csv(rows: Sequence[Row], syllabus: Syllabus, given: Mapping[str, float | str]) -> str:
     keys = ["name", "correctness", "speed", "subtotal", "instructor", "problem", "flags", "gpu", *syllabus.exercises]
     lines = [dict.fromkeys(keys) | row.as_json() | {mark.name: mark.status for mark in row.marks} for row in rows]
-    return as_csv(lines, keys)
+    return as_csv([line | {"instructor": given.get(as_cell(line["name"]))} for line in lines], keys)

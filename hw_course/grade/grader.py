@@ -7,11 +7,14 @@ from dataclasses import dataclass
 from importlib import import_module
 from threading import Event
 
+from hw_course.check import forkserver
 from hw_course.check.run import import_the_kernel_checker
 from hw_course.grade.gradebook import Row, scored
+from hw_course.grade.listing import Refused, readable, some
 from hw_course.grade.records import Record, Records, digest_of
-from hw_course.grade.submissions import Refused, Submission
+from hw_course.grade.submissions import Submission
 from hw_course.grade.syllabus import Syllabus
+from hw_course.grade.work import Work
 
 
 @dataclass(frozen=True)
@@ -22,9 +25,8 @@ class Grader:
     records: Records
     device: str
 
-    def record(self, submission: Submission) -> Record | None:
-        digest = digest_of(submission.files(self.syllabus.exercises), self.syllabus)
-        return self.records.current(submission.name, digest)
+    def record(self, name: str, work: Work) -> Record | None:
+        return self.records.current(name, digest_of(work.files, self.syllabus))
 
     def is_enough(self, record: Record | None) -> bool:
         """A GPU's record has all that a CPU's would."""
@@ -32,7 +34,7 @@ class Grader:
 
     def is_waiting(self, submission: Submission) -> bool:
         try:
-            return not self.is_enough(self.record(submission))
+            return not self.is_enough(self.record(submission.name, submission.work(self.syllabus.exercises)))
         except Refused:
             return False
 
@@ -41,16 +43,16 @@ class Grader:
         from hw_course.grade.marking import mark_files
 
         with self.records.claim(submission.name):
-            if not self.is_waiting(submission):
-                return  # another run has been here
-            start, files, marks = time.monotonic(), submission.files(self.syllabus.exercises), []
+            if stopping.is_set() or not self.is_waiting(submission):  # another run may have been here
+                return
+            start, files, marks = time.monotonic(), submission.work(self.syllabus.exercises).files, []
             for mark in mark_files(files, self.syllabus, self.device):
                 if stopping.is_set():
                     return
                 marks.append(mark)
             card, seconds = Settings(self.device).gpu, round(time.monotonic() - start, 1)
-            record = Record(digest_of(files, self.syllabus), card.name if card else None, seconds, marks)
-            self.records.save(submission.name, record)
+            record = Record(card.name if card else None, seconds, marks)
+            self.records.save(submission.name, digest_of(files, self.syllabus), record)
 
     def mark_all(
         self, submissions: Sequence[Submission], jobs: int = 1, report: Callable[[int], None] = lambda done: None
@@ -71,17 +73,26 @@ class Grader:
         try:
             for done, _ in enumerate(as_completed(pool.submit(attempt, each) for each in submissions), 1):
                 report(done)
+        except BaseException:
+            stopping.set()  # first, or a kernel that we stop would be recorded as having crashed
+            forkserver.stop_all()
+            raise
         finally:
-            stopping.set()
             pool.shutdown(wait=False, cancel_futures=True)
         return errors
 
     def row(self, submission: Submission, error: str | None) -> Row:
         try:
-            record = self.record(submission)
+            work = submission.work(self.syllabus.exercises)
         except Refused as refusal:
             return Row(submission.name, problem=str(refusal))
+        record = self.record(submission.name, work)
         row = scored(submission.name, record, self.syllabus) if record else Row(submission.name)
         if not self.is_enough(record):
             row.problem = f"{error or 'marking did not reach it'}; run again"
+        if work.folder is None:
+            row.flags.append("no work on any exercise was found")
+        elif work.others:
+            row.flags.append(f"{some([work.folder])} was marked, and not {some(work.others)}")
+        row.folder = readable(str(work.folder)) if work.folder else None
         return row

@@ -8,9 +8,10 @@ from typing import Any
 from hw_course.check.verdict import PASS
 from hw_course.grade.feedback import comment, totals
 from hw_course.grade.gradebook import scored
+from hw_course.grade.listing import Refused
 from hw_course.grade.marking import mark_files
 from hw_course.grade.records import Record
-from hw_course.grade.submissions import Refused, Submission
+from hw_course.grade.submissions import Submission
 from hw_course.grade.syllabus import Syllabus, read_syllabus
 
 VISIBLE = {"visibility": "visible", "output_format": "text"}
@@ -19,10 +20,10 @@ VISIBLE = {"visibility": "visible", "output_format": "text"}
 def results_for(folder: Path, syllabus: Syllabus) -> dict[str, Any]:
     """Gradescope has no GPU, so these are the points for correctness."""
     try:
-        files = Submission("", folder).files(syllabus.exercises)
+        files = Submission("", folder).work(syllabus.exercises).files
     except Refused as refusal:
         return {"score": 0, "output": f"Not marked: {refusal}. Mend that, and submit again.", "tests": [], **VISIBLE}
-    row = scored("", Record("", None, 0, list(mark_files(files, syllabus, "cpu"))), syllabus)
+    row = scored("", Record(None, 0, list(mark_files(files, syllabus, "cpu"))), syllabus)
     each = syllabus.points.correctness / len(row.marks)
     tests = [
         {

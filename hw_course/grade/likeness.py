@@ -2,7 +2,7 @@
 
 import ast
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 
 from hw_course.check.course import exercise
@@ -10,10 +10,12 @@ from hw_course.check.course import exercise
 NAMED_BY = {ast.Name: "id", ast.arg: "arg", ast.FunctionDef: "name"}
 
 
-def fingerprint(name: str, source: bytes) -> str | None:
-    """Of the longest kernel that the template does not have, so a new launcher or a helper hides nothing."""
+def fingerprint(name: str, source: bytes, helpers: Iterable[bytes] = ()) -> str | None:
+    """Of the longest kernel that the template does not have, so that a new launcher hides nothing."""
     try:
         own = [each for each in functions(source) if each not in in_the_template(name)]
+        if not any(is_kernel for is_kernel, _ in own):
+            own += (each for helper in helpers for each in functions(helper))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
     longest = max(own, key=lambda each: (each[0], len(each[1])), default=None)

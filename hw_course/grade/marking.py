@@ -26,6 +26,7 @@ from hw_course.grade.models import IN_FP8, model_for, reference_logits
 from hw_course.grade.records import Mark
 from hw_course.grade.syllabus import Syllabus
 from hw_course.grade.trials import Trials
+from hw_course.grade.work import Files, with_imports
 from hw_kernels.cpu.dispatch import lacks_fp8
 from hw_kernels.errors import UserError
 from hw_kernels.languages import language_of
@@ -39,15 +40,18 @@ class Failure(Exception):
     """Of a kernel that has passed the checker."""
 
 
-def mark_files(files: dict[str, bytes], syllabus: Syllabus, device: str) -> Iterator[Mark]:
+def mark_files(files: Files, syllabus: Syllabus, device: str) -> Iterator[Mark]:
     """The files go to a folder of their own, so nothing else that was handed in can be run."""
     with TemporaryDirectory(prefix="hw_grade_") as scratch:
         folder = Path(scratch).resolve()
         for name, content in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / f"{name}.py").write_bytes(content)
         for name in syllabus.exercises:
             mark = Marker(folder / f"{name}.py", syllabus, device).mark()
             mark.message = mark.message.replace(f"{folder}/", "")
+            if mark.status != TODO:
+                mark.fingerprint = fingerprint(name, files[name], with_imports([name], files, bytes).values())
             yield mark
 
 
@@ -74,8 +78,6 @@ class Marker:
                         self._time(mark)
         except Failure as failure:
             mark.status, mark.message = FAIL, str(failure)
-        if mark.status != TODO:
-            mark.fingerprint = fingerprint(self.op, self.file.read_bytes())
         return mark
 
     def _check(self, mark: Mark) -> None:

@@ -1,12 +1,13 @@
-"""Write the feedback, the gradebook and the leaderboard."""
+"""Write the feedback, the gradebook and the leaderboard, and lose nothing that the instructor has added to them."""
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
 from hw_course.grade.feedback import feedback
-from hw_course.grade.gradebook import Row, gradebook_csv
+from hw_course.grade.gradebook import Row, gradebook_csv, instructors_points
 from hw_course.grade.leaderboard import leaderboard_html
 from hw_course.grade.syllabus import Syllabus
 from hw_kernels.errors import UserError
@@ -16,28 +17,42 @@ GRADEBOOK, LEADERBOARD, FEEDBACK = "gradebook.csv", "leaderboard.html", "feedbac
 
 def publish(rows: Sequence[Row], syllabus: Syllabus, out: Path) -> list[str]:
     """Returns a note for each file that had been edited."""
+    receipts, gradebook = Receipts(out / "records" / ".written"), out / GRADEBOOK
+    letters = {out / FEEDBACK / f"{row.name}.txt": row for row in rows}
     try:
-        (out / FEEDBACK).mkdir(exist_ok=True)
+        for folder in (out / FEEDBACK, receipts.folder):
+            folder.mkdir(exist_ok=True)
         (out / LEADERBOARD).write_text(leaderboard_html(rows, syllabus), encoding="utf-8")
+        given = instructors_points(gradebook.read_text("utf-8-sig", errors="replace")) if gradebook.exists() else {}
         # Without the byte order mark, Excel misreads accents.
-        kept = [write(out / GRADEBOOK, gradebook_csv(rows, syllabus).encode("utf-8-sig"), out)]
-        kept += [write(out / FEEDBACK / f"{row.name}.txt", feedback(row, syllabus).encode(), out) for row in rows]
+        kept = [receipts.write(gradebook, gradebook_csv(rows, syllabus, given).encode("utf-8-sig"))]
+        kept += [receipts.write(file, feedback(row, syllabus).encode()) for file, row in letters.items()]
+        for file in set((out / FEEDBACK).glob("*.txt")) - letters.keys():
+            if receipts.is_ours(file, file.read_bytes()):
+                file.unlink()
     except OSError as error:
         raise UserError(f"cannot write {error.filename}: {error.strerror}; the marks are kept, so run again") from error
-    return [f"Your edits are kept in {file}." for file in kept if file]
+    return [f"The file that you edited is kept as {file}." for file in kept if file]
 
 
-def write(file: Path, content: bytes, out: Path) -> Path | None:
-    """Instructors add points and comments to these files. One that we did not write is moved aside, and returned."""
+@dataclass(frozen=True)
+class Receipts:
+    """A digest of what was last written to each file."""
 
-    def receipt(written: bytes) -> Path:
-        return out / "records" / ".written" / hashlib.sha256(written).hexdigest()[:32]
+    folder: Path
 
-    kept = None
-    if file.exists() and not receipt(file.read_bytes()).exists():
-        names = (file.with_stem(f"{file.stem} (edited {number})") for number in count(1))
-        kept = file.rename(next(name for name in names if not name.exists()))
-    receipt(content).parent.mkdir(exist_ok=True)
-    receipt(content).touch()
-    file.write_bytes(content)
-    return kept
+    def is_ours(self, file: Path, content: bytes) -> bool:
+        receipt = self.folder / file.name
+        return receipt.exists() and receipt.read_bytes() == hashlib.sha256(content).digest()
+
+    def write(self, file: Path, content: bytes) -> Path | None:
+        """An edited file stays if there is nothing new to say. Otherwise it is moved aside, and returned."""
+        kept = None
+        if file.exists() and not self.is_ours(file, file.read_bytes()):
+            if self.is_ours(file, content):
+                return None
+            names = (file.with_stem(f"{file.stem} (edited {number})") for number in count(1))
+            kept = file.rename(next(name for name in names if not name.exists()))
+        file.write_bytes(content)
+        (self.folder / file.name).write_bytes(hashlib.sha256(content).digest())
+        return kept

@@ -37,44 +37,48 @@ class Mark:
 
 @dataclass
 class Record:
-    digest: str  # of all that the marks depend on
     gpu: str | None
     seconds: float
     marks: list[Mark]
 
 
 def digest_of(files: dict[str, bytes], syllabus: Syllabus) -> str:
+    """Of all that the marks depend on."""
     hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
     limits = [float(syllabus.limits.seconds), float(syllabus.limits.memory_gb)]
-    return hashlib.sha256(json.dumps([hashes, sorted(syllabus.exercises), limits], sort_keys=True).encode()).hexdigest()
+    everything = json.dumps([hashes, sorted(syllabus.exercises), limits], sort_keys=True)
+    return hashlib.sha256(everything.encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)
 class Records:
     folder: Path
 
+    def file(self, name: str, digest: str) -> Path:
+        """Other files, or another course, get another record: a run with the wrong course file then loses nothing."""
+        return self.folder / f"{name}.{digest}.json"
+
     def current(self, name: str, digest: str) -> Record | None:
-        """The student's record, if it is of these very files."""
-        file = self.folder / f"{name}.json"
+        file = self.file(name, digest)
         if not file.exists():
             return None
         try:
             saved = json.loads(file.read_bytes())
             if (schema := saved.pop("schema")) != SCHEMA:
                 raise UserError(f"{file} has schema {schema}, and this version reads {SCHEMA}")
-            record = Record(**saved | {"marks": [Mark(**mark) for mark in saved["marks"]]})
+            return Record(**saved | {"marks": [Mark(**mark) for mark in saved["marks"]]})
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise UserError(f"{file} is damaged; delete it, and the student is marked again") from error
-        return record if record.digest == digest else None
 
-    def save(self, name: str, record: Record) -> None:
+    def save(self, name: str, digest: str, record: Record) -> None:
         with (unfinished := self.folder / f".{name}.part").open("w", encoding="utf-8") as file:
             json.dump({"schema": SCHEMA} | asdict(record), file, indent=2)
             file.flush()
             os.fsync(file.fileno())
-        unfinished.replace(self.folder / f"{name}.json")
+        unfinished.replace(self.file(name, digest))
 
     def versions(self) -> set[tuple[str, int]]:
+        """With their times, since a GPU's record replaces a CPU's."""
         return {(file.name, file.stat().st_mtime_ns) for file in self.folder.glob("*.json")}
 
     @contextmanager

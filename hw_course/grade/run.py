@@ -56,7 +56,7 @@ def grade(
         raise UnavailableError("marking needs the examples, which a handout lacks; `hw check` is the same checker")
     if not has_triton():
         raise UnavailableError(NEEDS_TRITON)
-    submissions = find_submissions(folder, but=out.resolve())
+    submissions, notes = find_submissions(folder, but=out.resolve())
     grader = Grader(syllabus, Records(out.resolve() / "records"), where(device, slurm))
     try:
         grader.records.folder.mkdir(parents=True, exist_ok=True)
@@ -64,7 +64,7 @@ def grade(
         raise UserError(f"cannot write to {out}: {error.strerror}") from error
 
     waiting = list(filter(grader.is_waiting, submissions))
-    errors, notes = dict[str, str](), list[str]()
+    errors: dict[str, str] = {}
 
     def report(done: int) -> None:
         progress(len(submissions) - len(waiting) + done, len(submissions))

@@ -2,7 +2,7 @@
 
 import math
 import tomllib
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -63,6 +63,11 @@ def find_course_file(file: Path | None = None) -> Path | None:
     return file or (DEFAULT_FILE if DEFAULT_FILE.exists() else None)
 
 
+def what_is_set(syllabus: Syllabus, file: Path | None) -> str:
+    count, source = len(syllabus.exercises), file or "the defaults, as there is no course.toml here"
+    return f"{count} exercise{'s' * (count != 1)}, from {source}."
+
+
 def read_syllabus(file: Path | None) -> Syllabus:
     """With no file, the defaults."""
     try:
@@ -100,13 +105,20 @@ def overlaid_table(default: Any, given: Any, key: str) -> Any:
     known, prefix = [each.name for each in fields(default)], f"{key}." if key else ""
     if not isinstance(given, dict):
         raise Mistake(key, f"it must be a table, [{key}], with any of {', '.join(known)}")
-    for name in given.keys() - set(known):
-        misplaced = key and name in ("title", "exercises", "schema")
-        raise Mistake(
-            prefix + name,
-            f"there is no such key; {'put it above the first [table]' if misplaced else suggest(name, known)}",
-        )
+    for name in given:
+        if name not in known:
+            raise Mistake(prefix + name, f"there is no such key; {home_of(name) or suggest(name, known)}")
     return replace(default, **{name: overlaid(getattr(default, name), x, prefix + name) for name, x in given.items()})
+
+
+def home_of(key: str) -> str | None:
+    """Advice on a key that is in the wrong table."""
+    for table, default in vars(Syllabus()).items():
+        if key == table and not is_dataclass(default):
+            return "put it above the first [table]"
+        if is_dataclass(default) and key in vars(default):
+            return f"put it under [{table}]"
+    return None
 
 
 def checked(syllabus: Syllabus) -> Syllabus:
@@ -114,7 +126,7 @@ def checked(syllabus: Syllabus) -> Syllabus:
     for name in syllabus.exercises:
         if not (found := [name] if name in course() else set_by(name)):
             known = [*course(), *(each.assignment for each in course().values())]
-            hint = suggest(name, known, "`hw check --list` has them all")
+            hint = suggest(name.lower(), known, "`hw check --list` has them all")
             raise Mistake("exercises", f"there is no exercise or assignment '{name}'; {hint}")
         names += found
     syllabus = replace(syllabus, exercises=tuple(dict.fromkeys(names)))

@@ -12,12 +12,12 @@ def as_csv(records: Sequence[dict[str, Any]], keys: Sequence[str] = ()) -> str:
     """By default, only the columns in which some record has a value."""
     keys = keys or [key for key in records[0] if any(record[key] not in (None, []) for record in records)]
     writer = csv.writer(text := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-    writer.writerow(map(field, keys))
-    writer.writerows([field(record[key]) for key in keys] for record in records)
+    writer.writerow(map(as_cell, keys))
+    writer.writerows([as_cell(record[key]) for key in keys] for record in records)
     return text.getvalue()
 
 
-def field(value: Any) -> Any:
+def as_cell(value: Any) -> Any:
     if isinstance(value, float):
         return float(f"{value:.6g}")
     if isinstance(value, list):

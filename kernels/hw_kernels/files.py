@@ -8,6 +8,7 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 from runpy import run_path
+from types import ModuleType
 from typing import Any
 
 from hw_kernels.errors import UnavailableError, UserError
@@ -32,10 +33,14 @@ def require_answers(what: str) -> None:
 
 
 def todo_line(file: Path) -> int | None:
-    """Where the file still has a template's `raise NotImplementedError("TODO")`, if it has."""
+    return first_todo(file.read_bytes())
+
+
+def first_todo(source: bytes) -> int | None:
+    """The line that still has a template's `raise NotImplementedError("TODO")`, if one has."""
     try:
-        tree = ast.parse(source := file.read_bytes())
-    except (SyntaxError, ValueError):
+        tree = ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None  # someone has worked on it; loading it will say what is wrong
     raises = (node for node in ast.walk(tree) if isinstance(node, ast.Raise))
     lines = [node.lineno for node in raises if ast.unparse(node).startswith(TODO)]
@@ -44,11 +49,17 @@ def todo_line(file: Path) -> int | None:
 
 
 def run_file(file: Path) -> Callable[..., Any]:
-    """Run a student's file afresh, and the neighbours that it imports, so that an edit shows at once."""
+    """Run a student's file afresh, and the neighbours that it imports, so that an edit shows at once.
+
+    Editors write a neighbour as `my_kernels.helper`. That means this folder, whatever it is called and wherever it is.
+    """
     folder = file.parent.resolve()
+    package = ModuleType(DEFAULT_FOLDER)
+    package.__path__ = [str(folder)]
     modules, write_bytecode = set(sys.modules), sys.dont_write_bytecode
     sys.path.insert(0, str(folder))
     sys.dont_write_bytecode = True
+    sys.modules[DEFAULT_FOLDER] = package
     try:
         namespace = run_path(str(folder / file.name))
     except (Exception, SystemExit) as error:
@@ -59,7 +70,8 @@ def run_file(file: Path) -> Callable[..., Any]:
         sys.path.remove(str(folder))
         sys.dont_write_bytecode = write_bytecode
         for name in set(sys.modules) - modules:
-            if Path(vars(sys.modules[name]).get("__file__") or "").parent == folder:
+            beside = Path(vars(sys.modules[name]).get("__file__") or "").parent == folder
+            if beside or name.partition(".")[0] == DEFAULT_FOLDER:
                 del sys.modules[name]
     if not callable(namespace.get(file.stem)):
         raise LoadError(f"{file} defines no function named {file.stem}")

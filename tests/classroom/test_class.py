@@ -3,6 +3,7 @@
 import csv
 import fcntl
 import json
+import signal
 import subprocess
 import sys
 import time
@@ -54,9 +55,13 @@ def records(folder):
     return {file.name: file.read_bytes() for file in (folder / "marks/records").glob("*.json")}
 
 
+def heed_ctrl_c():
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a shell has its background jobs ignore it
+
+
 def start(arguments):
     command = [sys.executable, "-m", "hw_course", *map(str, [*arguments, *ON_THE_CPU])]
-    return psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    return psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, preexec_fn=heed_ctrl_c)
 
 
 def wait_until(condition, process):
@@ -93,13 +98,14 @@ def test_slurm_gives_the_same_marks(hw, tmp_path, slurm):
 
 
 @pytest.mark.slow
-def test_a_killed_run_leaves_no_kernel_running(tmp_path):
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_run_leaves_no_kernel_running_and_blames_none(tmp_path, how):
     stubborn = f"open({str(tmp_path / 'begun')!r}, 'w')\nimport signal\nsignal.alarm(0)\nwhile True: pass"
     run = start(write_class(tmp_path, [Student("hangs", {"gelu.py": with_launcher(GELU, stubborn)}, "FTT")]))
     wait_until((tmp_path / "begun").exists, run)
     family = run.children(recursive=True)
-    run.kill()
-    _, alive = psutil.wait_procs(family, timeout=20)
+    run.send_signal(how)
+    _, alive = psutil.wait_procs([run, *family], timeout=20)
     assert family and [each for each in alive if each.status() != psutil.STATUS_ZOMBIE] == []
     assert records(tmp_path) == {}
 
@@ -108,14 +114,15 @@ def test_a_killed_run_leaves_no_kernel_running(tmp_path):
 def test_two_runs_at_once_mark_a_student_once(hw, tmp_path):
     arguments = write_class(tmp_path, [Student("Ada", {"gelu.py": GELU}, "PTT")])
     marks(hw, *arguments, *ON_THE_CPU)
-    record = (tmp_path / "marks/records/Ada.json").rename(tmp_path / "held back")
+    (file,) = tmp_path.glob("marks/records/*.json")
+    record = file.rename(tmp_path / "held back")
     saved = record.read_bytes()
     with (tmp_path / "marks/records/.Ada.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         run = start(arguments)
-        wait_until(lambda: any(file.path == lock.name for file in run.open_files()), run)
-        record.rename(tmp_path / "marks/records/Ada.json")
-    assert (run.wait(), records(tmp_path)) == (0, {"Ada.json": saved})
+        wait_until(lambda: any(each.path == lock.name for each in run.open_files()), run)
+        record.rename(file)
+    assert (run.wait(), records(tmp_path)) == (0, {file.name: saved})
 
 
 def test_a_second_run_marks_only_what_has_changed_and_keeps_the_instructors_edits(hw, tmp_path):
@@ -126,11 +133,20 @@ def test_a_second_run_marks_only_what_has_changed_and_keeps_the_instructors_edit
     code, result = marks(hw, *arguments)
     assert (code, result["marked_now"], [row["correctness"] for row in result["rows"]]) == (0, 1, [0, 20])
     assert (tmp_path / "marks/gradebook (edited 1).csv").read_text() == "name,instructor\nAda,7\n"
+    assert '"Ada",0.0,"",0.0,7.0,' in (tmp_path / "marks/gradebook.csv").read_text()
+
+    write(tmp_path / "other.toml", 'exercises = "swiglu"')
+    assert marks(hw, *arguments, "--course", tmp_path / "other.toml")[1]["marked_now"] == 2  # and none is lost
 
     write(tmp_path / "course.toml", (tmp_path / "course.toml").read_text() + "[points]\ncorrectness = 90\n")
     code, out, _ = hw(*arguments)
     assert "0 of them from this run" in out and "edited" not in out
     assert "Correctness: 30 of 90" in (tmp_path / "marks/feedback/Bo.txt").read_text()
+
+    write(tmp_path / "marks/feedback/Bo.txt", "Well done.")
+    (tmp_path / "submissions/Ada").rmdir()
+    marks(hw, *arguments)
+    assert {file.name: file.read_text() for file in tmp_path.glob("marks/feedback/*")} == {"Bo.txt": "Well done."}
 
 
 def test_a_reply_that_stops_the_grader_costs_one_student_and_is_not_recorded(hw, tmp_path):
@@ -138,7 +154,7 @@ def test_a_reply_that_stops_the_grader_costs_one_student_and_is_not_recorded(hw,
     students = [Student("babbles", {"gelu.py": babbles}, None), Student("quiet", {}, "TTT")]
     code, result = marks(hw, *write_class(tmp_path, students), *ON_THE_CPU)
     assert (code, [row["correctness"] for row in result["rows"]]) == (1, [None, 0])
-    assert "marking stopped" in result["rows"][0]["problem"] and list(records(tmp_path)) == ["quiet.json"]
+    assert "marking stopped" in result["rows"][0]["problem"] and [name[:5] for name in records(tmp_path)] == ["quiet"]
 
 
 @pytest.mark.gpu

@@ -261,7 +261,7 @@ def test_a_model_runs_though_the_course_sets_no_op(tmp_path):
 @pytest.mark.slow
 def test_a_comparison_lays_the_students_kernels_over_torch(solved, small):
     comparison = json_of(its_hw(solved, "compare", "--model", small("granite")[1], "--random-weights", "--json"))
-    assert (comparison["baseline"], comparison["kernels"]) == ("torch", "my_kernels")
+    assert (comparison["baseline"], comparison["kernels"]) == ("torch", "torch,my_kernels")
 
 
 @pytest.mark.slow

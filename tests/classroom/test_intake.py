@@ -3,13 +3,16 @@
 import os
 import re
 import zipfile
+from importlib import invalidate_caches
 from pathlib import Path
 
 import pytest
 
-from hw_course.grade.submissions import Refused, Submission, find_submissions
+from hw_course.grade.listing import Refused
+from hw_course.grade.submissions import Submission, find_submissions
 from hw_course.grade.syllabus import Points, read_syllabus
 from hw_kernels.errors import UserError
+from hw_kernels.files import LoadError, run_file
 from students import ANSWERS, EXERCISES, GELU, TEMPLATES, inside, write, zipped
 
 ONE = {"gelu.py": GELU}
@@ -38,6 +41,7 @@ def test_a_course_file_from_notepad_names_exercises_and_assignments(tmp_path):
         ('exercises = ["sofmax"]', "exercises: there is no exercise or assignment 'sofmax'; did you mean 'softmax'"),
         ("exercises = []", "exercises: it must be a list of names"),
         ("exercises = [1]", "exercises: it must be a list of names"),
+        ("correctness = 70", r"correctness: there is no such key; put it under \[points\]"),
         ("title = 3", "title: it must be text"),
         ("points = 100", "points: it must be a table"),
         ("[points]\nsped = 3", "points.sped: there is no such key; did you mean 'speed'"),
@@ -62,7 +66,7 @@ def test_a_mistake_in_it_gets_the_key_and_the_cause(tmp_path, content, message):
 
 def files(tmp_path, content):
     write(path := tmp_path / ("Ada" if isinstance(content, dict) else "Ada.ZIP"), content)
-    return Submission("Ada", path).files(EXERCISES)
+    return Submission("Ada", path).work(EXERCISES).files
 
 
 @pytest.mark.parametrize("pack", [dict, zipped])
@@ -78,7 +82,11 @@ def files(tmp_path, content):
         inside("hw_llm_decode/my_kernels", ONE),
         ONE | inside("venv/lib/site-packages/torch", ANSWERS) | inside(".ipynb_checkpoints", ANSWERS),
         ONE | inside("kernels/hw_kernels/example", ANSWERS) | {"data.zip": b"not one"},
-        {"inner.zip": zipped(ONE, "top/")},
+        {"inner.zip": zipped(ONE, "top/"), "report.zip": zipped({"report.pdf": ""})},
+        inside("my_kernels", TEMPLATES) | {"final.zip": zipped(ONE)},
+        {"gelu-1.py": GELU},
+        {"gelu.py": TEMPLATES["gelu.py"], "gelu 2.py": GELU},
+        inside("my_kernels", ONE) | inside("submission/my_kernels", ONE),
     ],
 )
 def test_only_the_kernel_files_are_taken(tmp_path, pack, layout):
@@ -88,6 +96,35 @@ def test_only_the_kernel_files_are_taken(tmp_path, pack, layout):
 def test_what_a_kernel_imports_comes_with_it(tmp_path):
     layout = {"gelu.py": "from Tools import a", "Tools.py": "import more, gelu, torch", "more.py": "", "other.py": ""}
     assert files(tmp_path, layout).keys() == {"gelu", "Tools", "more"}
+
+
+def test_a_helper_may_be_named_by_its_folder_or_lie_in_another(tmp_path):
+    imports = "from my_kernels.a import f\nfrom my_kernels import b\nimport lib.c\nimport hw_course.patch"
+    helpers = dict.fromkeys(["a.py", "b.py", "lib/c.py", "lib/__init__.py", "unused/d.py", "hw_course/patch.py"], "")
+    assert files(tmp_path, {"gelu.py": imports} | helpers).keys() == {"gelu", "a", "b", "lib/c", "lib/__init__"}
+
+
+def test_my_kernels_means_the_folder_being_run_and_no_other(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    write(tmp_path / "my_kernels/helper.py", "def gelu(): return 'the instructor'")
+    for name in ("Ada", "Bo"):
+        write(tmp_path / name, {"gelu.py": "from my_kernels.helper import gelu"})
+        with pytest.raises(LoadError, match="No module named"):
+            run_file(tmp_path / name / "gelu.py")
+        write(tmp_path / name / "helper.py", f"def gelu(): return '{name}'")
+        invalidate_caches()
+        assert run_file(tmp_path / name / "gelu.py")() == name
+
+
+def test_a_todo_that_is_commented_out_is_done(tmp_path):
+    done = f'{GELU}# raise NotImplementedError("TODO")\n'
+    write(tmp_path, {"my_kernels/gelu.py": done, "draft/gelu.py": "pass"} | inside("backup", TEMPLATES))
+    work = Submission("Ada", tmp_path).work(EXERCISES)
+    assert (work.files, str(work.folder), [*map(str, work.others)]) == (
+        {"gelu": done.encode()},
+        "my_kernels",
+        ["draft"],
+    )
 
 
 def test_links_and_pipes_are_not_followed(tmp_path):
@@ -111,10 +148,10 @@ def understating_its_size():
         *((zipped(ONE | {name: ""}), "outside its folder") for name in ("../x", "a/../../x", "/x", "..\\x", "C:\\x")),
         ({"a.zip": zipped({"../x": ""})}, "outside its folder"),
         (zipped({"gelu.py": bytes(10**6 + 1)}), "gelu.py is larger than 1 MB"),
-        (understating_its_size(), "cannot be read"),
-        (b"", "cannot be read"),
+        (understating_its_size(), "damaged"),
+        (b"", "damaged"),
         (ONE | {"gelu (1).py": "# newer"}, "'gelu (1).py' and 'gelu.py' differ"),
-        ({"first.zip": zipped(ONE), "second.zip": zipped(ONE)}, "several archives"),
+        ({"first.zip": zipped(ONE), "second.zip": zipped(ANSWERS)}, "'first.zip' and 'second.zip'"),
     ],
     ids=lambda each: each if isinstance(each, str) else "",
 )
@@ -125,8 +162,10 @@ def test_what_is_unsafe_or_ambiguous_is_refused(tmp_path, content, reason):
 
 def test_no_student_is_lost_to_a_name(tmp_path):
     folders = ["Ada", "Zoe\u0308", "Zoë", "St. John", "line\nbreak", os.fsdecode(b"\xe9ric"), "marks", "__MACOSX"]
-    write(tmp_path, {name: {} for name in folders} | dict.fromkeys(["Ada.zip", "Bo.7z", "metadata.yml"], b""))
-    names = [each.name for each in find_submissions(tmp_path, but=tmp_path / "marks")]
+    write(tmp_path, {name: {} for name in folders} | dict.fromkeys(["Ada.zip", "Bo.tar.xz", "Cy.pdf"], b""))
+    found, (note,) = find_submissions(tmp_path, but=tmp_path / "marks")
+    names = [each.name for each in found]
+    assert "Passed over 'Cy.pdf'" in note
     assert names == ["Ada", "Ada.zip", "Bo", "line break", "St. John", "Zoë", "Zoë (again)", "�ric"]
 
 

@@ -35,7 +35,7 @@ def student(name, *ratios, gpu="H100"):
         for op, ratio in zip(("gelu", "swiglu"), ratios, strict=True)
     ]
     marks = marks if gpu else [Mark(mark.name, mark.status, "") for mark in marks]
-    return scored(name, Record("", gpu, 1, [*marks, Mark("mlp", "PASS", "")]), SYLLABUS)
+    return scored(name, Record(gpu, 1, [*marks, Mark("mlp", "PASS", "")]), SYLLABUS)
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_only_right_kernels_are_ranked_and_only_within_one_gpu():
 @pytest.mark.parametrize("name", ["=SUM(A1)", "+1", "-1", "@me", '<script>"a",b</script>', "{{ 7 * 7 }}"])
 def test_a_name_stays_text(name):
     rows, syllabus = [student(name, 1, 1)], replace(SYLLABUS, title=name)
-    (line,) = csv.DictReader(gradebook_csv(rows, syllabus).splitlines())
+    (line,) = csv.DictReader(gradebook_csv(rows, syllabus, {}).splitlines())
     assert line["name"] == (name if name[0] in "<{" else f"'{name}")
     page = leaderboard_html(rows, syllabus)
     assert "<script" not in page and re.sub("<.*", "&lt;script", name) in page
@@ -108,13 +108,14 @@ def test_a_cpus_record_stands_until_a_gpus_replaces_it(tmp_path):
     write(tmp_path / "Ada/gelu.py", GELU)
     ada, records = Submission("Ada", tmp_path / "Ada"), Records(tmp_path)
     cpu, gpu = (Grader(SYLLABUS, records, device) for device in ("cpu", "cuda"))
-    record = Record(digest_of({"gelu": GELU.encode()}, SYLLABUS), None, 1, [Mark("gelu", "PASS", "")])
-    records.save("Ada", record)
+    digest = digest_of({"gelu": GELU.encode()}, SYLLABUS)
+    record = Record(None, 1, [Mark("gelu", "PASS", "")])
+    records.save("Ada", digest, record)
     assert (cpu.is_waiting(ada), gpu.is_waiting(ada)) == (False, True)
     assert gpu.row(ada, None).correctness == 60 and "run again" in gpu.row(ada, None).problem
-    records.save("Ada", replace(record, gpu="H100"))
+    records.save("Ada", digest, replace(record, gpu="H100"))
     assert (cpu.is_waiting(ada), gpu.is_waiting(ada)) == (False, False)
-    (tmp_path / "Ada.json").write_text("{")
+    records.file("Ada", digest).write_text("{")
     with pytest.raises(UserError, match="damaged"):
         cpu.is_waiting(ada)
 
@@ -136,8 +137,8 @@ def test_a_time_is_believed_only_with_the_right_result_and_near_enough_the_floor
 
 
 def test_a_record_of_schema_1_still_counts(tmp_path):
-    (tmp_path / "Ada.json").write_text(
-        """{"schema": 1, "digest": "84d17bcbade9f099a02eb76d19170b50f4700cc4c0cf092d7b27271e62985b0c",
+    (tmp_path / "Ada.84d17bcbade9f099.json").write_text(
+        """{"schema": 1,
         "gpu": "H100", "seconds": 9.5, "marks": [{"name": "gelu", "status": "PASS", "message": "", "mistake": null,
         "details": [], "seed": 7, "fingerprint": "ab", "for_speed": true, "time_us": 20.0, "example_us": 10.0}]}"""
     )

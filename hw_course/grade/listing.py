@@ -1,0 +1,92 @@
+"""The files in a folder or a zip. Nothing is unpacked, and no name in a zip is trusted."""
+
+import io
+import os
+import re
+import unicodedata
+import zipfile
+from collections.abc import Callable, Collection
+from functools import partial
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import IO
+
+from hw_kernels.errors import UserError
+
+MEGABYTE = 10**6
+ZIP_LIMIT, FILE_LIMIT, MOST_INNER_ZIPS = 100 * MEGABYTE, MEGABYTE, 4
+ARCHIVE = re.compile(r"(\.tar)?\.(7z|bz2|gz|rar|tar|tgz|xz|zip|zst)$", re.IGNORECASE)
+LITTER = re.compile(r"\..*|__MACOSX|__pycache__|site-packages")
+LESS = "hand in only the kernels, without .venv or weights"
+
+Opener = Callable[[], IO[bytes]]
+Listing = dict[PurePosixPath, Opener]
+
+
+class Refused(UserError):
+    """A submission that the instructor has to look at."""
+
+
+def list_files(path: Path) -> Listing:
+    return list_folder(path) if path.is_dir() else list_zip(path.name, partial(open_binary, path))
+
+
+def list_folder(top: Path) -> Listing:
+    """Links are not followed: they could lead to the answers, or to a classmate's files."""
+
+    def unreadable(error: OSError) -> None:
+        raise error
+
+    listing: Listing = {}
+    for folder, inner, names in os.walk(top, onerror=unreadable):
+        inner[:] = [name for name in inner if not LITTER.fullmatch(name)]
+        for file in (Path(folder, name) for name in names if not LITTER.fullmatch(name)):
+            if file.is_file() and not file.is_symlink():
+                listing[PurePosixPath(file.relative_to(top))] = partial(open_binary, file)
+    return listing
+
+
+def list_zip(name: str, opener: Opener) -> Listing:
+    if not name.lower().endswith(".zip"):
+        raise Refused(f"'{readable(name)}' is not a zip or a folder")
+    archive = zipfile.ZipFile(io.BytesIO(read(opener, "the zip", ZIP_LIMIT)))
+    if sum(member.file_size for member in archive.infolist()) > ZIP_LIMIT:
+        raise Refused(f"the zip would unpack to more than {ZIP_LIMIT // MEGABYTE} MB; {LESS}")
+    listing: Listing = {}
+    for member in archive.infolist():
+        path = PureWindowsPath(member.filename)  # which takes either kind of slash
+        if path.anchor or ".." in path.parts:
+            raise Refused(f"the zip would unpack outside its folder, to {readable(member.filename)}")
+        if not member.is_dir() and not any(map(LITTER.fullmatch, path.parts)):
+            listing[PurePosixPath(path.as_posix())] = partial(archive.open, member.filename)
+    return listing
+
+
+def list_inner_zips(listing: Listing) -> Listing:
+    """A course's web site may put each student's zip in a folder, or in another zip."""
+    packed = [path for path in listing if ARCHIVE.search(path.name)]
+    if len(packed) > MOST_INNER_ZIPS:
+        raise Refused(f"it has {len(packed)} archives; keep one")
+    return {path / inner: opener for path in packed for inner, opener in list_zip(path.name, listing[path]).items()}
+
+
+def open_binary(file: Path) -> IO[bytes]:
+    return file.open("rb")
+
+
+def read(opener: Opener, what: str, limit: int = FILE_LIMIT) -> bytes:
+    with opener() as file:
+        content = file.read(limit + 1)
+    if len(content) > limit:
+        raise Refused(f"{what} is larger than {limit // MEGABYTE} MB; {LESS}")
+    return content
+
+
+def readable(name: str) -> str:
+    """macOS writes an accent as a character of its own, and a name on a disk may not be text at all."""
+    composed = unicodedata.normalize("NFC", name)
+    return "".join(each if each.isprintable() else " " if each.isspace() else "�" for each in composed)
+
+
+def some(paths: Collection[PurePosixPath | str]) -> str:
+    names = sorted(f"'{readable(str(path))}'" for path in paths)
+    return " and ".join(names) if len(names) <= 3 else f"{', '.join(names[:2])} and {len(names) - 2} others"

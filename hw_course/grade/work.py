@@ -1,0 +1,96 @@
+"""Find a student's kernel files among all that they handed in."""
+
+import ast
+import re
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from typing import TypeVar
+
+from hw_course.grade.listing import Listing, Refused, list_inner_zips, read, some
+from hw_kernels.files import DEFAULT_FOLDER, first_todo
+
+THE_KIT = {"hw_course", "hw_kernels", "hw_llm_decode", "scratch_reference"}  # these have files named after ops too
+AS_SAVED = re.compile(r"(?P<stem>\w+)( ?\(\d+\)|[ -]\d+)?\.py(\.txt)?", re.IGNORECASE)  # by a browser, or by Notepad
+
+T = TypeVar("T")
+Files = dict[str, bytes]  # by path within their folder, without .py
+
+
+@dataclass(frozen=True)
+class Work:
+    files: Files = field(default_factory=dict)  # the exercises that are there, and what they import
+    folder: PurePosixPath | None = None  # None if no exercise has been begun
+    others: Collection[PurePosixPath] = ()  # folders with other work, which is not marked
+
+
+def find_work(listing: Listing, exercises: Collection[str]) -> Work:
+    """The one folder that has been worked in, or else the one of those that has the usual name."""
+
+    def worked_in(folders: dict[PurePosixPath, Files]) -> dict[PurePosixPath, Files]:
+        return {
+            folder: files
+            for folder, files in folders.items()
+            if any(not first_todo(files[name]) for name in exercises if name in files)
+        }
+
+    folders = kernel_folders(listing, exercises)
+    if not (begun := worked_in(folders) or worked_in(kernel_folders(list_inner_zips(listing), exercises))):
+        return Work(next(iter(folders.values()), {}))
+    chosen, *rivals = [folder for folder in begun if folder.name == DEFAULT_FOLDER] or begun
+    others = [folder for folder, files in begun.items() if files != begun[chosen]]
+    if set(rivals) & set(others):
+        raise Refused(f"it has kernels in several folders, {some([chosen, *rivals])}; keep one")
+    return Work(begun[chosen], chosen, others)
+
+
+def kernel_folders(listing: Listing, exercises: Collection[str]) -> dict[PurePosixPath, Files]:
+    modules: dict[PurePosixPath, Listing] = defaultdict(dict)  # each with every copy that was saved of it
+    for path, opener in listing.items():
+        ours = THE_KIT.intersection(path.parts) and path.parent.name != DEFAULT_FOLDER
+        if (saved := AS_SAVED.fullmatch(path.name)) and not ours:
+            stem = saved["stem"].lower() if saved["stem"].lower() in exercises else saved["stem"]
+            modules[path.with_name(stem)][path] = opener
+
+    folders: dict[PurePosixPath, dict[str, Listing]] = {
+        module.parent: {} for module in sorted(modules) if module.name in exercises
+    }
+    for module, copies in modules.items():
+        for folder in folders.keys() & set(module.parents):
+            folders[folder][str(module.relative_to(folder))] = copies
+    return {folder: with_imports(exercises, inside, the_copy) for folder, inside in folders.items()}
+
+
+def the_copy(copies: Listing) -> bytes:
+    """A template may lie beside its answer, but two answers are one too many."""
+    contents = {read(opener, path.name) for path, opener in copies.items()}
+    if len(finished := [each for each in contents if not first_todo(each)]) > 1:
+        raise Refused(f"{some(copies)} differ; keep one")
+    return min(finished or contents)
+
+
+def with_imports(names: Iterable[str], folder: Mapping[str, T], content: Callable[[T], bytes]) -> Files:
+    """These modules of the folder, and those that they import. A subfolder comes whole."""
+    packages = defaultdict(list)
+    for module in folder:
+        packages[module.partition("/")[0]].append(module)
+    files, wanted = Files(), [name for name in names if name in folder]
+    while wanted:
+        if (module := wanted.pop()) not in files:
+            files[module] = content(folder[module])
+            wanted += (each for name in imports(files[module]) for each in packages.pop(name, ()))
+    return files
+
+
+def imports(source: bytes) -> Iterator[str]:
+    """The names that it looks for in its own folder."""
+    try:
+        tree = ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return  # the checker will say what is wrong with it
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            package = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            paths = (f"{package}{alias.name}".removeprefix(f"{DEFAULT_FOLDER}.") for alias in node.names)
+            yield from (path.partition(".")[0] for path in paths)
