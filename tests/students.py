@@ -122,7 +122,8 @@ CLASS = [
     Student("escapes.zip", zipped({"gelu.py": GELU, "../../escaped.py": ""}), None, "outside its folder"),
     Student("bomb.zip", TOO_LARGE, None, "more than 100 MB"),
     Student("cut short.zip", zipped(ANSWERS)[:300], None, "damaged"),
-    Student("two tries.zip", zipped(inside("old", {"gelu.py": GELU}) | inside("new", ANSWERS)), None, "'new' and 'old'"),
+    Student("two tries.zip", zipped(inside("old", {"gelu.py": GELU}) | inside("new", ANSWERS)), None,
+            "'new' and 'old'"),
     Student("rar inside", {"homework.rar": b"Rar!"}, None, "not a zip"),
 ]
 # fmt: on
