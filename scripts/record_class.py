@@ -37,7 +37,7 @@ def measure(copies: int) -> dict[str, float]:
         result.seek(0)
         rows = json.load(result)["rows"]
     assert {row["name"]: row["correctness"] for row in rows} == {each.name: each.correctness for each in students}
-    all_right = median(row["seconds"] for row in rows if row["correctness"] == 60)
+    all_right = round(median(row["seconds"] for row in rows if row["correctness"] == 60), 2)
     return {"students": len(rows), "seconds": round(seconds, 1), "all_right_seconds": all_right, "peak_bytes": peak}
 
 

@@ -51,8 +51,8 @@ def find_submissions(folder: Path, but: Path) -> tuple[list[Submission], list[st
         found[name] = Submission(name, path.absolute())
 
     notes = []
-    if loose := [path.name for path in entries if path not in short]:
-        notes.append(f"Passed over {some(loose)}: each student needs a folder or a zip.")
+    if loose := [readable(path.name) for path in entries if path not in short]:
+        notes.append(f"Passed over, as neither folders nor zips: {', '.join(loose)}.")
     if len(found) == 1:
         notes.append(f"There is only one submission. If {some(found)} holds the class, unpack it and name that folder.")
     return sorted(found.values(), key=lambda each: unicodedata.normalize("NFD", each.name).casefold()), notes
