@@ -28,9 +28,9 @@ class Grader:
     def record(self, name: str, work: Work) -> Record | None:
         return self.records.current(name, digest_of(work.files, self.syllabus))
 
-    def is_enough(self, record: Record | None) -> bool:
-        """A GPU's record has all that a CPU's would."""
-        return record is not None and (record.gpu is not None or self.device == "cpu")
+    def is_enough(self, marked: Record | Row | None) -> bool:
+        """A GPU's marks have all that a CPU's would."""
+        return marked is not None and bool(marked.marks) and (marked.gpu is not None or self.device == "cpu")
 
     def is_waiting(self, submission: Submission) -> bool:
         try:
@@ -43,16 +43,16 @@ class Grader:
         from hw_course.grade.marking import mark_files
 
         with self.records.claim(submission.name):
-            if stopping.is_set() or not self.is_waiting(submission):  # another run may have been here
+            start, work, marks = time.monotonic(), submission.work(self.syllabus.exercises), []
+            if stopping.is_set() or self.is_enough(self.record(submission.name, work)):  # by another run, maybe
                 return
-            start, files, marks = time.monotonic(), submission.work(self.syllabus.exercises).files, []
-            for mark in mark_files(files, self.syllabus, self.device):
+            for mark in mark_files(work.files, self.syllabus, self.device):
                 if stopping.is_set():
                     return
                 marks.append(mark)
             card, seconds = Settings(self.device).gpu, round(time.monotonic() - start, 1)
             record = Record(card.name if card else None, seconds, marks)
-            self.records.save(submission.name, digest_of(files, self.syllabus), record)
+            self.records.save(submission.name, digest_of(work.files, self.syllabus), record)
 
     def mark_all(
         self, submissions: Sequence[Submission], jobs: int = 1, report: Callable[[int], None] = lambda done: None

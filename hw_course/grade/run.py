@@ -19,7 +19,7 @@ from hw_course.grade.submissions import Submission, find_submissions
 from hw_course.grade.syllabus import Syllabus
 from hw_course.slurm import run_on_slurm
 from hw_kernels.errors import UnavailableError, UserError
-from hw_kernels.files import HAS_ANSWERS, has_triton
+from hw_kernels.files import has_triton, require_answers
 
 SHARE = 10  # submissions for each task of a job array: a task takes seconds to start
 MINUTES_AN_EXERCISE = 0.75
@@ -52,8 +52,7 @@ def grade(
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Result:
     """Mark whoever has no current record in `out`, and write the reports there."""
-    if not HAS_ANSWERS:
-        raise UnavailableError("marking needs the examples, which a handout lacks; `hw check` is the same checker")
+    require_answers("`hw grade`")
     if not has_triton():
         raise UnavailableError(NEEDS_TRITON)
     submissions, notes = find_submissions(folder, but=out.resolve())
@@ -82,7 +81,8 @@ def grade(
     rows = [grader.row(each, errors.get(each.name)) for each in submissions]
     flag_likenesses(rows)
     notes += publish(rows, syllabus, out)
-    return Result(rows, sum(not grader.is_waiting(each) for each in waiting), notes)
+    were_waiting = {each.name for each in waiting}
+    return Result(rows, sum(grader.is_enough(row) for row in rows if row.name in were_waiting), notes)
 
 
 def mark_on_a_cluster(

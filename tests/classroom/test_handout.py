@@ -223,6 +223,11 @@ def test_what_needs_the_answers_is_unavailable(untouched, command):
     assert (done.returncode, done.stderr.count("\n")) == (3, 1) and "a handout" in done.stderr
 
 
+def test_a_handout_cannot_mark_a_class(untouched):
+    done = its_hw(untouched, "grade", ".")
+    assert done.returncode == 3 and "unavailable in a handout" in done.stderr.splitlines()[-1]
+
+
 def test_a_handout_knows_only_its_own_exercises(untouched):
     assert [each["name"] for each in json_of(its_hw(untouched, "check", "--json"), 2)] == FEW
     assert [each["name"] for each in json_of(its_hw(untouched, "check", "--hint", "--json"))] == ["masks"]
