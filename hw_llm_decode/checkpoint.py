@@ -2,9 +2,11 @@
 
 import json
 import math
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property, partial
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import torch
@@ -12,26 +14,35 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from hw_kernels.errors import UserError, suggest
+from hw_llm_decode.hub import NoAnswerError, NoSuchFileError, Snapshot
 from hw_llm_decode.published import PUBLISHED, published
 from scratch_reference.fp8 import DEPTH, FP8, cast_back
 
 SCALES = "_scale_inv"  # after an fp8 matrix's name; they multiply its values, whatever the name suggests
 SINGLE, INDEX = "model.safetensors", "model.safetensors.index.json"
-SMALL_FILES = ["*.json", "*.jinja", "merges.txt", "tokenizer.model"]
-USUAL_FILES = ["config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json"]
+SETTINGS_FILES = ["generation_config.json", "preprocessor_config.json", "normalizer.json"]
+VOCABULARIES = ["tokenizer.json", "vocab.json", "tokenizer.model"]
+# The vocabularies and tokenizer_config.json are fetched last, so having them shows that the rest were fetched.
+TOKENIZER_FILES = ["chat_template.jinja", "special_tokens_map.json", "added_tokens.json", "merges.txt"]
+TOKENIZER_FILES += [*VOCABULARIES, "tokenizer_config.json"]
 
 
 class Checkpoint:
     """A model's files. The small ones come first, so that a model can be refused before its weights are fetched."""
 
     random = False
+    snapshot: Snapshot | None = None  # only a model from the hub has one
 
     def __init__(self, name: str) -> None:
         self.name, self.hub_id = name, None
         self.folder: Path | None = Path(name).expanduser()
         if not self.folder.is_dir():
             self.name = self.hub_id = hub_id_of(name)
-            self.folder = download(self.hub_id, SMALL_FILES, enough=USUAL_FILES)
+            self.snapshot = Snapshot(self.hub_id)
+            self.folder = self.snapshot.folder
+            if not self.random and not all(map(self._has, self._shards())):
+                for file in SETTINGS_FILES + TOKENIZER_FILES:
+                    self.snapshot.fetch_optional(file)
         self.config = self.settings("config.json")
         self.generation = self.settings("generation_config.json")
         if not self.config:
@@ -39,7 +50,19 @@ class Checkpoint:
 
     def settings(self, file: str) -> dict[str, Any]:
         """The contents of one JSON file; nothing, if the model has no such file."""
-        if self.folder is None or not (self.folder / file).is_file():
+        if self.snapshot:
+            try:
+                self.snapshot.fetch_optional(file)
+            except NoAnswerError:  # another program filled the cache, and did not record whether the file exists
+                problem = f"{file} is not in the cache, and the hub cannot be reached"
+                print(f"warning: {problem}. If {self.name} has that file, results may differ.", file=sys.stderr)
+        return self._read_json(file)
+
+    def _has(self, file: str) -> bool:
+        return self.folder is not None and (self.folder / file).is_file()
+
+    def _read_json(self, file: str) -> dict[str, Any]:
+        if self.folder is None or not self._has(file):
             return {}
         try:
             return dict(json.loads((self.folder / file).read_bytes()))
@@ -86,24 +109,49 @@ class Checkpoint:
     def tokenizer(self) -> Any:
         from transformers import AutoTokenizer
 
-        vocabularies = ("tokenizer.json", "tokenizer.model", "vocab.json")
-        if self.folder is None or not any((self.folder / file).is_file() for file in vocabularies):
+        self._fetch_tokenizer()
+        if not any(map(self._has, VOCABULARIES)):
             raise UserError(f"{self.name} has no tokenizer.json, so it cannot read or write text")
         try:
             return AutoTokenizer.from_pretrained(self.folder, trust_remote_code=False)
         except Exception as error:  # the tokenizers library raises nothing more exact
             raise UserError(f"{self.name}: the tokenizer does not load: {str(error).splitlines()[0]}") from error
 
+    def _fetch_tokenizer(self) -> None:
+        if self.snapshot and not (self._has("tokenizer_config.json") and any(map(self._has, VOCABULARIES))):
+            for file in TOKENIZER_FILES:
+                self.snapshot.fetch_optional(file)
+
     def fetch_weights(self) -> list[Path]:
         """The files that hold the tensors, downloaded if need be, and not opened."""
-        if self.hub_id and self.folder and not (self.folder / SINGLE).is_file():
-            download(self.hub_id, [INDEX], enough=[INDEX])
-        shards = sorted(set(self.settings(INDEX).get("weight_map", {}).values())) or [SINGLE]
-        folder = download(self.hub_id, shards, enough=shards) if self.hub_id else Path(self.name).expanduser()
+        with suppress(NoAnswerError):  # `tokenizer` reports this error, if the tokenizer is ever used
+            self._fetch_tokenizer()  # after this method, a job must be able to run without a network
+        if self.snapshot and not self._has(SINGLE):
+            with suppress(NoSuchFileError):  # a model in a single file has no index
+                self.snapshot.fetch(INDEX)
+        return [self._fetch_shard(shard) for shard in self._shards()]
+
+    def _shards(self) -> list[str]:
+        """The names of the files that the index lists; without an index, the name of the single file."""
+        weight_map = self._read_json(INDEX).get("weight_map", {})
+        if not isinstance(weight_map, dict):
+            raise UserError(f"{self.name}: the weight_map in {INDEX} is not a JSON object")
+        shards = sorted(set(map(str, weight_map.values())))
         for shard in shards:
-            if not (folder / shard).is_file():
-                raise UserError(f"{self.name} has no {shard}; only safetensors weights are read")
-        return [folder / shard for shard in shards]
+            path = PureWindowsPath(shard)  # this kind of path splits at both / and \
+            if path.anchor or ".." in path.parts:
+                raise UserError(f"{self.name}: {INDEX} names {shard}, which is outside the model's folder")
+        return shards or [SINGLE]
+
+    def _fetch_shard(self, shard: str) -> Path:
+        if self.snapshot:
+            try:
+                self.snapshot.fetch(shard)
+            except NoSuchFileError as error:
+                raise UserError(f"{error}; only safetensors weights are read") from error
+        if self.folder is None or not self._has(shard):
+            raise UserError(f"{self.name} has no {shard}; only safetensors weights are read")
+        return self.folder / shard
 
     @cached_property
     def _readers(self) -> dict[str, Callable[[], Tensor]]:
@@ -160,22 +208,3 @@ def hub_id_of(name: str) -> str:
     if name.count("/") != 1 or name.startswith((".", "/", "~")):
         raise UserError(f"the model '{name}' is no folder, hub id or short name; {suggest(name, PUBLISHED)}")
     return name
-
-
-def download(hub_id: str, files: list[str], enough: list[str]) -> Path:
-    """The folder in the hub's cache that holds these files. If `enough` of them are there, the hub is not asked."""
-    from huggingface_hub import errors, snapshot_download, try_to_load_from_cache
-
-    try:
-        cached = [try_to_load_from_cache(hub_id, file) for file in enough]
-        if all(isinstance(path, str) for path in cached):
-            return Path(str(cached[0])).parent
-        return Path(snapshot_download(hub_id, allow_patterns=files))
-    except errors.GatedRepoError as error:
-        raise UserError(f"{hub_id} is gated: accept its terms on huggingface.co, then run `hf auth login`") from error
-    except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
-        raise UserError(f"'{hub_id}' is neither a folder nor a public model on huggingface.co") from error
-    except Exception as error:  # the hub's HTTP library, and so its errors, change from version to version
-        cause = error.__cause__ or error
-        reason = f"{type(cause).__name__}: {str(cause).strip().splitlines()[0] if str(cause) else 'no answer'}"
-        raise UserError(f"{hub_id} is not downloaded, and the network did not give it ({reason})") from error

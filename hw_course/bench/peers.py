@@ -72,14 +72,14 @@ def their_model(weights: Weights) -> Any:
     import transformers
 
     transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
     checkpoint = weights.checkpoint
     auto = {"whisper": transformers.AutoModelForSpeechSeq2Seq, "glmasr": transformers.AutoModelForSeq2SeqLM}.get(
         checkpoint.config["model_type"], transformers.AutoModelForCausalLM
     )
     if not checkpoint.random:
-        return (
-            auto.from_pretrained(checkpoint.hub_id or checkpoint.folder, dtype=weights.dtype).to(weights.device).eval()
-        )
+        checkpoint.fetch_weights()  # transformers then reads the same files as we do, and needs no network
+        return auto.from_pretrained(checkpoint.folder, dtype=weights.dtype).to(weights.device).eval()
     with weights.device:
         return auto.from_config(transformers.AutoConfig.for_model(**checkpoint.config), dtype=weights.dtype).eval()
 
