@@ -207,13 +207,16 @@ def guard_harness() -> Callable[[], str | None]:
 
     def changed() -> str | None:
         for owner, name, value in before:
-            now = vars(owner).get(name)
-            by_torch = getattr(getattr(now, "__code__", None), "co_filename", "").startswith(torch.__path__[0])
-            if now is not value and not by_torch:  # parts of PyTorch wrap others when they are first imported
+            if (now := vars(owner).get(name)) is not value and not _is_torchs(now):
                 return f"{owner.__name__}.{name}"
         return None
 
     return changed
+
+
+def _is_torchs(function: Any) -> bool:
+    """Parts of PyTorch wrap others when they are first imported."""
+    return getattr(getattr(function, "__code__", None), "co_filename", "").startswith(torch.__path__[0])
 
 
 def _is_code(value: Any) -> bool:

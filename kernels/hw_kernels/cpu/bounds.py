@@ -128,11 +128,12 @@ class BoundsCheck:
         addresses = ptrs.data[lanes].view(np.int64)
         values = None if value is None else np.broadcast_to(value.data, lanes.shape)[lanes]
         tags = addresses >> TAG_SHIFT
-        for tag in np.unique(tags) if tags.size and tags.min() != tags.max() else tags[:1]:
+        one_tensor = not tags.size or tags.min() == tags.max()
+        for tag in tags[:1] if one_tensor else np.unique(tags):
             verb, fault = ("reads", "load") if kind == "load" else ("writes", "store")
             if not 1 <= tag <= len(self.arguments):
                 raise KernelBug(fault, f"{verb} out of bounds, at an address that is near none of its tensors")
-            argument, own = self.arguments[tag - 1], tags == tag
+            argument, own = self.arguments[tag - 1], slice(None) if one_tensor else tags == tag
             offsets = (addresses[own] - argument.address) // argument.tensor.itemsize
             if (outside := argument.outside(offsets)).any():
                 wrong = np.zeros(lanes.shape, bool)

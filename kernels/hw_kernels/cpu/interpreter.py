@@ -19,6 +19,7 @@ from triton.runtime.jit import JITFunction
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 from hw_kernels.cpu.libdevice import stand_ins
+from hw_kernels.cpu.shortcuts import shortcuts
 
 LAUNCH_OPTIONS = {option.name for option in fields(CUDAOptions)}
 OPERATORS = [f"__{name}__" for name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "lt", "le", "gt", "ge")]
@@ -103,6 +104,7 @@ def _rewiring() -> list[tuple[object, str, object]]:
     return [
         *changes,
         *stand_ins(),
+        *shortcuts(),
         *((tl.tensor, name, _as_method(helper)) for name, helper in methods),
         *((tl.constexpr, name, _leaving_blocks_alone(getattr(tl.constexpr, name))) for name in OPERATORS),
         (JITFunction, "__call__", _call),

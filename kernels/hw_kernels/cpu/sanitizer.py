@@ -3,6 +3,7 @@
 Every element of memory has a shadow that says which program of this launch last wrote it, and which have read it.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -63,11 +64,23 @@ class Evidence:
     narrow_sum: str | None = None  # 16-bit values were added
 
 
-class Sanitizer(BoundsCheck):
-    """With `poison`, the lanes that a masked load skips hold NaN unless it gives `other`: a GPU promises nothing."""
+def distinct(values: np.ndarray) -> int:
+    """How many different values there are. A block's addresses are mostly in order, which a stable sort is quick at."""
+    return 1 + int(np.count_nonzero(np.diff(np.sort(values, kind="stable"))))
 
-    def __init__(self, poison: bool = True) -> None:
-        self.poison, self.evidence = poison, Evidence()
+
+class TooManyAccesses(BaseException):
+    """It is not an `Exception`, so that it passes through the student's handlers."""
+
+
+class Sanitizer(BoundsCheck):
+    """With `poison`, the lanes that a masked load skips hold NaN unless it gives `other`: a GPU promises nothing.
+
+    The interpreter's time goes on loads and stores, so `most_accesses` limits a run alike on every machine.
+    """
+
+    def __init__(self, poison: bool = True, most_accesses: float = math.inf) -> None:
+        self.poison, self.accesses_left, self.evidence = poison, most_accesses, Evidence()
         self.shadows: dict[tuple[int, int], Shadow] = {}
         # A store that runs over its row races with the next row's, before the last one runs out of the tensor.
         # Being out of bounds is the better thing to be told, so a race is noted and not raised.
@@ -100,7 +113,7 @@ class Sanitizer(BoundsCheck):
         me = int(np.ravel_multi_index(builder.grid_idx, builder.grid_dim))
         writer, reader = shadow.writer[at], shadow.reader[at]
         written_by_other, read_by_other = (writer != NOBODY) & (writer != me), (reader != NOBODY) & (reader != me)
-        self.evidence.bytes_moved += len(np.unique(at)) * argument.tensor.itemsize
+        self.evidence.bytes_moved += distinct(at) * argument.tensor.itemsize
         if kind == "load":
             self.loaded.add(storage_of(argument.tensor))
             self._note_race(written_by_other, writer, argument, offsets, "reads", "writes")
@@ -152,6 +165,12 @@ class Sanitizer(BoundsCheck):
             "create_make_range": arange,
         }
         return checked | extra
+
+    def _check(self, *access: Any) -> TensorHandle:
+        self.accesses_left -= 1
+        if self.accesses_left < 0:
+            raise TooManyAccesses
+        return super()._check(*access)
 
     def _note_race(
         self, clashes: np.ndarray, others: np.ndarray, argument: View, offsets: np.ndarray, does: str, other_does: str
