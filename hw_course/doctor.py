@@ -10,6 +10,8 @@ from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 
+from hw_kernels.versions import untried_triton
+
 NEEDED_FOR = {
     "torch": "everything",
     "triton": "running kernels",
@@ -52,6 +54,8 @@ def library(name: str) -> Finding:
         linux_only = name == "triton" and sys.platform != "linux"
         advice = "Triton is for Linux (or WSL); `torch` plans work here." if linux_only else f"pip install {name}"
         return Finding(name, False, f"needed for {NEEDED_FOR[name]}: {error}", advice)
+    if name == "triton" and (line := untried_triton()):
+        return Finding(name, False, line)
     return Finding(name, True, version(name))
 
 

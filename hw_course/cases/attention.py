@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from hw_course.cases.inputs import Maker
-from hw_course.cases.table import Arguments, Case, Cost, cases
+from hw_course.cases.table import Arguments, Case, Cost, cases, large
 from scratch_reference import attention as reference
 
 # `heads` is (query heads, key heads).
@@ -27,7 +27,18 @@ CAUSAL = (
     Case("causal after a cache", batch=1, queries=3, keys=37, heads=(2, 1), D=16, causal=True),
     Case("queries with no key", batch=1, queries=21, keys=3, heads=(1, 1), D=16, causal=True),
 )
+LARGE = large(batch=1, queries=140, keys=270, heads=(1, 1), D=192)
+LARGE_CAUSAL = large("many tiles, causal", batch=1, queries=270, keys=280, heads=(1, 1), D=24, causal=True)
 ENCODER = Case("model encoder", batch=1, queries=1500, keys=1500, heads=(20, 20), D=64)
+
+
+def lower_scores(q: Tensor, keys: Tensor) -> None:
+    """Lower the scores by about 200, where exp gives 0, by way of the first element of each query and each key.
+
+    The last sequence's first key keeps its score, so there the later tiles fall far below the running maximum.
+    """
+    q[..., 0], keys[..., 0] = 16, -64
+    keys[-1, 0, ..., 0] = 0
 
 
 def scores_cost(q: Tensor, k: Tensor, scale: float, causal: bool = False) -> Cost:
@@ -36,14 +47,16 @@ def scores_cost(q: Tensor, k: Tensor, scale: float, causal: bool = False) -> Cos
     return Cost(2 * q.numel() / queries * (queries * keys - hidden))
 
 
-@cases(*PROMPTS, *CAUSAL, ENCODER, cost=scores_cost, dots=True)
+@cases(*PROMPTS, *CAUSAL, LARGE, LARGE_CAUSAL, ENCODER, cost=scores_cost, dots=True)
 def attention_scores(
     make: Maker, batch: int, queries: int, keys: int, heads: tuple[int, int], D: int, causal: bool = False
 ) -> Arguments:
     return make.input(batch, queries, heads[0], D), make.input(batch, keys, heads[1], D), 0.9 * D**-0.5, causal
 
 
-@cases(*PROMPTS, ENCODER, cost=lambda p, v: Cost(2 * int(p.count_nonzero()) * v.shape[-1]), dots=True, rounds=True)
+@cases(
+    *PROMPTS, LARGE, ENCODER, cost=lambda p, v: Cost(2 * int(p.count_nonzero()) * v.shape[-1]), dots=True, rounds=True
+)
 def weighted_sum(make: Maker, batch: int, queries: int, keys: int, heads: tuple[int, int], D: int) -> Arguments:
     p = reference.softmax(make.normal(batch, heads[0], queries, keys))
     return make.place(p, torch.float32), make.input(batch, keys, heads[1], D)
@@ -54,14 +67,19 @@ def weighted_sum(make: Maker, batch: int, queries: int, keys: int, heads: tuple[
     *CAUSAL,
     Case("narrower values", batch=1, queries=19, keys=19, heads=(2, 2), D=24, Dv=16, causal=True),
     Case("large values", batch=1, queries=5, keys=37, heads=(1, 1), D=16, magnitude=8, slack=20),
+    Case("scores far below zero", once=True, batch=2, queries=3, keys=37, heads=(1, 1), D=16, lowered=True),
+    LARGE,
+    LARGE_CAUSAL,
     ENCODER,
     Case("bench encoder batch", batch=8, queries=1500, keys=1500, heads=(20, 20), D=64),
     Case("bench grouped", batch=1, queries=4096, keys=4096, heads=(16, 4), D=128, causal=True, slack=2),
     Case("model latent", batch=1, queries=512, keys=512, heads=(16, 16), D=192, Dv=128, causal=True, slack=2),
     dots=True,
 )
-def attention(make: Maker, Dv: int | None = None, **sizes: Any) -> Arguments:
+def attention(make: Maker, Dv: int | None = None, lowered: bool = False, **sizes: Any) -> Arguments:
     q, k, scale, causal = attention_scores(make, **sizes)
+    if lowered:
+        lower_scores(q, k)
     return q, k, make.input(*k.shape[:-1], Dv or k.shape[-1]), scale, causal
 
 
@@ -90,6 +108,7 @@ def paged(make: Maker, lengths: Sequence[int], page: int, width: int, spare: int
     Case("ragged", lengths=[2, 7], tokens=3, width=37),
     Case("paged", lengths=[3, 9], tokens=4, width=37, page=4),
     Case("strided", lengths=[3, 9], tokens=4, width=37, page=4, strided=True),
+    large(lengths=[130, 60], tokens=5, width=1100, page=64),
     Case("model", lengths=[0], tokens=512, width=576, page=64),
     Case("bench", lengths=[0] * 32, tokens=2048, width=576, page=64),
     cost=lambda cache, rows, *others: Cost(stored=[(cache, rows.nbytes)]),
@@ -111,6 +130,7 @@ STEPS = (
     Case("strided", lengths=[19, 7], capacity=20, heads=(2, 2), D=24, strided=True),
     Case("large values", lengths=[37], capacity=40, heads=(2, 1), D=16, magnitude=8, slack=20),
     Case("long", lengths=[270], capacity=300, heads=(2, 1), D=96),
+    large(lengths=[600, 70], capacity=640, heads=(2, 1), D=128),
     Case("model grouped", lengths=[576], capacity=1024, heads=(16, 4), D=128),
     Case("bench batch", lengths=[1499] * 32, capacity=1500, heads=(20, 20), D=64),
 )
@@ -121,10 +141,30 @@ def decode_cost(q: Tensor, keys: Tensor, values: Tensor, lengths: Tensor, scale:
     return Cost(4 * q[0].numel() * tokens, [(cache, tokens * cache[0, 0].nbytes) for cache in (keys, values)])
 
 
-@cases(*STEPS, cost=decode_cost, dots=True, rounds=True)
-def decode_attention(make: Maker, lengths: list[int], capacity: int, heads: tuple[int, int], D: int) -> Arguments:
-    keys, values = (filled(make, lengths, capacity, heads[1] * D).unflatten(2, (-1, D)) for _ in range(2))
-    return make.input(len(lengths), heads[0], D), keys, values, make.integers(lengths), 0.9 * D**-0.5
+@cases(
+    *STEPS,
+    Case("strided heads", lengths=[19, 7], capacity=20, heads=(2, 2), D=24, strided=True, heads_apart=True),
+    Case("scores far below zero", once=True, lengths=[37, 37], capacity=40, heads=(1, 1), D=16, lowered=True),
+    cost=decode_cost,
+    dots=True,
+    rounds=True,
+)
+def decode_attention(
+    make: Maker,
+    lengths: list[int],
+    capacity: int,
+    heads: tuple[int, int],
+    D: int,
+    heads_apart: bool = False,
+    lowered: bool = False,
+) -> Arguments:
+    """The ops that also append to the cache count on a token's heads lying side by side."""
+    row = (heads[1], D) if heads_apart else (heads[1] * D,)
+    keys, values = (filled(make, lengths, capacity, *row).view(len(lengths), capacity, -1, D) for _ in range(2))
+    q = make.input(len(lengths), heads[0], D)
+    if lowered:
+        lower_scores(q, keys)
+    return q, keys, values, make.integers(lengths), 0.9 * D**-0.5
 
 
 @cases(*STEPS, writes=[3, 4], dots=True)
@@ -155,7 +195,10 @@ def mla_cost(q: Tensor, cache: Tensor, table: Tensor, lengths: Tensor, scale: fl
     Case("an empty cache", lengths=[0, 3], heads=2, widths=(16, 8), page=8),
     Case("strided", lengths=[19, 7], heads=3, widths=(24, 6), page=8, strided=True),
     Case("large values", lengths=[37], heads=2, widths=(16, 8), page=8, magnitude=8, slack=20),
+    Case("scores far below zero", once=True, lengths=[37, 37], heads=2, widths=(16, 8), page=8, lowered=True),
     Case("long", lengths=[150], heads=2, widths=(48, 8), page=64),
+    large(lengths=[150], heads=70, widths=(512, 64), page=64),
+    large("a wide rotary part", lengths=[70], heads=2, widths=(48, 512), page=64),
     Case("model", lengths=[576], heads=16, widths=(512, 64), page=64),
     Case("model wide", lengths=[576], heads=16, widths=(512, 512), page=64),
     Case("bench batch", lengths=[4096] * 128, heads=16, widths=(512, 64), page=64),
@@ -164,7 +207,16 @@ def mla_cost(q: Tensor, cache: Tensor, table: Tensor, lengths: Tensor, scale: fl
     rounds=True,
 )
 def mla_decode(
-    make: Maker, lengths: list[int], heads: int, widths: tuple[int, int], page: int, queries: int = 1
+    make: Maker,
+    lengths: list[int],
+    heads: int,
+    widths: tuple[int, int],
+    page: int,
+    queries: int = 1,
+    lowered: bool = False,
 ) -> Arguments:
     q = make.input(len(lengths), queries, heads, sum(widths))
-    return q, *paged(make, lengths, page, sum(widths)), make.integers(lengths), 0.9 * sum(widths) ** -0.5, widths[0]
+    cache, table = paged(make, lengths, page, sum(widths))
+    if lowered:  # in the rotary part, which is no part of the values
+        q[..., -1], cache[..., -1], cache[table[-1, 0], 0, -1] = 16, -64, 0
+    return q, cache, table, make.integers(lengths), 0.9 * sum(widths) ** -0.5, widths[0]

@@ -3,7 +3,7 @@
 import torch
 
 from hw_course.cases.inputs import Maker
-from hw_course.cases.table import Arguments, Case, cases
+from hw_course.cases.table import Arguments, Case, cases, large
 
 VECTORS = (
     Case("tiny", N=16),
@@ -12,6 +12,7 @@ VECTORS = (
     Case("short", N=3),
     Case("long", once=True, N=1100),
     Case("traffic", N=10_000),
+    large(N=20_001),
 )
 
 
@@ -32,6 +33,7 @@ def saxpy(make: Maker, N: int) -> Arguments:
     Case("narrow", shape=(4, 3)),
     Case("strided", shape=(4, 37), strided=True),
     Case("wide", shape=(2, 1100)),
+    large(shape=(3, 9001)),
     Case("model", shape=(512, 2048)),
     Case("bench", shape=(32768, 4096)),
 )
@@ -47,6 +49,7 @@ def row_sum(make: Maker, shape: tuple[int, ...]) -> Arguments:
     Case("one column", M=37, N=1),
     Case("strided", M=19, N=37, strided=True),
     Case("traffic", M=256, N=256),
+    large(M=150, N=270),
     Case("model", M=1500, N=1280),
 )
 def add_bias(make: Maker, M: int, N: int) -> Arguments:

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from hw_course.cases.inputs import Maker
-from hw_course.cases.table import Arguments, Case, Cost, cases
+from hw_course.cases.rows import CANCELLATION
+from hw_course.cases.table import Arguments, Case, Cost, cases, large
 
 PRODUCTS = (
     Case("tiny", M=16, N=16, K=16),
@@ -21,6 +22,7 @@ PRODUCTS = (
     Case("deep", M=16, N=16, K=2100),
     Case("traffic", M=256, N=256, K=256),
 )
+LARGE: dict[str, Any] = {"M": 150, "N": 270, "K": 140}
 
 
 def product_cost(x: Tensor, weight: Tensor, *others: Any) -> Cost:
@@ -35,6 +37,7 @@ def product_cost(x: Tensor, weight: Tensor, *others: Any) -> Cost:
     Case("one row with all three", once=True, M=1, N=5, K=2100, bias=True, residual=True, scale=0.22),
     Case("fp32 output", M=3, N=21, K=37, out_dtype=torch.float32),
     Case("tall with a residual", once=True, M=130, N=24, K=16, bias=True, residual=True),
+    large(**LARGE, bias=True, residual=True, scale=0.22),
     Case("model decode", M=1, N=2048, K=2048, residual=True),
     Case("bench head", M=1, N=102400, K=2048),
     Case("model batch decode", M=32, N=1280, K=5120, bias=True, residual=True),
@@ -72,6 +75,7 @@ def linear(
     Case("tall", once=True, M=270, N=3),
     Case("wide", once=True, M=3, N=270),
     Case("traffic", M=256, N=256),
+    large(batch=2, M=150, N=270),
     Case("model", M=1500, N=1280),
     Case("bench", M=8192, N=16384),
     Case("bench batch", batch=8, M=4096, N=4096),
@@ -88,6 +92,8 @@ def transpose(make: Maker, M: int, N: int, batch: int | None = None) -> Argument
     Case("fp32 c", M=19, N=21, K=37, c="fp32"),
     Case("c all but cancels the product", M=5, N=21, K=37, c="cancelling"),
     Case("nothing to add to c", M=3, N=21, K=0, c="fp32"),
+    large(M=270, N=400, K=140, c="fp32"),
+    large("many bands", M=1200, N=140, K=16),
     Case("model", M=512, N=2048, K=2048),
     Case("model gradient", M=2048, N=1408, K=512, c="fp32"),
     Case("bench", M=4096, N=4096, K=7168),
@@ -110,6 +116,7 @@ def gemm_nt(
 @cases(
     *PRODUCTS,
     Case("no bias", M=3, N=21, K=37, bias=False),
+    large(**LARGE),
     Case("model", M=1500, N=5120, K=1280),
     Case("bench batch", M=24000, N=5120, K=1280),
     dots=True,
@@ -118,7 +125,13 @@ def linear_gelu(make: Maker, M: int, N: int, K: int, bias: bool = True) -> Argum
     return make.input(M, K), make.weight(N, K), make.bias(N) if bias else None
 
 
-@cases(*PRODUCTS, Case("model decode", M=1, N=6144, K=2048), Case("model", M=512, N=6144, K=2048), dots=True)
+@cases(
+    *PRODUCTS,
+    large(**LARGE),
+    Case("model decode", M=1, N=6144, K=2048),
+    Case("model", M=512, N=6144, K=2048),
+    dots=True,
+)
 def linear_swiglu(make: Maker, M: int, N: int, K: int) -> Arguments:
     return make.input(M, K), make.weight(2 * N, K)
 
@@ -126,6 +139,7 @@ def linear_swiglu(make: Maker, M: int, N: int, K: int) -> Arguments:
 @cases(
     *PRODUCTS,
     Case("scaled, in fp32", M=3, N=21, K=37, scale=1 / 6, out_dtype=torch.float32),
+    large(**LARGE),
     Case("model decode", M=1, N=3648, K=2048),
     Case("model", M=512, N=3648, K=2048),
     dots=True,
@@ -136,9 +150,16 @@ def norm_linear(
     return make.input(M, K), make.gain(K), 1e-5, make.weight(N, K), scale, out_dtype
 
 
-@cases(*PRODUCTS, Case("model decode", M=1, N=3840, K=1280), Case("model", M=1500, N=3840, K=1280), dots=True)
-def layer_norm_linear(make: Maker, M: int, N: int, K: int) -> Arguments:
-    return make.input(M, K), make.gain(K), make.bias(K), 1e-5, make.weight(N, K), make.bias(N), None
+@cases(
+    *PRODUCTS,
+    Case("very far from zero", M=3, N=21, K=37, mean=3000, slack=2, **CANCELLATION),
+    large(**LARGE),
+    Case("model decode", M=1, N=3840, K=1280),
+    Case("model", M=1500, N=3840, K=1280),
+    dots=True,
+)
+def layer_norm_linear(make: Maker, M: int, N: int, K: int, mean: float = 0) -> Arguments:
+    return make.input(M, K).add_(mean), make.gain(K), make.bias(K), 1e-5, make.weight(N, K), make.bias(N), None
 
 
 @cases(
@@ -147,6 +168,7 @@ def layer_norm_linear(make: Maker, M: int, N: int, K: int) -> Arguments:
     Case("ragged", M=3, heads=3, N=21, K=37),
     Case("strided", M=3, heads=3, N=21, K=37, strided=True),
     Case("deep", M=16, heads=1, N=16, K=2100),
+    large(M=140, heads=1, N=140, K=270),
     Case("model", M=32, heads=16, N=128, K=512),
     cost=lambda x, weight: Cost(2 * len(x) * weight.numel(), [(weight, weight.nbytes)]),
     dots=True,
@@ -161,7 +183,9 @@ def head_linear(make: Maker, M: int, heads: int, N: int, K: int) -> Arguments:
     Case("ragged", batch=2, frames=19, N=21, K=19),
     Case("every second frame", batch=2, frames=37, N=16, K=19, stride=2),
     Case("five taps", batch=1, frames=9, N=5, K=7, taps=5),
+    Case("few frames", once=True, batch=1, frames=3, N=5, K=70),
     Case("strided", batch=2, frames=19, N=7, K=19, strided=True),
+    large(batch=1, frames=270, N=140, K=70, stride=2),
     Case("model", batch=4, frames=3000, N=1280, K=1280, stride=2),
     cost=lambda x, weight, bias, stride: Cost(
         2 * len(x) * -(-x.shape[1] // stride) * weight.numel(), [(weight, weight.nbytes)]

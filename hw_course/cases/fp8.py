@@ -10,7 +10,7 @@ from torch import Tensor
 from hw_course.cases.dense import product_cost
 from hw_course.cases.inputs import Maker
 from hw_course.cases.moe import grouped_cost, grouped_rows
-from hw_course.cases.table import Arguments, Case, Cost, cases
+from hw_course.cases.table import Arguments, Case, Cost, cases, large
 from scratch_reference.fp8 import FP8, LARGEST
 
 AWKWARD = 1.001  # for a maximum of 448 times this, each way of using a reciprocal differs from the division
@@ -52,6 +52,7 @@ CASTS = (
     Case("near ties", tokens=16, width=128, kind="near ties"),
     Case("rounded scales", tokens=131, width=150, round_scale=True),
     Case("scales that need no rounding", tokens=16, width=128, kind="ties", round_scale=True),
+    large(tokens=270, width=300),
     Case("model", tokens=512, width=2048),
 )
 HALF_A_GIGABYTE: dict[str, Any] = {"tokens": 24576, "width": 7168}  # read and written, in bf16 and fp8
@@ -102,6 +103,8 @@ def cast_per_block(
     Case("per block", once=True, tokens=131, width=150, rows=128, columns=128),
     Case("strided", tokens=37, width=70, rows=32, columns=32, strided=True),
     Case("fp32 output", tokens=3, width=37, rows=1, columns=32, dtype=torch.float32),
+    large(tokens=150, width=300, rows=128, columns=128),
+    large("many tiles, small blocks", tokens=150, width=300, rows=16, columns=16),
     Case("model", tokens=512, width=2048, rows=128, columns=128),
     Case("bench per token", rows=1, columns=128, **HALF_A_GIGABYTE),
     Case("bench per block", rows=128, columns=128, **HALF_A_GIGABYTE),
@@ -125,6 +128,7 @@ def cast_back(
     Case("limit", tokens=3, hidden=150, limit=0.75),
     Case("routed", tokens=7, hidden=150, routed=True),
     Case("dropped rows", tokens=7, hidden=150, routed=True, dropped=True, limit=1.5),
+    large(tokens=70, hidden=300, routed=True),
     Case("model", tokens=4096, hidden=1408),
     Case("bench", tokens=49152, hidden=2048),
     error=2e-5,
@@ -173,6 +177,7 @@ def scaled_cost(cost: Cost, weight_scales: Tensor) -> Cost:
     Case("tall", once=True, M=130, N=72, K=272, rows=64, residual=True, scale=0.22),  # for a descriptor kernel
     Case("deep", M=16, N=16, K=2100),
     Case("traffic", M=256, N=256, K=256),
+    large(M=150, N=270, K=270, rows=64, residual=True, scale=0.22),
     Case("model decode", M=1, N=2048, K=2048, cast=False, residual=True),
     Case("bench decode", M=1, N=7168, K=16384, cast=False),
     Case("model batch decode", M=32, N=3648, K=2048, cast=False),
@@ -204,6 +209,7 @@ def only_grouped_rows(outputs: Sequence[Tensor], x: Tensor, *others: Any) -> Seq
     Case("only the weights in fp8", counts=[3, 0, 18], N=21, K=150, rows=16, room=20, cast=False),
     Case("a crowded expert", counts=[1, 140], N=16, K=144),
     Case("deep", counts=[16], N=16, K=2100),
+    large(counts=[140, 0, 9], N=270, K=270, rows=64),
     Case("model batch decode", counts=[3, 0, 1, 32] * 8, N=1024, K=512, cast=False),
     Case("model", counts=[128, 40, 0, 344] * 8, N=1024, K=512),
     Case("bench batch decode", counts=[3] * 64 + [32] * 2, N=2048, K=1408, cast=False),

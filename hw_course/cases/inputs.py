@@ -39,7 +39,10 @@ class Maker:
         return self.place(1 + self.normal(width) / 2)
 
     def bias(self, width: int) -> Tensor:
-        return self.place(self.normal(width))
+        """A trained bias may hold exact zeros."""
+        values = self.normal(width)
+        values[5::11] = 0
+        return self.place(values)
 
     def angles(self, *shape: int) -> tuple[Tensor, Tensor]:
         angles = 3 * self.normal(*shape)

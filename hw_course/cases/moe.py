@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from hw_course.cases.inputs import Maker
-from hw_course.cases.table import Arguments, Case, Cost, cases
+from hw_course.cases.table import Arguments, Case, Cost, cases, large
 from scratch_reference import moe as reference
 from scratch_reference.moe import Routing
 
@@ -49,6 +49,7 @@ def topk(
     Case("small values", tokens=3, slots=3, magnitude=1e-20),
     Case("strided", tokens=19, slots=3, strided=True),
     Case("many slots", tokens=2, slots=37),
+    large(tokens=1100, slots=8),
     Case("model", tokens=512, slots=8),
     Case("bench", tokens=65536, slots=8),
 )
@@ -71,6 +72,7 @@ def normalize_weights(make: Maker, tokens: int, slots: int, zeros: bool = False)
     Case("sigmoid and bias", tokens=4, experts=11, routing=Routing(3, sigmoid=True)),
     Case("groups", tokens=6, experts=12, routing=Routing(3, groups=4, top_groups=2)),
     Case("sigmoid groups", tokens=6, experts=20, routing=Routing(4, True, groups=4, top_groups=2, normalize=True)),
+    large("many experts", tokens=3, experts=256, routing=V3),
     Case("model", tokens=512, experts=64, routing=V2_LITE),
     Case("bench grouped", tokens=64, experts=256, routing=V3),
 )
@@ -92,6 +94,8 @@ SLOTS = (
     Case("dropped slots", tokens=7, slots=3, experts=5, dropped=True),
     Case("strided", tokens=7, slots=3, experts=5, strided=True),
 )
+MANY_SLOTS = large(tokens=1500, slots=3, experts=5, dropped=True)
+WIDE_ROWS = large(tokens=4, slots=3, experts=5, width=4500)
 PROMPTS = Case("model", tokens=512, slots=8, experts=66), Case("bench", tokens=8192, slots=8, experts=66)
 
 
@@ -104,7 +108,7 @@ def sorted_within_experts(outputs: Sequence[Tensor], experts: Tensor, num_expert
     return dealt.view(experts.shape), *outputs[1:]
 
 
-@cases(*SLOTS, *PROMPTS, settle=sorted_within_experts)
+@cases(*SLOTS, MANY_SLOTS, *PROMPTS, settle=sorted_within_experts)
 def moe_map(make: Maker, tokens: int, slots: int, experts: int, dropped: bool = False) -> Arguments:
     chosen = make.shuffled(tokens, experts)[:, :slots]
     if dropped:
@@ -117,6 +121,7 @@ def moe_map(make: Maker, tokens: int, slots: int, experts: int, dropped: bool = 
     Case("int64", tokens=7, slots=3, experts=5, dropped=True, dtype=torch.int64),
     Case("many experts", tokens=9, slots=8, experts=70),
     Case("many slots", tokens=300, slots=4, experts=4),
+    MANY_SLOTS,
     *PROMPTS,
 )
 def group_count(make: Maker, dtype: torch.dtype = torch.int32, **sizes: Any) -> Arguments:
@@ -126,8 +131,8 @@ def group_count(make: Maker, dtype: torch.dtype = torch.int32, **sizes: Any) -> 
     return make.integers(chosen, dtype), experts
 
 
-def positions_and_width(make: Maker, tokens: int, **sizes: Any) -> tuple[Tensor, int]:
-    width = 2048 if tokens > 100 else 32 if tokens % 8 == 0 else 21
+def positions_and_width(make: Maker, tokens: int, width: int | None = None, **sizes: Any) -> tuple[Tensor, int]:
+    width = width or (2048 if tokens > 100 else 32 if tokens % 8 == 0 else 21)
     return make.integers(reference.moe_map(*moe_map(make, tokens, **sizes))[0]), width
 
 
@@ -139,7 +144,7 @@ def only_named_rows(outputs: Sequence[Tensor], x: Tensor, positions: Tensor) -> 
     return [outputs[0].where(named_rows(positions), 0)]
 
 
-@cases(*SLOTS, *PROMPTS, settle=only_named_rows)
+@cases(*SLOTS, WIDE_ROWS, *PROMPTS, settle=only_named_rows)
 def moe_expand(make: Maker, **sizes: Any) -> Arguments:
     positions, width = positions_and_width(make, **sizes)
     return make.input(len(positions), width), positions
@@ -149,6 +154,7 @@ def moe_expand(make: Maker, **sizes: Any) -> Arguments:
     *SLOTS,
     Case("residual", tokens=7, slots=3, experts=5, residual=True),
     Case("strided residual", tokens=3, slots=2, experts=5, residual=True, strided=True),
+    WIDE_ROWS,
     *PROMPTS,
 )
 def moe_reduce(make: Maker, residual: bool = False, **sizes: Any) -> Arguments:
@@ -168,6 +174,7 @@ GROUPS = (
     Case("strided", counts=[3, 7], N=21, K=19, strided=True),
     Case("a crowded expert", counts=[1, 140], N=16, K=16),
     Case("deep", counts=[16], N=16, K=2100),
+    large(counts=[140, 0, 9], N=270, K=140),
     Case("model", counts=[128, 40, 0, 344] * 8, N=1024, K=512),
     Case("bench batch decode", counts=[3] * 64 + [32] * 2, N=2048, K=1408),
     Case("bench prompt", counts=[48] * 64 + [512] * 2, N=2048, K=1408),
@@ -223,6 +230,7 @@ def masked_cost(x: Tensor, weight: Tensor, counts: Tensor) -> Cost:
     Case("strided", counts=[3, 7], room=9, N=21, K=19, strided=True),
     Case("a crowded expert", counts=[1, 140], room=150, N=16, K=16),
     Case("deep", counts=[16], room=16, N=16, K=2100),
+    large(counts=[140, 0, 9], room=150, N=270, K=140),
     Case("model", counts=[128, 40, 0, 200] * 8, room=256, N=1024, K=512),
     Case("bench", counts=[192, 256, 320, 256], room=512, N=4096, K=7168),
     cost=masked_cost,

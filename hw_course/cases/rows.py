@@ -1,12 +1,13 @@
 """Cases for the ops that work along a row."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from hw_course.cases.inputs import Maker
-from hw_course.cases.table import Arguments, Case, Cost, cases
+from hw_course.cases.table import Arguments, Case, Cost, cases, large
 
 ROWS = (
     Case("tiny", shape=(1, 16)),
@@ -18,16 +19,19 @@ ROWS = (
     Case("large values", shape=(3, 37), magnitude=300),
     Case("small values", shape=(3, 37), magnitude=1e-3),
 )
+# At a mean of 3,000, fp32 steps by 0.0002, and bf16 would hold nothing of a row but its mean.
+CANCELLATION: dict[str, Any] = {"once": True, "reveals": "variance by cancellation"}
 WIDE = Case("wide", shape=(2, 4500))
 LONG = Case("wide", shape=(1, 1100))  # for the ops that spend a program on every 16 elements
+LARGE = large(shape=(3, 9001))
 
 
-@cases(*ROWS, LONG, Case("model", shape=(1500, 1536)), Case("bench", shape=(24000, 5120)))
+@cases(*ROWS, LONG, LARGE, Case("model", shape=(1500, 1536)), Case("bench", shape=(24000, 5120)))
 def gelu(make: Maker, shape: tuple[int, ...]) -> Arguments:
     return (make.input(*shape),)
 
 
-@cases(*ROWS, LONG, Case("model", shape=(512, 1408)), Case("bench", shape=(16384, 6144)))
+@cases(*ROWS, LONG, LARGE, Case("model", shape=(512, 1408)), Case("bench", shape=(16384, 6144)))
 def swiglu(make: Maker, shape: tuple[int, ...]) -> Arguments:
     return (make.input(*shape[:-1], 2 * shape[-1]),)
 
@@ -40,6 +44,7 @@ def rms_norm(make: Maker, shape: tuple[int, ...]) -> Arguments:
 @cases(
     *ROWS,
     Case("far from zero", shape=(3, 37), mean=8, slack=5),
+    Case("very far from zero", shape=(3, 37), mean=3000, slack=200, **CANCELLATION),
     WIDE,
     Case("model", shape=(1500, 1280)),
     Case("bench", shape=(96000, 1280)),
@@ -76,12 +81,16 @@ def softmax(make: Maker, shape: tuple[int, ...], shift: float = 0, masked: bool 
     *ROWS,
     Case("all negative", shape=(3, 37), shift=-20),
     Case("ties", shape=(3, 70), ties=True),
+    Case("at the ends", shape=(2, 37), ends=True),
     Case("wide", shape=(2, 1100)),
+    large(shape=(3, 102400), ends=True),
     Case("model", shape=(1, 102400)),
     Case("bench", shape=(1024, 102400)),
 )
-def argmax(make: Maker, shape: tuple[int, ...], shift: float = 0, ties: bool = False) -> Arguments:
+def argmax(make: Maker, shape: tuple[int, ...], shift: float = 0, ties: bool = False, ends: bool = False) -> Arguments:
     x = make.input(*shape).add_(shift)
+    if ends:
+        x[0, -1] = x[1, 0] = 10
     if ties:
         x[0, [5, 9]] = x[1, [13, 18, 61]] = 10
         x[2] = -torch.inf
@@ -95,6 +104,7 @@ def argmax(make: Maker, shape: tuple[int, ...], shift: float = 0, ties: bool = F
     Case("scaled", ids=(2, 3), width=37, scale=12.0),
     Case("strided", ids=(2, 3), width=37, strided=True),
     Case("wide", ids=(1,), width=1100),
+    large(ids=(1, 3), width=4500),
     Case("model", ids=(1, 512), width=1024, vocabulary=49155),
     Case("bench", ids=(128, 512), width=2048, vocabulary=102400),
     cost=lambda ids, table, scale=1.0: Cost(stored=[(table, ids.numel() * table[0].nbytes)]),
@@ -113,6 +123,8 @@ def embedding(make: Maker, ids: tuple[int, ...], width: int, scale: float = 1.0,
     Case("partial", shape=(1, 2, 3, 128), pairs=48),
     Case("partial and interleaved", shape=(1, 2, 3, 40), pairs=10, interleaved=True),
     Case("strided", shape=(2, 3, 3, 24), pairs=12, strided=True),
+    large("many heads", shape=(1, 3, 130, 64), pairs=32),
+    large("wide heads", shape=(1, 3, 2, 192), pairs=72),
     Case("model", shape=(1, 512, 16, 128), pairs=64),
     Case("bench", shape=(32, 1500, 40, 64), pairs=16),
 )

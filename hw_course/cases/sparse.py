@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from hw_course.cases.inputs import Maker
-from hw_course.cases.table import Arguments, Case, Cost, cases
+from hw_course.cases.table import Arguments, Case, Cost, cases, large
 
 
 def valid_slots(indices: Tensor, keys: int, lengths: Tensor | None) -> Tensor:
@@ -55,7 +55,10 @@ SMALL: dict[str, Any] = {"keys": 40, "heads": 2, "widths": (16, 8)}
     Case("no rotary part", queries=2, keys=20, topk=7, heads=2, widths=(24, 0)),
     Case("strided", queries=2, topk=19, lengths=[19, 7], sink=True, strided=True, **SMALL),
     Case("large values", queries=2, topk=37, magnitude=8, slack=20, **SMALL),
+    Case("scores far below zero", once=True, queries=2, topk=37, lowered=True, **SMALL),
     Case("long", queries=1, keys=300, topk=150, heads=2, widths=(48, 8)),
+    large(queries=1, keys=200, topk=150, heads=70, widths=(512, 64)),
+    large("a wide rotary part", queries=1, keys=80, topk=70, heads=2, widths=(48, 512)),
     Case("model", queries=512, keys=512, topk=128, heads=16, widths=(512, 64), flaw="invalid"),
     Case("model wide", queries=512, keys=512, topk=128, heads=16, widths=(512, 512), flaw="invalid"),
     Case("bench", queries=4096, keys=8192, topk=2048, heads=128, widths=(512, 64)),
@@ -73,6 +76,7 @@ def sparse_mla_prefill(
     flaw: str | None = None,
     lengths: list[int] | None = None,
     sink: bool = False,
+    lowered: bool = False,
 ) -> Arguments:
     """A row of kv that no query is to read holds NaN."""
     width, indices = sum(widths), index_lists(make, queries, keys, topk, flaw)
@@ -80,5 +84,7 @@ def sparse_mla_prefill(
     unread = torch.ones(keys, 1, dtype=torch.bool, device=make.device)
     unread[indices[valid_slots(indices, keys, ends)]] = False
     q, kv = make.input(queries, heads, width), make.input(keys, width).masked_fill_(unread, torch.nan)
+    if lowered:  # every score by about 200, where exp gives 0, except that of one query's first key
+        q[..., -1], kv[:, -1], kv[indices[0, 0], -1] = 16, -64, 0
     sinks = make.place(2 + make.normal(heads), torch.float32) if sink else None
     return q, kv, indices, 0.9 * width**-0.5, widths[0], ends, sinks

@@ -28,12 +28,16 @@ class Case:
         slack: float = 1,
         once: bool = False,
         patience: float = 1,
+        large: bool = False,
+        reveals: str | None = None,
         **sizes: Any,
     ) -> None:
         self.name, self.magnitude, self.strided, self.sizes = name, magnitude, strided, sizes
         self.slack = slack  # widens the tolerance, where the inputs magnify honest rounding
         self.once = once  # it is slow, and only about addresses, so the checker runs it in fp32 alone
         self.patience = patience  # lengthens the time limit, where a right kernel with small blocks is slow
+        self.large = large  # it spans several of a card's tiles, and has a model's width where a block holds a row
+        self.reveals = reveals  # the mistake that a kernel has if it fails this case and no other
 
     @property
     def model_sized(self) -> bool:
@@ -58,7 +62,12 @@ class Case:
     @property
     def small(self) -> bool:
         """Quick to interpret in 16-wide tiles. The "traffic" case is not: it is for counting bytes in a card's."""
-        return not self.model_sized and self.name != "traffic"
+        return not (self.model_sized or self.large or self.name == "traffic")
+
+
+def large(name: str = "many tiles", **sizes: Any) -> Case:
+    """A case for a card's own tiles. Among so many elements, a few are rounded further than usual."""
+    return Case(name, large=True, slack=2, **sizes)
 
 
 FROM_A_MODEL = Case("saved call", slack=4)  # real activations have outliers

@@ -4,7 +4,7 @@ import torch
 
 from hw_course.cases.inputs import Maker
 from hw_course.cases.rows import ROWS, WIDE
-from hw_course.cases.table import Arguments, Case, cases
+from hw_course.cases.table import Arguments, Case, cases, large
 
 LARGEST_BLOCK = 2**20  # Triton refuses a block of more elements
 
@@ -18,6 +18,7 @@ LARGEST_BLOCK = 2**20  # Triton refuses a block of more elements
     Case("strided", batch=2, tokens=5, heads=(2, 1), D=12, strided=True),
     Case("tokens outermost", batch=3, tokens=5, heads=(2, 1), D=12, tokens_outermost=True, strided=True),
     Case("wide", batch=1, tokens=2, heads=(1, 1), D=300),
+    large(batch=2, tokens=150, heads=(2, 1), D=128),
     Case("model", batch=2, tokens=512, heads=(16, 4), D=128),
 )
 def split_heads(

@@ -1,5 +1,7 @@
 """Run a student's op on one case. This is the only part of the checker that shares a process with their code."""
 
+import math
+import re
 import threading
 import traceback
 from collections.abc import Iterator
@@ -16,16 +18,27 @@ from hw_course.cases.judge import bound, changed_inputs, copies, outputs_of
 from hw_course.cases.table import Arguments
 from hw_course.check.conduct import Conduct, breach_in_source, guard_harness, is_poison
 from hw_course.check.saved import load_call
+from hw_course.check.tilings import SMALL_TILES, Tiling
 from hw_kernels.backends import KernelError, describe, open_backend
 from hw_kernels.cards import Card, assume
 from hw_kernels.cpu.bounds import KernelBug
-from hw_kernels.cpu.compiler import compiler_for, divides_roughly, keeping_assembly, registers_and_spills, summary_of
+from hw_kernels.cpu.compiler import (
+    compiler_for,
+    divides_roughly,
+    front_end_for,
+    keeping_assembly,
+    registers_and_spills,
+    summary_of,
+)
 from hw_kernels.cpu.dispatch import tensors_in
-from hw_kernels.cpu.sanitizer import Sanitizer
+from hw_kernels.cpu.sanitizer import Sanitizer, TooManyAccesses
 from hw_kernels.languages import language_of
-from hw_kernels.launch import small_tiles
 from hw_kernels.storage import storage_of
 from scratch_reference import parts_of
+
+# For a large case. Only a kernel with small blocks needs more, and the small cases already span many of those.
+MOST_ACCESSES = 600
+REFUSAL = re.compile(r", in `(assert |tl\.static_assert\()|maximum tensor numel")
 
 
 class Question(NamedTuple):
@@ -39,7 +52,7 @@ class Question(NamedTuple):
     saved: Path | None = None  # arguments that a model made, in place of the case's
     same_tensors: bool = False  # put these values into the last call's tensors
     poison: bool = True
-    card: Card | None = None  # interpret in this card's tiles, not in small ones
+    tiling: Tiling = SMALL_TILES  # in the interpreter, for a case
 
     def arguments(self) -> Arguments:
         if self.saved:
@@ -61,6 +74,8 @@ class Answer:
     breach: tuple[str, str] | None = None  # of the rules for an op: the mistake, and what was seen
     fault: tuple[str, str] | None = None  # what stopped it: "load", "store", "race", "error" or "died", and how
     unmasked: bool = False
+    refused: bool = False  # the fault is an assertion of the student's own, or a block too large for Triton
+    cut_short: bool = False  # the case is large and the kernel's blocks are small, so it was not run to its end
     traceback: str | None = None
     launches: int = 0
     from_kernels: bool = True
@@ -85,15 +100,10 @@ class Attempts:
             return self._unwatched(question.arguments())
         arguments = self._arguments(question)
         before, answer = copies(arguments), Answer()
-        sanitizer = Sanitizer(question.poison) if question.device == "cpu" else None
+        most_accesses = MOST_ACCESSES if question.case.large else math.inf
+        sanitizer = Sanitizer(question.poison, most_accesses) if question.device == "cpu" else None
         conduct = Conduct(self.file, arguments, sanitizer)
-        tiles = (
-            assume(question.card)
-            if question.card
-            else small_tiles()
-            if sanitizer and not question.saved
-            else nullcontext()
-        )
+        tiles = question.tiling.applied(answer.evidence) if sanitizer and not question.saved else nullcontext()
         with self._noting_faults(answer):
             with tiles, conduct.watching():
                 result = self._call(arguments, conduct)
@@ -105,7 +115,7 @@ class Attempts:
                 raise sanitizer.race
 
         answer.launches, answer.breach = conduct.launches, conduct.breach or answer.breach or self.breach
-        answer.evidence = asdict(sanitizer.evidence) if sanitizer else {}
+        answer.evidence |= asdict(sanitizer.evidence) if sanitizer else {}
         answer.evidence["narrowing"] = conduct.narrowing or answer.evidence.get("narrowing")
         return self._reply(answer)
 
@@ -140,6 +150,14 @@ class Attempts:
         answer.launches, answer.breach = conduct.launches, conduct.breach
         return vars(answer)
 
+    def compile_config(self, case: Case, tiling: Tiling, card: Card) -> dict[str, Any]:
+        """Whether the compiler accepts another autotune config. One that does not fit the card is no fault."""
+        answer, arguments = Answer(), self.entry.blank_arguments(case, card.half)
+        conduct = Conduct(self.file, arguments, front_end_for(card), poisons=False)
+        with self._noting_faults(answer), tiling.applied(answer.evidence), conduct.watching():
+            self._call(arguments, conduct)
+        return vars(answer)
+
     def _call(self, arguments: Arguments, conduct: Conduct) -> Any:
         return self.code(*arguments, **{name: conduct.handed_in(part) for name, part in self.parts.items()})
 
@@ -156,6 +174,8 @@ class Attempts:
     def _noting_faults(self, answer: Answer) -> Iterator[None]:
         try:
             yield
+        except TooManyAccesses:
+            answer.cut_short = True
         except (Exception, SystemExit) as raised:
             error = raised.__cause__ if isinstance(raised, KernelError) and raised.__cause__ else raised
             answer.traceback = "".join(traceback.format_exception(error))
@@ -163,6 +183,7 @@ class Attempts:
                 answer.fault, answer.unmasked = (error.kind, str(error)), error.unmasked
             else:
                 reason = describe(error, self.file.parent.resolve())
+                answer.refused = bool(REFUSAL.search(reason or ""))
                 answer.fault = "error", reason or f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
 
     def _tensors(self, outputs: list[Any]) -> list[Tensor]:

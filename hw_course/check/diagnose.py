@@ -64,6 +64,8 @@ def diagnose(marks: Sequence[Marked], ask: Callable[[Question], Marked]) -> Diag
         return Diagnosis("contiguity assumed")
     if answer.fault:
         found = from_fault(first)
+    elif question.case.reveals and all(each.question.case is question.case for each in failed):
+        found = Diagnosis(question.case.reveals)
     elif first.misfit:
         found = None
     elif (line := answer.evidence.get("load_without_other")) and ask(question._replace(poison=False)).right:

@@ -16,7 +16,9 @@ from hw_course.check.diagnose import Diagnosis, breach_in, diagnose
 from hw_course.check.isolation import Isolated
 from hw_course.check.marking import Marked
 from hw_course.check.mistakes import MISTAKES
+from hw_course.check.other_tiles import diagnose_tiles, in_other_tiles, is_excused
 from hw_course.check.settings import Settings
+from hw_course.check.tilings import Tiling
 from hw_course.check.verdict import FAIL, LOAD_ERROR, PASS, UNAVAILABLE, Verdict
 from hw_kernels.cpu.dispatch import lacks_fp8
 
@@ -34,6 +36,8 @@ class Examination:
         self.seed = randrange(10**6) if settings.seed is None else settings.seed
         self.failing: Question | None = None
         self.notes: list[str] = []
+        self.blocks: dict[str, int] = {}  # every name that the launcher has given to `tiles`
+        self.configs = 0  # the most that one of its autotuners has
         self.gpu_unfit = lacks_fp8(settings.gpu) if self.entry.needs_fp8 and settings.gpu else None
         if self.gpu_unfit:
             self.settings = replace(settings, device="cpu")
@@ -65,13 +69,16 @@ class Examination:
         seconds = self.settings.seconds * (
             question.case.patience if question.device == "cpu" else 6
         )  # a GPU has to compile first
-        return Marked(question, self.process.ask("answer", question, seconds=seconds))
+        answer = self.process.ask("answer", question, seconds=seconds)
+        self.blocks |= answer.evidence.get("tiles", {})
+        self.configs = max(self.configs, answer.evidence.get("configs", 0))
+        return Marked(question, answer)
 
     def _interpreted(self) -> Verdict | None:
         """Even where there is a GPU: only the interpreter can say which line and which program went wrong."""
         questions = self.questions("cpu")
         self.cases_run = len(questions)
-        failure = self._sit(questions) or self._repeated(questions[0])
+        failure = self._sit(questions) or self._repeated(questions[0]) or self._in_other_tiles(questions)
         if failure is None or NOT_INTERPRETABLE not in failure.message:
             return failure
         if not self.settings.use_gpu:
@@ -109,6 +116,19 @@ class Examination:
                 mistake = "cached result" if marked.answer.repeats_itself else "right only at first"
                 seen = marked.symptom() if not marked.right else "Its kernel did not make this output"
                 return self._failed(marked, seen, Diagnosis(mistake))
+        return None
+
+    def _in_other_tiles(self, small: list[Question]) -> Verdict | None:
+        for marked in in_other_tiles(small, list(self.blocks), self.settings.target, self.ask):
+            if is_excused(marked):
+                why = "its blocks are too small for so large a case" if marked.answer.cut_short else marked.symptom()
+                self.notes += [f"Skipped the case {marked.title}: {why}."] * self.settings.verbose
+            elif breach := breach_in(marked):
+                return self._failed(marked, breach[1], Diagnosis(breach[0]))
+            elif not marked.right:
+                return self._failed(marked, marked.symptom(), diagnose_tiles(marked, self.ask))
+            else:
+                self.cases_run += 1
         return None
 
     def _on_a_card(self) -> Verdict | None:
@@ -158,12 +178,24 @@ class Examination:
                         f"{name}, for the {card.name} on '{case.name}': {registers} registers, "
                         f"{spilled} bytes spilled, {shared / 1024:.3g} KB of shared memory."
                     )
+        return self._other_configs_compiled(model)
+
+    def _other_configs_compiled(self, case: Case) -> Verdict | None:
+        card = self.settings.target
+        for config in range(1, self.configs):
+            tiling = Tiling(card=card, config=config)
+            answer = self.process.ask("compile_config", case, tiling, card, seconds=6 * self.settings.seconds)
+            if answer.fault and not answer.refused:
+                where = f"For the {card.name}, in the config {'; '.join(answer.evidence.get('winners', ()))}"
+                return self._verdict(f"{where}: {answer.fault[1]}", Diagnosis("does not compile"), [], answer.traceback)
         return None
 
     def _traffic(self) -> Iterator[str]:
         """Bytes are counted in the card's tiles: it is their size that decides how often an element is read."""
         case = next((case for case in self.entry.cases if case.name == "traffic"), self.entry.cases[1])
-        marked = self.ask(Question(self.op, case, DTYPES[1], self.seed, card=self.settings.target.portable()))
+        marked = self.ask(
+            Question(self.op, case, DTYPES[1], self.seed, tiling=Tiling(card=self.settings.target.portable()))
+        )
         if moved := marked.answer.evidence.get("bytes_moved"):
             least, _ = least_work(self.op, marked.arguments)
             yield f"{marked.call()} in bfloat16:"
@@ -188,7 +220,7 @@ class Examination:
     def _failed(self, marked: Marked, seen: str, diagnosis: Diagnosis | None) -> Verdict:
         self.failing = marked.question
         details = [marked.call(), *marked.picture()]
-        verdict = self._verdict(f"Case {marked.question}: {seen}", diagnosis, details, marked.answer.traceback)
+        verdict = self._verdict(f"Case {marked.title}: {seen}", diagnosis, details, marked.answer.traceback)
         verdict.details += [f"The same inputs again: --seed {self.seed}"] * self.settings.verbose
         verdict.case = str(marked.question)
         return verdict

@@ -12,6 +12,7 @@ from hw_course.cases import TABLE
 from hw_course.cases.judge import misfit, reference_outputs, wrong_elements
 from hw_course.cases.table import Arguments
 from hw_course.check.attempt import Answer, Question
+from hw_course.check.tilings import SMALL_TILES
 
 MAP_ROWS, MAP_COLUMNS = 12, 64
 MARKS = ".xN?"  # right, wrong, not finite, never written
@@ -45,6 +46,15 @@ class Marked:
     @cached_property
     def right(self) -> bool:
         return not (self.answer.fault or self.misfit or any(x.any() for x in self.wrong))
+
+    @property
+    def title(self) -> str:
+        """The case, and its block sizes unless they are the usual small ones."""
+        seen = self.answer.evidence
+        sizes = [*(f"{name}={size}" for name, size in seen.get("tiles", {}).items()), *seen.get("winners", ())]
+        if self.question.tiling == SMALL_TILES or not sizes:
+            return str(self.question)
+        return f"{self.question}, with {', '.join(dict.fromkeys(sizes))}"
 
     @property
     def first_wrong(self) -> int:

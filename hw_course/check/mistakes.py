@@ -15,7 +15,20 @@ MISTAKES = {
     "`v[None, :]` is a row, repeated downwards; `v[:, None]` is a column, repeated across.",
     "race": "Programs run in any order. Give each element one owner, or use an atomic.",
     "load without other": "On a GPU, masked-off lanes hold anything. Say what they should hold, with `other=`.",
+    # Block sizes
+    "one block size for another": "The kernel is right when all its blocks are equal, and wrong when they differ. "
+    "Check each offset, loop step and grid size: it must use the block size of its own axis.",
+    "block size assumed": "The kernel is right when its blocks are 16 wide, and wrong in these sizes. Look for a "
+    "number, or another block's name, where a block size belongs.",
+    "wrong in one config": "The first autotune config is right on this case, and this config is not. A GPU may choose "
+    "any of them. Fix the kernel for these sizes, or remove the config.",
+    "autotune without a reset": "On a GPU, the autotuner runs the kernel many times on the same tensors before the "
+    "real launch. Name each tensor that the kernel adds to in `reset_to_zero=[...]`. If the kernel changes a tensor "
+    "that does not start at zero, name that tensor in `restore_value=[...]`.",
     # Sums
+    "variance by cancellation": "Only rows with a large mean fail. In E[x²] − mean², both terms are then huge and "
+    "almost equal, so their difference is mostly rounding error. It may even be negative, and then its root is NaN. "
+    "Subtract the mean first, and square afterwards.",
     "padding counted": "The lanes past the end take part. For a maximum or a softmax they must be -inf, not `other=0`; "
     "for a sum, 0 at the moment of summing.",
     "divided by BLOCK": "Each row is off by one factor when its width is ragged. Divide by the width, not by BLOCK.",

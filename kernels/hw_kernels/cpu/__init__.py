@@ -3,7 +3,21 @@
 All use of Triton's private names stays in here.
 """
 
-from hw_kernels.cpu import dispatch, numerics
+import os
 
-numerics.repair()
-dispatch.install()
+from hw_kernels.errors import UnavailableError
+from hw_kernels.versions import untried_triton
+
+# Every tested Triton fuses a multiply and an add by default. Triton 3.9 warns unless this is said.
+os.environ.setdefault("TRITON_DEFAULT_FP_FUSION", "1")
+
+try:
+    from hw_kernels.cpu import autotune, bounds, dispatch, numerics  # noqa: F401  (bounds: to see that it imports)
+
+    numerics.repair()
+    dispatch.install()
+    autotune.install()
+except (ImportError, AttributeError) as error:
+    if line := untried_triton():
+        raise UnavailableError(line) from error
+    raise

@@ -3,13 +3,15 @@
 import re
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from tempfile import NamedTemporaryFile
 from typing import Any
+from unittest.mock import patch
 
 from triton import knobs
 from triton.backends.compiler import GPUTarget
+from triton.backends.nvidia.compiler import CUDABackend
 from triton.compiler import CompiledKernel
 from triton.runtime import driver
 from triton.runtime.cache import triton_key
@@ -36,6 +38,10 @@ class AbsentDriver:
         return GPUTarget("cuda", self.card.capability, 32)
 
 
+class _Accepted(Exception):
+    """The compiler's front end has taken the kernel, and the slow passes are about to begin."""
+
+
 def compiler_for(card: Card, compiled: list[CompiledKernel]) -> Launch:
     """A way to launch that runs nothing: it compiles the kernel for `card`, and adds it to `compiled`."""
 
@@ -50,6 +56,17 @@ def compiler_for(card: Card, compiled: list[CompiledKernel]) -> Launch:
             driver._active = active
 
     return compile_only
+
+
+def front_end_for(card: Card) -> Launch:
+    """A way to launch that only sees whether the compiler accepts the kernel. It takes a twentieth of the time."""
+    compile_only = compiler_for(card, [])
+
+    def accept(*args: Any, **kwargs: Any) -> None:
+        with suppress(_Accepted), patch.object(CUDABackend, "make_ttir", side_effect=_Accepted):
+            compile_only(*args, **kwargs)
+
+    return accept
 
 
 @contextmanager

@@ -8,18 +8,17 @@ from typing import Any
 
 from torch import Tensor
 from triton.compiler.errors import CompilationError
-from triton.runtime.autotuner import Autotuner
 from triton.runtime.jit import JITFunction
 
 from hw_kernels.cards import RTX_4090, Card, card_of
 from hw_kernels.cpu.interpreter import interpret
 from hw_kernels.errors import UnavailableError
 from hw_kernels.foreign import ForeignKernel
+from hw_kernels.versions import warn_of_untried_triton
 
 Launch = Callable[..., Any]  # (kernel, *args, grid, warmup, **kwargs)
 
 compile_and_run: Launch = JITFunction.run
-_time_config = Autotuner._bench
 
 # The interpreter rewires `triton.language` while it runs, so nothing else may interpret or compile meanwhile.
 _one_at_a_time = threading.RLock()
@@ -68,7 +67,6 @@ _launch: ContextVar[Launch] = ContextVar("launch", default=by_device)
 
 def install() -> None:
     JITFunction.run = launch
-    Autotuner._bench = _bench
 
 
 @contextmanager
@@ -100,11 +98,6 @@ def on_cpu(*args: Any) -> bool:
 
 
 def launch(kernel: JITFunction, *args: Any, **kwargs: Any) -> Any:
+    warn_of_untried_triton()
     with _one_at_a_time:
         return _launch.get()(kernel, *args, **kwargs)
-
-
-def _bench(tuner: Autotuner, *args: Any, **kwargs: Any) -> list[float]:
-    """The interpreter's times say nothing about a config, so on a CPU they all tie and the first one wins."""
-    untimed = on_cpu(*tuner.nargs.values(), *kwargs.values())
-    return [0.0] * 3 if untimed else _time_config(tuner, *args, **kwargs)

@@ -39,11 +39,11 @@ def encode(values: np.ndarray, dtype: tl.dtype) -> TensorHandle:
 def _through_fp32(operation: Callable[..., TensorHandle]) -> Callable[..., TensorHandle]:
     def rounded(builder: InterpreterBuilder, *args: Any) -> TensorHandle:
         dtype = args[0].dtype.scalar
-        if dtype.name not in NARROW:
-            return operation(builder, *args)
         wide = (TensorHandle(decode(arg), tl.float32) if isinstance(arg, TensorHandle) else arg for arg in args)
-        result = operation(builder, *wide).data
-        return TensorHandle(result, tl.int1) if result.dtype == bool else encode(result, dtype)
+        result = operation(builder, *(wide if dtype.name in NARROW else args))
+        if result.data.dtype == bool:  # left alone, a comparison is labelled with the type of what was compared
+            return TensorHandle(result.data, tl.int1)
+        return encode(result.data, dtype) if dtype.name in NARROW else result
 
     return rounded
 

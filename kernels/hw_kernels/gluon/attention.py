@@ -136,7 +136,7 @@ def hopper_attention_kernel(
     mbarrier.init(query_landed, count=1)
     ring = runtime.open_ring(k, v, STAGES)
     mbarrier.expect(query_landed, q.block_type.nbytes)
-    tma.async_copy_global_to_shared(q, [sequence, head, first, 0], query_landed, query)
+    runtime.start_load(q, [sequence, head, first, 0], query_landed, query)
     for early in gl.static_range(STAGES):
         request_step(ring, early, tiles, k, v, sequence, head // GROUP)
 

@@ -14,6 +14,9 @@ HALVES = {torch.float16: gl.float16, torch.bfloat16: gl.bfloat16}
 
 # No thread of the program passes until all have come. Triton 3.7 renamed it.
 sync_threads = gl.barrier if hasattr(gl, "barrier") else gl.thread_barrier
+# Ask the copy engine for a block, from global to shared memory or back. Triton 3.9 has only the shorter names.
+start_load = tma.async_load if hasattr(tma, "async_load") else tma.async_copy_global_to_shared
+start_store = tma.async_store if hasattr(tma, "async_store") else tma.async_copy_shared_to_global
 
 
 def row_launch(rows: Tensor) -> dict[str, object]:
@@ -99,8 +102,8 @@ def request(ring, step, a, a_corner, b, b_corner, wanted):
     stage = step % landed.shape[0]
     sync_threads()  # one thread starts the copies on behalf of all
     mbarrier.expect(landed.index(stage), a.block_type.nbytes + b.block_type.nbytes, pred=wanted)
-    tma.async_copy_global_to_shared(a, a_corner, landed.index(stage), a_blocks.index(stage), pred=wanted)
-    tma.async_copy_global_to_shared(b, b_corner, landed.index(stage), b_blocks.index(stage), pred=wanted)
+    start_load(a, a_corner, landed.index(stage), a_blocks.index(stage), pred=wanted)
+    start_load(b, b_corner, landed.index(stage), b_blocks.index(stage), pred=wanted)
 
 
 @gluon.jit
@@ -129,4 +132,4 @@ def send(tensor, corner, buffer, block):
     buffer.store(block.to(tensor.dtype))
     fence_async_shared()  # without it, the copy engine need not see what threads have written
     sync_threads()
-    tma.async_copy_shared_to_global(tensor, corner, buffer)
+    start_store(tensor, corner, buffer)

@@ -1,0 +1,23 @@
+"""The releases of Triton that we have tried. `hw_kernels.cpu` uses private names, which any release may change."""
+
+import sys
+from functools import cache
+from importlib import import_module
+
+TRIED = ("3.6", "3.7", "3.8", "3.9")  # scripts/tritons.sh tests each of them; pyproject.toml has the same range
+REQUIREMENT = "triton>=3.6,<3.10"
+
+
+def untried_triton() -> str | None:
+    """One line on the installed Triton, unless it is one that we have tried."""
+    version = import_module("triton").__version__
+    if ".".join(version.split(".")[:2]) in TRIED:
+        return None
+    return f"Triton {version} is outside the tested range, {TRIED[0]} to {TRIED[-1]}; pip install '{REQUIREMENT}'"
+
+
+@cache
+def warn_of_untried_triton() -> None:
+    """Once in a process."""
+    if line := untried_triton():
+        print(f"warning: {line}", file=sys.stderr)
