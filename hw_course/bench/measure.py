@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 
 from hw_course.bench.audit import audit
-from hw_course.bench.report import Row
+from hw_course.bench.report import NOT_RUN, Row
 from hw_course.bench.tasks import Task
 from hw_course.bench.timing import Recording, enter_times
 from hw_kernels.backends import KernelError
@@ -49,13 +49,28 @@ def time_plan(task: Task, plan: Plan, repeats: int, tick: Callable[[], None], ro
     row.weight_bytes, row.cache_bytes = task.weights.nbytes, runs[-1].cache_bytes
     if device.type == "cuda":
         row.peak_bytes = torch.cuda.max_memory_allocated(device)
-    # An op that has a backend but no calls was inside a fusion of the same rule's.
     for op, backend in sorted(
         {(s.op, s.backend) for scope in model.scopes for s in scope.slots.values()}, key=in_order
     ):
         row.calls.setdefault(op, {})[backend] = plan.calls[op, backend]
+    note_never_called(row, plan)
     task.score(model, runs[-1].output, row)
     return runs[-1]
+
+
+def note_never_called(row: Row, plan: Plan) -> None:
+    """Of the kernels that were asked for: those of a folder, and those that a rule names."""
+    named = {(rule.op, rule.backend.name) for rule in plan.rules if rule.backend.name != "torch"}
+    calls = {
+        (op, backend): count
+        for op, counts in row.calls.items()
+        for backend, count in counts.items()
+        if backend in plan.folders or (op, backend) in named
+    }
+    row.never_called = list(dict.fromkeys(op for (op, _), count in calls.items() if not count))
+    own = [count for (_, backend), count in calls.items() if backend in plan.folders] or calls.values()
+    if own and not any(own) and row.status == "PASS":
+        row.status = NOT_RUN
 
 
 def in_order(slot: tuple[str, str]) -> tuple[int, str]:

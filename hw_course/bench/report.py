@@ -9,6 +9,8 @@ import torch
 from hw_llm_decode.weights import Weights
 
 SCHEMA = 1
+NOT_RUN = "NOT RUN"  # in place of PASS, where none of the swapped kernels was called
+WHY_NEVER_CALLED = "A fused kernel does their work, or this run does not need them."
 WER_MARGIN = 0.02  # or one word, if that is more
 PERPLEXITY_MARGIN = 0.02
 
@@ -55,9 +57,11 @@ class Row:
     culprit: dict[str, str] | None = None
     sample: str | None = None
     calls: dict[str, dict[str, int]] = field(default_factory=dict)
+    never_called: list[str] = field(default_factory=list)
     todo: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
+    checks: list[str] = field(default_factory=list)
 
     def fail(self, reason: str) -> None:
         self.status = "FAIL"

@@ -16,11 +16,12 @@ from hw_course.bench.measure import measure
 from hw_course.bench.peers import measure_transformers
 from hw_course.bench.report import Report, Row
 from hw_course.bench.tasks import Speech, Task, Text
+from hw_course.check.in_plans import FailedKernel, failed_kernels
 from hw_kernels.backends import has_triton
 from hw_kernels.cards import assume, installed_card
 from hw_kernels.errors import UsageError, UserError
 from hw_kernels.files import DEFAULT_FOLDER, HAS_ANSWERS
-from hw_kernels.plan import Plan
+from hw_kernels.plan import Ops, Plan
 from hw_llm_decode import generate
 from hw_llm_decode.loading import open_weights, sketch
 from hw_llm_decode.variant import AS_PUBLISHED, Variant
@@ -60,6 +61,10 @@ class Request:
     def variant(self) -> Variant:
         return Variant.parse(self.attention, self.sparse, self.cache_pages)
 
+    @property
+    def plans_to_run(self) -> list[str]:
+        return list(self.plans) or ["torch", *(KERNEL_PLANS if has_triton() else ())]
+
     def open(self, model: str, random: bool = False) -> Weights:
         return open_weights(model, self.device, self.dtype, random or self.random_weights, self.weights)
 
@@ -79,6 +84,7 @@ def benchmark(
     check_plans(jobs)
     for job in jobs:
         job.task.prepare()
+    failed = check_kernels(jobs, stage)
 
     device, dtype = jobs[0].task.weights.device, jobs[0].task.weights.dtype
     repeats = request.repeats or (5 if device.type == "cuda" else 1)
@@ -87,7 +93,7 @@ def benchmark(
         portable = request.portable and device.type == "cuda"
         job.task.notes += ["Portable kernels: no dependent launch, and no TMA."] * portable
         with assume(installed_card(device).portable()) if portable else nullcontext():
-            report.rows.extend(measure_job(job, not request.eager, repeats, stage, tick))
+            report.rows.extend(measure_job(job, failed, not request.eager, repeats, stage, tick))
         job.task.weights.made.clear()  # one model in memory at a time
         gc.collect()
         if request.against_transformers and not job.interpreted:
@@ -96,7 +102,12 @@ def benchmark(
 
 
 def measure_job(
-    job: Job, graphs: bool, repeats: int, stage: Callable[[str], None], tick: Callable[[], None]
+    job: Job,
+    failed: Sequence[FailedKernel],
+    graphs: bool,
+    repeats: int,
+    stage: Callable[[str], None],
+    tick: Callable[[], None],
 ) -> list[Row]:
     task, rows = job.task, list[Row]()
     for text in job.plans:
@@ -110,12 +121,16 @@ def measure_job(
             row.culprit = find_culprit(task, text)
         elif HAS_ANSWERS and plan.folders and task.weights.device.type == "cuda":
             rows.append(measure(task, plan.as_example(), repeats, tick))
+        for kernel in failed:
+            if kernel.is_in(sketch(task.build, task.weights, plan).scopes):
+                row.fail(str(kernel))
+                row.checks.append(kernel.command)
     return rows
 
 
 def plan_jobs(request: Request) -> Iterator[Job]:
     """Without a GPU, the plans that hold kernels get a job of their own, cut down for the interpreter."""
-    plans = list(request.plans) or ["torch", *(KERNEL_PLANS if has_triton() else ())]
+    plans = request.plans_to_run
     with_kernels = [plan for plan in plans if Plan(plan).has_kernels]
     for name, weights in models(request):
         short = with_kernels if weights.device.type == "cpu" else []
@@ -186,7 +201,20 @@ def new_task(request: Request, name: str, weights: Weights, interpreted: bool) -
 
 def check_plans(jobs: Sequence[Job]) -> None:
     """A rule need not touch every model of the run, but it must touch one."""
+    for plan, tables in plans_and_tables(jobs):
+        plan.check(tables)
+
+
+def check_kernels(jobs: Sequence[Job], stage: Callable[[str], None]) -> list[FailedKernel]:
+    """This comes before any weights are loaded, so that the checker has the card's memory to itself."""
+    device = str(jobs[0].task.weights.device)
+    failed = (each for plan, tables in plans_and_tables(jobs) for each in failed_kernels(plan, tables, device, stage))
+    return list({(each.folder, each.op): each for each in failed}.values())
+
+
+def plans_and_tables(jobs: Sequence[Job]) -> Iterator[tuple[Plan, list[Ops]]]:
+    """Each plan, bound to every model that it is to run in."""
     for text in dict.fromkeys(plan for job in jobs for plan in job.plans):
         plan = Plan(text)
         sketches = [sketch(job.task.build, job.task.weights, plan) for job in jobs if text in job.plans]
-        plan.check([scope for model in sketches for scope in model.scopes])
+        yield plan, [scope for model in sketches for scope in model.scopes]

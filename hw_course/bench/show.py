@@ -12,11 +12,10 @@ from rich.table import Table
 from rich.text import Text
 
 from hw_course.bench.ops import OpsReport
-from hw_course.bench.report import Report, Row
-from hw_kernels.backends import BUILT_IN
+from hw_course.bench.report import NOT_RUN, WHY_NEVER_CALLED, Report, Row
 from hw_kernels.plan import UNFUSED
 
-STYLES = {"PASS": "bold green", "FAIL": "bold red", "TODO": "bold yellow", "PEER": "dim"}
+STYLES = {"PASS": "bold green", "FAIL": "bold red", "TODO": "bold yellow", NOT_RUN: "bold yellow", "PEER": "dim"}
 
 
 def duration(ms: float) -> str:
@@ -46,29 +45,12 @@ SPEED: Columns = {
 }
 
 
-def show(report: Report, console: Console) -> None:
+def show(report: Report, console: Console, verbose: bool = False) -> None:
+    """With `verbose`, each plan's calls are listed too."""
     machine = report.machine
     console.print(f"{machine['device']}, torch {machine['torch']}, Triton {machine['triton'] or 'absent'}", style="dim")
     for _, group in groupby(report.rows, key=lambda row: (row.model, row.notes[:1])):
-        rows = list(group)
-        first = rows[0]
-        console.print()
-        interpreted = ", interpreted" * any(row.mode == "interpreted" for row in rows)
-        console.print(
-            f"{first.model}: {first.weights} weights, {first.dtype}, batch {first.batch}{interpreted}", style="bold"
-        )
-        for note in dict.fromkeys(note for row in rows for note in row.notes):
-            console.print(note, style="dim")
-        console.print(table(rows, "result", lambda row: Text(row.status, STYLES[row.status]), ACCURACY))
-        console.print()
-        console.print(table(rows, "mode", lambda row: Text(row.mode or ""), SPEED))
-        console.print()
-        for row in rows:
-            if lines := list(details(row)):
-                console.print(Text(f"  {row.kernels}", "bold"))
-                console.print(Padding(Text("\n").join(lines), (0, 0, 0, 4), expand=False))
-    if any(row.mode == "interpreted" for row in report.rows):
-        console.print("\nAn interpreter's time is no measure of a kernel's speed on a GPU.", style="dim")
+        show_model(list(group), console, verbose)
     for row in report.rows:  # last, where they will be seen
         if row.failures:
             console.print(
@@ -79,6 +61,25 @@ def show(report: Report, console: Console) -> None:
                 "The first wrong call is {op} in {scope}. To run it again on the same inputs:".format(**row.culprit)
             )
             console.print(row.culprit["replay"], style="bold", soft_wrap=True)
+
+
+def show_model(rows: Sequence[Row], console: Console, verbose: bool) -> None:
+    first, notes = rows[0], list(dict.fromkeys(note for row in rows for note in row.notes))
+    heading = f"{first.model}: {first.weights} weights, {first.dtype}, batch {first.batch}"
+    if any(row.mode == "interpreted" for row in rows):
+        heading += ", interpreted"
+        notes.append("An interpreter's time is no measure of a kernel's speed on a GPU.")
+    console.print(f"\n{heading}", style="bold")
+    for note in notes:
+        console.print(note, style="dim")
+    for row in rows:
+        if lines := [*details(row), *(calls(row) if verbose else ())]:
+            console.print(Text(f"  {row.kernels}", "bold"))
+            console.print(Padding(Text("\n").join(lines), (0, 0, 0, 4), expand=False))
+    console.print()
+    console.print(table(rows, "result", lambda row: Text(row.status, STYLES[row.status]), ACCURACY))
+    console.print()
+    console.print(table(rows, "mode", lambda row: Text(row.mode or ""), SPEED))
 
 
 def table(rows: Sequence[Row], heading: str, cell: Callable[[Row], Text], columns: Columns) -> Table:
@@ -101,19 +102,17 @@ def details(row: Row) -> Iterator[Text]:
         yield Text(f"TODO: {', '.join(row.todo)}", "yellow")
     if row.eager_because:
         yield Text(f"No CUDA graph: {row.eager_because}.")
-    if row.kernels == "torch":
-        return
-    ran, fused = defaultdict(list), defaultdict(list)
-    for op, backends in row.calls.items():
-        for backend, count in backends.items():
-            if count:
-                ran[backend].append(f"{op}×{count}")
-            else:
-                fused[backend].append(op)
-    for backend, calls in ran.items():
-        yield Text(f"{'run as their parts' if backend == UNFUSED else f'run by {backend}'}: {', '.join(calls)}", "dim")
-    for backend in sorted(fused.keys() - {"torch", *BUILT_IN, UNFUSED}):
-        yield Text(f"in {backend}, but hidden by a fusion or not needed: {', '.join(fused[backend])}", "yellow")
+    if row.never_called:
+        yield Text(f"Never called, and so not tested here: {', '.join(row.never_called)}. {WHY_NEVER_CALLED}", "yellow")
+
+
+def calls(row: Row) -> Iterator[Text]:
+    by_backend = defaultdict(list)
+    for op, counts in row.calls.items():
+        for backend in filter(counts.get, counts):
+            by_backend[backend].append(f"{op}×{counts[backend]}")
+    for backend, ops in by_backend.items():
+        yield Text(f"{'run as their parts' if backend == UNFUSED else f'run by {backend}'}: {', '.join(ops)}", "dim")
 
 
 def show_ops(report: OpsReport, console: Console) -> None:

@@ -14,12 +14,14 @@ from pathlib import Path
 
 from hw_course.check.course import course, exercise, resolve, set_by
 from hw_course.check.settings import DEFAULTS, Settings
+from hw_course.check.sources import digest_of
 from hw_course.check.templates import templates
 from hw_course.check.verdict import FAIL, PASS, TODO, UNAVAILABLE, Verdict, remember, remembered
 from hw_course.teach.examine import StepExamination
 from hw_kernels.errors import UsageError
 from hw_kernels.files import DEFAULT_FOLDER, has_triton, require_answers, todo_line
 from hw_kernels.languages import LANGUAGES, Language, language_of
+from hw_kernels.versions import warn_of_untried_triton
 
 WORKED = ("example", "tuned")
 NEEDS_TRITON = "Kernels need PyTorch and Triton, on Linux or WSL; docs/setup.md says how to install them."
@@ -74,18 +76,19 @@ def language_of_all(files: Iterable[Path]) -> Language | None:
 def check(names: Sequence[str] = (), kernels: str = DEFAULT_FOLDER, settings: Settings = DEFAULTS) -> Iterator[Verdict]:
     """A verdict for each exercise named, or for all, in order."""
     files = files_of(kernels)
-    chosen = resolve(list(names), list(files))
-    if any(not exercise(op).is_step and can_run(op) and started(files[op]) for op in chosen):
+    chosen = {op: files[op] for op in resolve(list(names), list(files))}
+    for verdict in check_files(chosen, kernels, settings):
+        cannot_run = verdict.name in names and not can_run(verdict.name)  # better to hear it before starting than after
+        yield unavailable(verdict.name, files[verdict.name]) if cannot_run else verdict
+
+
+def check_files(files: Mapping[str, Path | None], kernels: str, settings: Settings) -> Iterator[Verdict]:
+    """Several at a time, and in order."""
+    if any(not exercise(op).is_step and can_run(op) and started(file) for op, file in files.items()):
         import_the_kernel_checker()
-
-    def verdict(op: str) -> Verdict:
-        if op in names and not can_run(op):  # better to hear it before starting than after
-            return unavailable(op, files[op])
-        return check_one(op, kernels, files[op], settings)
-
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 8))
     try:
-        yield from pool.map(verdict, chosen)
+        yield from pool.map(lambda op: check_one(op, kernels, files[op], settings), files)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 
@@ -95,6 +98,7 @@ def import_the_kernel_checker() -> None:
     if sys.platform == "linux":
         import_module("hw_course.check.forkserver").warm_up()
     import_module("hw_course.check.examine")
+    warn_of_untried_triton()  # the launches are in other processes, whose output is not shown
 
 
 def check_one(op: str, kernels: str, file: Path | None, settings: Settings) -> Verdict:
@@ -102,6 +106,7 @@ def check_one(op: str, kernels: str, file: Path | None, settings: Settings) -> V
         return unstarted(op, file)
     if not can_run(op):
         return unavailable(op, file)
+    digest = digest_of(file)
     if exercise(op).is_step:
         verdict = StepExamination(op, file, settings).verdict()
     else:
@@ -109,7 +114,7 @@ def check_one(op: str, kernels: str, file: Path | None, settings: Settings) -> V
 
         verdict = examination(kernels, op, file, settings).verdict()
     if kernels not in (*WORKED, *LANGUAGES) and not settings.saved:
-        remember(verdict, file)
+        remember(verdict, file, digest, on_gpu=not exercise(op).is_step and settings.use_gpu)
     return verdict
 
 

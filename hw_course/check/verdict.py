@@ -1,14 +1,17 @@
 """What the checker says of one exercise."""
 
-import hashlib
 import json
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
+
+from hw_course.check.sources import digest_of
 
 PASS, TODO, FAIL, LOAD_ERROR, UNAVAILABLE = "PASS", "TODO", "FAIL", "LOAD ERROR", "UNAVAILABLE"
 EXIT_CODES = {FAIL: 1, LOAD_ERROR: 1, TODO: 2, UNAVAILABLE: 3}  # the first that occurs decides
+RULES = 2  # raise this when the checker gets stricter, so that every older verdict lapses
 
 
 @dataclass
@@ -32,19 +35,31 @@ def _note_for(file: Path) -> Path:
     return file.parent / ".verdicts" / f"{file.stem}.json"
 
 
-def _digest(file: Path) -> str:
-    return hashlib.sha256(file.read_bytes()).hexdigest()
+def remember(verdict: Verdict, file: Path, digest: str, on_gpu: bool) -> None:
+    """Keep the status beside the file, so that the list of exercises can show progress without running anything.
 
-
-def remember(verdict: Verdict, file: Path) -> None:
-    """Keep the status beside the file, so that the list of exercises can show progress without running anything."""
+    `digest` is from before the check, so an edit that was saved during the check is not covered by its verdict.
+    """
+    note = {"rules": RULES, "digest": digest, "status": verdict.status, "on_gpu": on_gpu}
     with suppress(OSError):  # a folder that cannot be written to can still be checked
         _note_for(file).parent.mkdir(exist_ok=True)
-        _note_for(file).write_text(json.dumps({_digest(file): verdict.status}))
+        _note_for(file).write_text(json.dumps(note))
 
 
 def remembered(file: Path) -> str | None:
-    """The status of the file's last check, unless it has changed since."""
-    with suppress(OSError, ValueError, KeyError):
-        return str(json.loads(_note_for(file).read_text())[_digest(file)])
-    return None
+    """The status of the file's last check, unless the file or one of its helpers has changed since."""
+    return _current_note(file).get("status")
+
+
+def has_passed(file: Path, on_gpu: bool) -> bool:
+    """A GPU runs more cases, so a pass without one does not count there."""
+    note = _current_note(file)
+    return note.get("status") == PASS and bool(note.get("on_gpu") or not on_gpu)
+
+
+def _current_note(file: Path) -> dict[str, Any]:
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        note = json.loads(_note_for(file).read_text())
+        if (note["rules"], note["digest"]) == (RULES, digest_of(file)):
+            return dict(note)
+    return {}

@@ -47,6 +47,7 @@ def bench(
     device: options.Device = None,
     dtype: options.Dtype = None,
     slurm: Annotated[bool, Option("--slurm", help="Fetch the weights here, and run on a cluster's GPU node.")] = False,
+    verbose: Annotated[bool, Option("--verbose", help="List how often each op was called.")] = False,
     as_json: options.Json = False,
 ) -> int:
     """Measure the accuracy and the speed of plans in whole models."""
@@ -54,6 +55,7 @@ def bench(
         raise UsageError(
             f"there is no benchmark '{which}'; choose from {', '.join(BENCHMARKS)}, and give a plan with --kernels"
         )
+    from hw_course.bench.next_step import next_step
     from hw_course.bench.on_slurm import benchmark_on_slurm, benchmark_ops_on_slurm
     from hw_course.bench.ops import benchmark_ops
     from hw_course.bench.run import Request, benchmark
@@ -100,5 +102,6 @@ def bench(
     if as_json:
         print_json(report.as_json())
     else:
-        show(report, console())
+        show(report, console(), verbose)
+        print(f"\n{next_step(report, request.plans_to_run)}")
     return report.exit_code

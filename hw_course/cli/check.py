@@ -13,6 +13,7 @@ from hw_course.check import run
 from hw_course.check.course import course, resolve
 from hw_course.check.settings import Settings
 from hw_course.check.show import next_step, show_course, show_hints, show_verdict
+from hw_course.check.sources import digest_of
 from hw_course.check.verdict import Verdict, exit_code
 from hw_course.cli import options
 from hw_course.cli.output import console, print_json, remark
@@ -108,10 +109,13 @@ def give_hints(names: list[str], as_json: bool) -> int:
 
 
 def keep_watching(folder: Path, names: list[str], known: list[str], report: Callable[[list[str]], int]) -> None:
-    """Until Ctrl-C. With no exercises named, only the files that were saved are checked again."""
+    """Until Ctrl-C. With no exercises named, a save checks only the exercises that are in that file or import it."""
 
-    def stamps() -> dict[str, int]:
-        return {file.stem: file.stat().st_mtime_ns for file in folder.glob("*.py") if file.exists()}
+    watched = resolve(names, known)
+
+    def stamps() -> dict[str, tuple[int, str]]:
+        files = (file for file in folder.glob("*.py") if file.stem in watched and file.exists())
+        return {file.stem: (file.stat().st_mtime_ns, digest_of(file)) for file in files}
 
     seen = stamps()
     remark(f"Watching {folder}; Ctrl-C stops.")

@@ -34,8 +34,9 @@ def generate(
     variant = Variant.parse(attention, sparse, cache_pages)
     sampling, streamed = Sampling(temperature, top_p, seed), len(prompts) == 1 and not as_json
     with working() as activity:
+        activity.stage("Loading the model")
         writer = load_language_model(model or DEFAULT_MODEL, kernels, device, dtype, weights=weights, variant=variant)
-        remark_on_plan(writer)
+        remark_on_plan(writer, activity)
         for note in writer.decoder.notes:
             remark(note)
         if not streamed:

@@ -71,7 +71,7 @@ def working() -> Iterator[Activity]:
 
 def narrated(model: M, activity: Activity) -> M:
     """An interpreted layer can take many seconds. For such a plan, say which one is running."""
-    remark_on_plan(model)
+    remark_on_plan(model, activity)
     if not (model.plan.has_kernels and model.weights.device.type == "cpu"):
         return model
     from hw_kernels.plan import Plan
@@ -86,7 +86,11 @@ def narrated(model: M, activity: Activity) -> M:
     return model.with_plan(Plan(model.plan.text, watcher))
 
 
-def remark_on_plan(model: "Model") -> None:
+def remark_on_plan(model: "Model", activity: Activity) -> None:
+    from hw_course.check.in_plans import failed_kernels
+
+    for kernel in failed_kernels(model.plan, model.scopes, str(model.weights.device), activity.stage):
+        console(stderr=True).print(f"warning: {kernel}, so the result may be wrong.", style="yellow", soft_wrap=True)
     if todo := model.plan.unfinished(model.scopes):
         remark(f"Still TODO, and so not run from your folder: {', '.join(todo)}.")
     if model.plan.has_kernels and model.weights.device.type == "cpu":

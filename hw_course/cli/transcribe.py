@@ -44,8 +44,9 @@ def transcribe(
                 complain(str(error))
             seconds = sum(len(audio) for _, audio in held) / SAMPLE_RATE
             if held and (result is results[-1] or seconds > HELD_SECONDS):
+                loaded = recognizer()
                 activity.stage(f"Transcribing {seconds:.0f} s of audio")
-                transcripts = recognizer().transcribe([audio for _, audio in held], language, batch, activity.tick)
+                transcripts = loaded.transcribe([audio for _, audio in held], language, batch, activity.tick)
                 for (each, _), transcript in zip(held, transcripts, strict=True):
                     each |= vars(transcript)
                 held = []

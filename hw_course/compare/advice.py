@@ -1,19 +1,19 @@
 """The three changes that would save most: time on a GPU, and bytes without one."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from hw_course.compare.columns import duration, size
 from hw_course.compare.result import Advice, Cell, Comparison, Trial
 
 
-def advise(comparison: Comparison) -> list[Advice]:
+def advise(comparison: Comparison, failed_ops: Sequence[str] = ()) -> list[Advice]:
     """What is wrong comes first. Savings that were measured come before those that are only a bound."""
     advisor = Advisor(comparison)
     chosen: dict[str, Advice] = {}
     if failed := [row.name for row in comparison.rows if row.status == "FAIL"]:
-        culprits = dict.fromkeys(cell.op for cell in comparison.cells if cell.wrong)
-        names = culprits or [name for name in failed if name != "all"] or ["the plan"]
+        wrong_ops = dict.fromkeys([*failed_ops, *(cell.op for cell in comparison.cells if cell.wrong)])
+        names = wrong_ops or [name for name in failed if name != "all"] or ["the plan"]
         chosen[""] = Advice(f"Mend {', '.join(names)} first: the speed of a wrong kernel is worth nothing.")
     for kind in (advisor.measured(), advisor.bounds()):
         for subject, advice in sorted(kind, key=lambda each: -(each[1].saves_ms or each[1].saves_bytes or 0)):

@@ -8,6 +8,8 @@ from typing import Literal
 from hw_course.compare.result import Comparison, Trial
 
 Tone = Literal["plain", "good", "bad", "quiet"]
+TONES: dict[str, Tone] = {"PASS": "good", "FAIL": "bad"}
+NEVER_CALLED = "Swapped in but never called, and so not tested"
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,7 @@ def accuracy_columns(rows: list[Trial]) -> list[Column]:
         Column(
             "result",
             "Whether the errors are within their limits.",
-            [Figure(row.status, "good" if row.status == "PASS" else "bad") for row in rows],
+            [Figure(row.status, TONES.get(row.status, "plain")) for row in rows],
         ),
         Column(
             "op error",
@@ -198,12 +200,20 @@ def setting(comparison: Comparison) -> str:
 
 
 def undone_fusions(comparison: Comparison) -> list[tuple[str, str]]:
-    """(rows, the fusions that each of them undoes). Layers mostly undo the same ones, and so share a line."""
+    return shared_lines({row.name: row.undone for row in comparison.rows})
+
+
+def never_called(comparison: Comparison) -> list[tuple[str, str]]:
+    return shared_lines({row.name: row.never_called for row in comparison.rows})
+
+
+def shared_lines(ops_by_row: dict[str, list[str]]) -> list[tuple[str, str]]:
+    """(rows, the ops of each). Layers mostly have the same ops, and so share a line."""
     names = defaultdict(list)
-    for row in comparison.rows:
-        if row.undone:
-            names[", ".join(row.undone)].append(row.name)
-    return [(", ".join(rows), fusions) for fusions, rows in names.items()]
+    for name, ops in ops_by_row.items():
+        if ops:
+            names[", ".join(ops)].append(name)
+    return [(", ".join(rows), ops) for ops, rows in names.items()]
 
 
 def failures(comparison: Comparison) -> list[tuple[str, str]]:

@@ -34,6 +34,7 @@ def report_html(comparison: Comparison) -> str:
         setting=columns.setting(comparison),
         table=columns.table(comparison),
         undone=columns.undone_fusions(comparison),
+        never_called=(columns.NEVER_CALLED, columns.never_called(comparison)),
         failures=columns.failures(comparison),
         heat_maps=[
             (metric, charts.METRICS[metric].meaning, charts.heat_map(comparison, metric))

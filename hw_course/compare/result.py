@@ -52,7 +52,7 @@ class Trial:
 
     name: str  # "baseline", an op, a scope, or "all"
     kernels: str  # a plan that runs this row
-    status: str = "PASS"  # or FAIL
+    status: str = "PASS"  # or FAIL, or NOT RUN
     failures: list[str] = field(default_factory=list)
     undone: list[str] = field(default_factory=list)  # the baseline's fusions that the swap breaks up
 
@@ -79,6 +79,8 @@ class Trial:
     wer_change: float | None = None
     perplexity: float | None = None
     perplexity_change: float | None = None
+
+    never_called: list[str] = field(default_factory=list)  # of the ops that were swapped in
 
 
 @dataclass(frozen=True)

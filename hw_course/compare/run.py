@@ -13,6 +13,7 @@ from shlex import join
 
 from hw_course.bench.machine import describe_machine
 from hw_course.bench.run import Request, new_task, task_of
+from hw_course.check.in_plans import failed_kernels
 from hw_course.compare.advice import advise
 from hw_course.compare.contender import Contender
 from hw_course.compare.race import ROUNDS, race
@@ -69,6 +70,8 @@ def compare(
     waiting = {op for text in plans_of(baseline, swaps) for table in tables_of(text) for op in table.waiting_ops}
     mode = "untimed" if not on_gpu else "eager" if waiting or request.eager else "graph"
     task.prepare()
+    both = Plan(f"{baseline},{plan}"), [*tables_of(baseline), *tables_of(plan)]
+    failed = failed_kernels(*both, str(weights.device), stage)
 
     heading = task.new_row(plan)
     comparison = Comparison(
@@ -81,7 +84,10 @@ def compare(
     if not workload.script.tokens:
         raise UserError("the clips are silent, so the model has nothing to do")
     fill_in(comparison, Contender(workload, baseline), swaps, request.repeats or ROUNDS, stage)
-    comparison.advice = advise(comparison)
+    for row in comparison.rows:
+        if reasons := [str(kernel) for kernel in failed if kernel.is_in(tables_of(row.kernels))]:
+            row.status, row.failures = "FAIL", row.failures + reasons
+    comparison.advice = advise(comparison, [kernel.op for kernel in failed])
     if trace:
         stage("Tracing")
         try:

@@ -8,7 +8,16 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from hw_course.compare.columns import Column, failures, setting, table, title, undone_fusions
+from hw_course.compare.columns import (
+    NEVER_CALLED,
+    Column,
+    failures,
+    never_called,
+    setting,
+    table,
+    title,
+    undone_fusions,
+)
 from hw_course.compare.result import Comparison
 
 STYLES = {"plain": "", "good": "green", "bad": "red", "quiet": "dim"}
@@ -27,6 +36,7 @@ def show_comparison(comparison: Comparison, console: Console) -> None:
 
     advice = [(f"{number}.", each.text) for number, each in enumerate(comparison.advice, 1)]
     show_list("Fusions that a swap undoes", undone_fusions(comparison), "dim", console)
+    show_list(NEVER_CALLED, never_called(comparison), "yellow", console)
     show_list("Failures", failures(comparison), "red", console)
     show_list("What to work on next", advice, "", console)
 

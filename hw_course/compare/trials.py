@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from hw_course.bench.report import NOT_RUN
 from hw_course.compare.contender import Contender
 from hw_course.compare.race import difference, race
 from hw_course.compare.result import Cell, Trial
 from hw_course.compare.swaps import Swap, shortest_scopes
+from scratch_reference import OPS
 
 
 def try_swap(base: Contender, swap: Swap, rounds: int) -> tuple[Trial, list[Cell]]:
@@ -42,6 +44,10 @@ def try_swap(base: Contender, swap: Swap, rounds: int) -> tuple[Trial, list[Cell
     row.op_error = max((cell.error for cell in swapped if cell.error is not None), default=None)
     if faults := list(describe_wrong(swapped)):
         row.status, row.failures = "FAIL", faults + row.failures
+    uncalled = {op for _, op in swap.places} - {cell.op for cell in swapped}
+    row.never_called = [op for op in OPS if op in uncalled]
+    if row.never_called and not swapped and row.status == "PASS":
+        row.status = NOT_RUN
     return row, list(ours.cells.values())
 
 

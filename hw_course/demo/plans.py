@@ -1,10 +1,13 @@
 """Plans as the page meets them: typed by anyone, and looked over before any of their code is loaded."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 from hw_asr.transcribe import FAMILIES, build_recognizer
+from hw_course.check.in_plans import FailedKernel, failed_kernels
+from hw_course.check.sources import digest_of
 from hw_kernels.backends import TRITON, Backend, has_triton, open_backend
 from hw_kernels.errors import UsageError
 from hw_kernels.files import HAS_ANSWERS
@@ -19,14 +22,24 @@ class Usage:
 
     calls: dict[str, int]  # by backend
     eager_because: str | None  # on a GPU, why it was not replayed as a graph
+    failed: Sequence[FailedKernel] = ()  # the files in it that the checker fails
 
 
-def usage_of(model: Model) -> Usage:
+def usage_of(model: Model, stage: Callable[[str], None]) -> Usage:
     calls: dict[str, int] = {}
     for (_, backend), count in model.plan.calls.items():
         if count and backend != UNFUSED:
             calls[backend] = calls.get(backend, 0) + count
-    return Usage(calls, model.eager_because if model.weights.device.type == "cuda" else None)
+    device = model.weights.device
+    failed = failed_kernels(model.plan, model.scopes, str(device), stage)
+    return Usage(calls, model.eager_because if device.type == "cuda" else None, failed)
+
+
+def digests(*plans: str) -> dict[Path, str]:
+    """Of the student's files that these plans name. A result belongs to these, and lapses when one of them changes."""
+    rules = (rule for plan in map(Plan, plans) for rule in plan.rules if rule.backend.name in plan.folders)
+    files = (file for rule in rules for op, file in rule.backend.files.items() if rule.op in (None, op))
+    return {file: digest_of(file) for file in files}
 
 
 def built_in_backends() -> list[str]:

@@ -73,7 +73,7 @@ def transcribe(workshop: Workshop, name: str, plan: str, audio: Tensor, said: st
 
     text, tokens = transcript.text.strip(), len(transcript.token_ids)
     wer = word_error_rate(said, text, model.weights)
-    return Heard(text, tokens, seconds, seconds * SAMPLE_RATE / len(audio), wer, usage_of(model))
+    return Heard(text, tokens, seconds, seconds * SAMPLE_RATE / len(audio), wer, usage_of(model, workshop.stage))
 
 
 def word_error_rate(said: str, heard: str, weights: Weights) -> float | None:

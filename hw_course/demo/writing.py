@@ -55,7 +55,7 @@ def generate(workshop: Workshop, name: str, plan: str, prompt: str, limit: int, 
             answer.text, published = model.decode(written).rstrip("\ufffd"), now  # less any half of a character
             workshop.publish(answer)
 
-    answer.text, answer.usage = model.decode(written), usage_of(model)
+    answer.text, answer.usage = model.decode(written), usage_of(model, workshop.stage)
     workshop.publish(answer)
     workshop.stage("Following the tokens to their experts")
     answer.routes = routes_of(model, given, written[:PICTURED_TOKENS])

@@ -1,13 +1,13 @@
 """Find a student's kernel files among all that they handed in."""
 
-import ast
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import TypeVar
 
+from hw_course.check.sources import imports
 from hw_course.grade.listing import Listing, Refused, list_inner_zips, read, some
 from hw_kernels.files import DEFAULT_FOLDER, first_todo
 
@@ -81,16 +81,3 @@ def with_imports(names: Iterable[str], folder: Mapping[str, T], content: Callabl
             files[module] = content(folder[module])
             wanted += (each for name in imports(files[module]) for each in packages.pop(name, ()))
     return files
-
-
-def imports(source: bytes) -> Iterator[str]:
-    """The names that it looks for in its own folder."""
-    try:
-        tree = ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return  # the checker will say what is wrong with it
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            package = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-            paths = (f"{package}{alias.name}".removeprefix(f"{DEFAULT_FOLDER}.") for alias in node.names)
-            yield from (path.partition(".")[0] for path in paths)

@@ -32,20 +32,35 @@ def require_answers(what: str) -> None:
         raise UnavailableError(f"{what} is unavailable in a handout, which has no worked answers or tuned kernels")
 
 
+def parsed(source: bytes) -> ast.Module | None:
+    """None if the source is not Python. Loading it will say what is wrong."""
+    try:
+        return ast.parse(source)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+
+
 def todo_line(file: Path) -> int | None:
     return first_todo(file.read_bytes())
 
 
 def first_todo(source: bytes) -> int | None:
     """The line that still has a template's `raise NotImplementedError("TODO")`, if one has."""
-    try:
-        tree = ast.parse(source)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return None  # someone has worked on it; loading it will say what is wrong
+    if (tree := parsed(source)) is None:
+        return None  # someone has worked on it
     raises = (node for node in ast.walk(tree) if isinstance(node, ast.Raise))
     lines = [node.lineno for node in raises if ast.unparse(node).startswith(TODO)]
     lines += [number for number, line in enumerate(source.splitlines(), 1) if line.strip().startswith(TODO_IN_C)]
     return min(lines, default=None)
+
+
+def keyword_parameters(file: Path) -> list[str]:
+    """Those after the `*` in the function that the file is named for. The file is read, and not run."""
+    tree = parsed(file.read_bytes())
+    functions = (
+        node for node in (tree.body if tree else ()) if isinstance(node, ast.FunctionDef) and node.name == file.stem
+    )
+    return [parameter.arg for function in functions for parameter in function.args.kwonlyargs]
 
 
 def run_file(file: Path) -> Callable[..., Any]:
@@ -70,8 +85,8 @@ def run_file(file: Path) -> Callable[..., Any]:
         sys.path.remove(str(folder))
         sys.dont_write_bytecode = write_bytecode
         for name in set(sys.modules) - modules:
-            beside = Path(vars(sys.modules[name]).get("__file__") or "").parent == folder
-            if beside or name.partition(".")[0] == DEFAULT_FOLDER:
+            top = name.partition(".")[0]
+            if top == DEFAULT_FOLDER or (folder / f"{top}.py").is_file() or (folder / top).is_dir():
                 del sys.modules[name]
     if not callable(namespace.get(file.stem)):
         raise LoadError(f"{file} defines no function named {file.stem}")

@@ -17,6 +17,7 @@ from typing import Any
 
 from hw_kernels.backends import BUILT_IN, Backend, open_backend
 from hw_kernels.errors import UsageError, suggest
+from hw_kernels.files import keyword_parameters
 from scratch_reference import OPS, WAITS_FOR_DEVICE, Op, all_parts, parts_of
 
 SCOPE = re.compile(r"(?P<side>encoder|decoder)(\.(?P<first>\d+)(-(?P<last>\d+))?)?|encoder\.stem|decoder\.head")
@@ -72,6 +73,7 @@ class Ops:
     scope: str
     slots: Mapping[str, Slot]  # every op that the scope calls, or would call with its fusions undone
     functions: Mapping[str, Op]
+    uses: frozenset[str] = frozenset()  # the ops that the scope's own code calls; the others are parts of these
 
     def __getattr__(self, op: str) -> Op:
         if op not in OPS:
@@ -118,8 +120,8 @@ class Plan:
 
     def bind(self, scope: str, uses: Iterable[str], idle: Container[str] = ()) -> Ops:
         """The table for a scope that calls the ops in `uses`, but never those of their parts that are `idle`."""
-        uses = set(uses)
-        owners = self._owners(scope, uses.union(*map(all_parts, uses)))
+        uses = frozenset(uses)
+        owners = self._owners(scope, set(uses).union(*map(all_parts, uses)))
         slots = self.slots(scope, owners)
         functions: dict[str, Op] = {}
 
@@ -132,7 +134,18 @@ class Plan:
 
         for op in uses:
             function(op)
-        return Ops(scope, {op: slot for op, slot in slots.items() if op not in idle}, functions)
+        return Ops(scope, {op: slot for op, slot in slots.items() if op not in idle}, functions, uses)
+
+    def hidden(self, table: Ops) -> set[str]:
+        """The ops of that scope that are never called, since a fused kernel does their work. No code is loaded."""
+        owners = self._owners(table.scope, set(table.uses).union(*map(all_parts, table.uses)))
+
+        def reached_from(op: str) -> set[str]:
+            owner = owners[op]
+            parts = keyword_parameters(owner.files[op]) if owner and op in owner.files else parts_of(OPS[op])
+            return {op}.union(*(reached_from(part) for part in parts if part in all_parts(op)))
+
+        return set(table.slots).difference(*map(reached_from, table.uses))
 
     def check(self, tables: Sequence[Ops]) -> None:
         """Refuse a rule that touches none of these tables: a swap that is never made must not pass for one."""

@@ -1,5 +1,6 @@
 import json
 import shlex
+import shutil
 import subprocess
 import sys
 
@@ -122,9 +123,8 @@ def test_a_kernel_that_crashes_python_is_placed(tmp_path, command):
 def test_the_table_shows_a_plan_as_it_was_typed(hw, tmp_path):
     folder = tmp_path / "[bold]"
     folder.mkdir()
-    _, out, _ = hw(
-        "bench", *SMALL, "--device", "cpu", "--kernels", folder_with(folder, "rope", "return OPS['rope'](*args)")
-    )
+    shutil.copy(EXAMPLES / "rope.py", folder)
+    _, out, _ = hw("bench", *SMALL, "--device", "cpu", "--kernels", folder, "--verbose")
     assert "[bold]: rope×24" in " ".join(out.split()) and "PASS" in out
 
 

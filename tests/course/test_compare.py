@@ -17,6 +17,7 @@ from hw_kernels.plan import UNFUSED, Plan
 from hw_llm_decode.generate import LanguageModel, load_language_model
 from hw_llm_decode.loading import open_weights, sketch
 from scratch_reference import all_parts
+from submissions import edited
 
 RECORDED = Path(__file__).parents[2] / "hw_course/compare/recorded/whisper-tiny-by-op.json"
 SMALL = "--model", "small-mla-moe", "--random-weights", "--prompt-tokens", 6, "--new-tokens", 2
@@ -51,12 +52,9 @@ def tables_of(plan):
 
 
 def test_a_kernel_that_is_slightly_wrong_in_one_layer_is_pointed_out(hw, tmp_path):
-    """Only layer 0 is dense, with 160 hidden units. The fault is too small for the logits to show."""
+    """Only layer 0 is dense, with 160 hidden units. The logits hide the fault, and no case has that width."""
     mine = folder(tmp_path / "mine", "rms_norm")
-    (mine / "swiglu.py").write_text(
-        "from scratch_reference import OPS\n\n"
-        "def swiglu(x):\n    return OPS['swiglu'](x) * (1.0002 if x.shape[-1] == 320 else 1)\n"
-    )
+    (mine / "swiglu.py").write_text(edited("swiglu", {"* up,": "* up * tl.where(width == 160, 1.0002, 1.0),"}))
     code, document, rows = compare(hw, mine, *SMALL)
     assert (code, rows["rms_norm"]["status"], rows["swiglu"]["status"]) == (1, "PASS", "FAIL")
     assert [failure.partition(":")[0] for failure in rows["swiglu"]["failures"]] == ["swiglu is wrong in decoder.0"]

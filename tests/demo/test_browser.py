@@ -171,6 +171,7 @@ def test_a_broken_kernel_is_a_message_and_a_saved_edit_shows(visit, save):
     press(settled(page), "Transcribe")
     expect(page.get_by_text("The words that differ are marked.")).to_be_visible()
     expect(result(page, "A").locator("mark").first).to_be_visible()
+    expect(result(page, "B")).to_contain_text("layer_norm.py fails `hw check layer_norm`")
 
 
 def test_a_second_tab_waits_until_the_first_is_closed(visit, save):
@@ -219,6 +220,8 @@ def test_a_swapped_cell_changes_the_plan_and_the_result(visit, save):
     expect(page.get_by_test_id("stVegaLiteChart")).to_contain_text("layer_norm")
 
     save(LAYER_NORM.replace("* weight + bias", "* weight"))
+    expect(page.get_by_text("A kernel file has changed")).to_be_visible()
+    expect(rows).to_have_count(0)
     press(settled(page), "Compare")
     expect(rows.last).to_contain_text("layer_normFAIL")
     with page.expect_download() as download:
@@ -264,3 +267,14 @@ def test_progress_gives_the_diagnosis_and_hints(visit, save):
     press(page, "Check")
     expect(verdict).to_contain_text("layer_normPASS")
     expect(page.get_by_text(re.compile(r": 1 of \d+ pass"))).to_be_visible()
+
+
+def test_a_pass_leaves_the_page_when_a_helper_changes(visit, save, home):
+    (helper := home / "my_kernels" / "helper.py").write_text("")
+    save(f"{LAYER_NORM}import helper\n")
+    page = visit("progress")
+    page.get_by_role("button", name="layer_norm").click()
+    press(settled(page), "Check")
+    expect(page.locator(".st-key-verdict")).to_contain_text("layer_normPASS")
+    helper.write_text("raise SystemExit")
+    expect(page.locator(".st-key-verdict")).to_contain_text("layer_normUNCHECKED")

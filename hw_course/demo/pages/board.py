@@ -1,10 +1,12 @@
 """The Swap page's grid, as one table of buttons. Hundreds of Streamlit's own would take seconds to draw."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
 import streamlit as st
 
+from hw_course.compare.swaps import shortest_scopes
 from hw_course.demo.grid import Grid
 from hw_course.demo.pages.parts import Html, notice, tag
 from hw_kernels.errors import UserError
@@ -27,14 +29,26 @@ def show_board(grid: Grid, plan: Plan, backends: Sequence[str], brush: str) -> N
 
     board = st.components.v2.component("board", js=SCRIPT, isolate_styles=False)
     board(key="board", data=tag("div", table(grid, plan, colours), legend(colours)), on_clicked_change=clicked)
+    if idle := never_called(grid, plan):
+        notice(f"Never called, because a fused kernel does the work: {idle}.", "warning")
     if refusal := st.session_state.pop("refusal", None):
         notice(refusal, "warning")
 
 
+def never_called(grid: Grid, plan: Plan) -> str:
+    """The painted cells that no run will reach, as in "gelu in decoder.0-3"."""
+    scopes = defaultdict(list)
+    for scope in grid.tables:
+        for op in sorted(plan.hidden(scope)):
+            if (scope.scope, op) in grid.choices:
+                scopes[op].append(scope.scope)
+    return "; ".join(f"{op} in {', '.join(shortest_scopes(where, ()))}" for op, where in scopes.items())
+
+
 def table(grid: Grid, plan: Plan, colours: dict[str, str]) -> Html:
     def row(scope: Ops) -> Html:
-        slots = plan.slots(scope.scope, scope.slots)
-        cells = (tag("td", cell(slots[op], grid, colours) if op in slots else "") for op in grid.ops)
+        slots, hidden = plan.slots(scope.scope, scope.slots), plan.hidden(scope)
+        cells = (tag("td", cell(slots[op], op in hidden, grid, colours) if op in slots else "") for op in grid.ops)
         return tag("tr", tag("th", tag("button", scope.scope, data_scope=scope.scope)), *cells)
 
     columns = (
@@ -44,13 +58,15 @@ def table(grid: Grid, plan: Plan, colours: dict[str, str]) -> Html:
     return tag("table", head, tag("tbody", *map(row, grid.tables)), class_="board")
 
 
-def cell(slot: Slot, grid: Grid, colours: dict[str, str]) -> Html:
+def cell(slot: Slot, hidden: bool, grid: Grid, colours: dict[str, str]) -> Html:
     chosen, unfused = (slot.scope, slot.op) in grid.choices, slot.backend == UNFUSED
     meaning = f"{slot.op} in {slot.scope}: {'runs as its parts' if unfused else slot.backend}"
+    if idle := chosen and hidden:
+        meaning += ", never called"
     return tag(
         "button",
         Path(slot.backend).name[:2] if chosen and not unfused else "",
-        class_=f"tile {'chosen' * chosen} {'unfused' * unfused}",
+        class_=f"tile {'chosen' * chosen} {'unfused' * unfused} {'idle' if idle else ''}",
         style=f"--colour: {colours['torch' if unfused else slot.backend]}",
         title=meaning,
         aria_label=meaning,
@@ -67,4 +83,5 @@ def legend(colours: dict[str, str]) -> Html:
     keys.append(
         tag("span", tag("i", class_="tile unfused", style=f"--colour: {COLOURS[0]}"), "a fusion run as its parts")
     )
+    keys.append(tag("span", tag("i", class_="tile chosen idle", style=f"--colour: {COLOURS[0]}"), "never called"))
     return tag("p", *keys, tag("span", "Click a cell, a layer or an op. Click again to undo."), class_="legend")

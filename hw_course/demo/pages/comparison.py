@@ -21,6 +21,8 @@ def show_comparison(comparison: Comparison) -> None:
     for row in comparison.rows:
         for failure in row.failures:
             notice(f"{row.name}: {failure}", "error")
+    for rows, ops in columns.never_called(comparison):
+        notice(f"{columns.NEVER_CALLED}: {ops} (in {rows}).", "warning")
     if undone := columns.undone_fusions(comparison):
         aside("\n".join(f"Swapping {rows} undoes {fusions}." for rows, fusions in undone))
     if comparison.advice:

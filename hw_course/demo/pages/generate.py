@@ -9,6 +9,7 @@ from hw_course.compare.columns import duration
 from hw_course.demo.experts import experts_chart
 from hw_course.demo.pages import parts
 from hw_course.demo.pages.parts import SIDES, Demo
+from hw_course.demo.plans import digests
 from hw_course.demo.writing import Answer, generate
 from hw_kernels.errors import UserError
 
@@ -23,12 +24,13 @@ def page(demo: Demo) -> None:
 
     plans, draw = parts.two_plans(demo, model), partial(show_answer, demo)
     if st.button("Generate", type="primary", disabled=plans is None) and plans:
+        files = digests(*plans)
         results = parts.run_both(demo, plans, lambda plan: (generate, model, plan, prompt, limit, raw), draw)
-        st.session_state.answers = (model, prompt), plans, results
+        st.session_state.answers = (model, prompt), files, plans, results
         st.rerun()
     if "answers" in st.session_state:
-        asked, plans, results = st.session_state.answers
-        if asked == (model, prompt):
+        asked, files, plans, results = st.session_state.answers
+        if asked == (model, prompt) and parts.is_current(files):
             parts.show_both(plans, results, draw)
             show_experts(results)
 

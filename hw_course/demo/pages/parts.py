@@ -4,15 +4,17 @@ Streamlit reads labels, captions and alerts as Markdown. So any text that is not
 error, reaches the page only through `tag`, `st.code`, or a widget's options, which are shown as they are.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from html import escape
+from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from hw_course.check.sources import digest_of
 from hw_course.demo.diff import differences
 from hw_course.demo.options import Options
 from hw_course.demo.plans import Usage, opening_plans, outline, slowness, vetted
@@ -21,6 +23,7 @@ from hw_kernels.errors import UserError
 
 T = TypeVar("T")
 SIDES = ("A", "B")
+WATCH_SECONDS = 2
 
 
 @dataclass(frozen=True)
@@ -156,3 +159,28 @@ def show_usage(demo: Demo, usage: Usage) -> None:
     if not demo.on_gpu and usage.calls.keys() - {"torch"}:
         remarks.append("Interpreted, so the times say nothing of a GPU's.")
     aside(" ".join(remarks))
+    for kernel in usage.failed:
+        notice(f"{kernel}, so this result may be wrong.", "warning")
+
+
+def is_current(digests: Mapping[Path, str]) -> bool:
+    """Whether a result's kernel files are as they were. If they are, the page is drawn again when one is saved."""
+    if has_changed(digests):
+        notice("A kernel file has changed since the last run, so its result is no longer shown.", "info")
+        return False
+    watch(digests)
+    return True
+
+
+def has_changed(digests: Mapping[Path, str]) -> bool:
+    return any(digest_of(file) != digest for file, digest in digests.items())
+
+
+def watch(digests: Mapping[Path, str]) -> None:
+    @st.fragment(run_every=WATCH_SECONDS)
+    def look() -> None:
+        if has_changed(digests):
+            st.rerun()
+
+    if digests:
+        look()

@@ -8,6 +8,7 @@ import streamlit as st
 from hw_course.check.course import Exercise, exercise
 from hw_course.check.run import progress, waiting
 from hw_course.check.show import ASSIGNMENTS, short
+from hw_course.check.sources import digest_of
 from hw_course.check.verdict import FAIL, LOAD_ERROR, PASS, TODO, Verdict
 from hw_course.demo import jobs
 from hw_course.demo.pages import parts
@@ -29,9 +30,12 @@ def page(demo: Demo) -> None:
     top = left.container(horizontal=True, vertical_alignment="bottom")
     folder = top.selectbox("Folder", demo.options.folders or ["example"])
 
-    # A verdict that was reached here is kept, with its diagnosis, for as long as its file is unchanged.
-    reached: dict[tuple[str, str, int], Verdict] = st.session_state.setdefault("verdicts", {})
-    standing = {each.name: reached.get(version(folder, each), each) for each in progress(folder)}
+    # A verdict that was reached here is kept, with its diagnosis, for as long as its file and helpers are unchanged.
+    reached: dict[tuple[str, str, str], Verdict] = st.session_state.setdefault("verdicts", {})
+    remembered = list(progress(folder))
+    digests = {Path(each.file): digest_of(Path(each.file)) for each in remembered if each.file}
+    versions = {each.name: (folder, each.name, digests[Path(each.file)] if each.file else "") for each in remembered}
+    standing = {each.name: reached.get(versions[each.name], each) for each in remembered}
     if st.session_state.get("exercise") not in standing:
         st.session_state.exercise = next(iter(waiting(list(standing.values())) or standing.values())).name
     chosen = standing[st.session_state.exercise]
@@ -42,19 +46,15 @@ def page(demo: Demo) -> None:
     with right.container(border=True, key="verdict"):
         check_one = show_exercise(chosen)
         if check_all or check_one:
-            versions = {name: version(folder, verdict) for name, verdict in standing.items()}
             verdicts = parts.run(demo, jobs.check, list(standing) if check_all else [chosen.name], folder)
             reached |= {versions[verdict.name]: verdict for verdict in verdicts}
             st.rerun()
-        if version(folder, chosen) in reached:
+        if versions[chosen.name] in reached:
             show_diagnosis(chosen)
         elif chosen.status in (FAIL, LOAD_ERROR):
             parts.aside("That was the verdict of its last check. Check it again for the diagnosis.")
         show_hints(exercise(chosen.name))
-
-
-def version(folder: str, verdict: Verdict) -> tuple[str, str, int]:
-    return folder, verdict.name, Path(verdict.file).stat().st_mtime_ns if verdict.file else 0
+    parts.watch(digests)
 
 
 def show_course(verdicts: list[Verdict], chosen: str) -> None:

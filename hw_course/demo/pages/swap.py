@@ -14,7 +14,7 @@ from hw_course.demo.pages import parts
 from hw_course.demo.pages.board import show_board
 from hw_course.demo.pages.comparison import show_comparison
 from hw_course.demo.pages.parts import Demo
-from hw_course.demo.plans import built_in_backends, outline, vetted
+from hw_course.demo.plans import built_in_backends, digests, outline, vetted
 
 RECORDED = Path(result.__file__).with_name("recorded")
 
@@ -60,12 +60,13 @@ def swap_here(demo: Demo) -> None:
     asked = model, grid.plan, baseline, cast(By, by)
     if wanted:
         st.session_state.pop("comparison", None)
-        st.session_state.comparison = asked, parts.run(demo, jobs.compare, *asked)
+        st.session_state.comparison = asked, digests(grid.plan), parts.run(demo, jobs.compare, *asked)
     if "comparison" in st.session_state:
-        compared, comparison = st.session_state.comparison
-        if compared != asked:
-            parts.notice("Below is the last comparison, from before your latest change.", "info")
-        show_comparison(comparison)
+        compared, files, comparison = st.session_state.comparison
+        if parts.is_current(files):
+            if compared != asked:
+                parts.notice("Below is the last comparison, from before your latest change.", "info")
+            show_comparison(comparison)
 
 
 def show_recorded() -> None:

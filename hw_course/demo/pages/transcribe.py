@@ -10,6 +10,7 @@ from hw_course.bench.data import AUDIO_SUFFIXES, find_clips
 from hw_course.compare.columns import duration
 from hw_course.demo.pages import parts
 from hw_course.demo.pages.parts import Demo
+from hw_course.demo.plans import digests
 from hw_course.demo.speech import MELS, Heard, read_upload, spectrogram, transcribe
 
 
@@ -30,12 +31,13 @@ def page(demo: Demo) -> None:
 
     plans, draw = parts.two_plans(demo, model), partial(show_heard, demo)
     if st.button("Transcribe", type="primary", disabled=audio is None or plans is None) and plans:
+        files = digests(*plans)
         results = parts.run_both(demo, plans, lambda plan: (transcribe, model, plan, audio, said), draw)
-        st.session_state.heard = audio, plans, results
+        st.session_state.heard = audio, files, plans, results
         st.rerun()
     if "heard" in st.session_state:
-        heard, plans, results = st.session_state.heard
-        if audio is not None and audio.equal(heard):
+        heard, files, plans, results = st.session_state.heard
+        if audio is not None and audio.equal(heard) and parts.is_current(files):
             parts.show_both(plans, results, draw)
 
 
