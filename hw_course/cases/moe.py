@@ -72,17 +72,29 @@ def normalize_weights(make: Maker, tokens: int, slots: int, zeros: bool = False)
     Case("sigmoid and bias", tokens=4, experts=11, routing=Routing(3, sigmoid=True)),
     Case("groups", tokens=6, experts=12, routing=Routing(3, groups=4, top_groups=2)),
     Case("sigmoid groups", tokens=6, experts=20, routing=Routing(4, True, groups=4, top_groups=2, normalize=True)),
+    Case("tied groups", once=True, tokens=8, experts=12, routing=Routing(3, groups=4, top_groups=2), few_values=True),
+    Case("tied sigmoid groups", once=True, tokens=8, experts=12, routing=Routing(3, True, 4, 2), few_values=True),
     large("many experts", tokens=3, experts=256, routing=V3),
     Case("model", tokens=512, experts=64, routing=V2_LITE),
     Case("bench grouped", tokens=64, experts=256, routing=V3),
 )
-def route(make: Maker, tokens: int, experts: int, routing: Routing, shift: float = 0, ties: bool = False) -> Arguments:
+def route(
+    make: Maker,
+    tokens: int,
+    experts: int,
+    routing: Routing,
+    shift: float = 0,
+    ties: bool = False,
+    few_values: bool = False,
+) -> Arguments:
     logits = make.place(make.normal(tokens, experts) + shift, torch.float32)
     if ties:
         logits[0], logits[1] = 1.0, -torch.inf
         logits[1, 4] = logits[2, [2, 7]] = 9.0
     # Large enough to make a merit negative, so that 0 cannot stand in for "closed".
     bias = make.place(make.normal(experts) / 2 - 1, torch.float32) if routing.sigmoid else None
+    if few_values:  # none is negative, or sigmoid(1) + sigmoid(−1) would tie with 2 × sigmoid(0) but for rounding
+        logits, bias = logits.abs().round(), None if bias is None else torch.full_like(bias, -1)
     return logits, bias, routing
 
 
