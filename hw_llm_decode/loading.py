@@ -6,8 +6,8 @@ from typing import Self, TypeVar
 import psutil
 import torch
 
+from hw_kernels.edition import EDITION
 from hw_kernels.errors import UnavailableError, UsageError, UserError, suggest
-from hw_kernels.files import DEFAULT_FOLDER, HAS_ANSWERS
 from hw_kernels.plan import Ops, Plan
 from hw_llm_decode.checkpoint import Checkpoint, RandomCheckpoint
 from hw_llm_decode.weights import Weights
@@ -59,9 +59,7 @@ def load(build: Callable[[Weights, Plan], M], weights: Weights, kernels: str | N
 
 def default_plan(device: torch.device) -> str:
     """A CPU can only interpret Triton. In a handout, the student's kernels are the only ones."""
-    if not HAS_ANSWERS:
-        return DEFAULT_FOLDER
-    return "tuned" if device.type == "cuda" else "torch"
+    return EDITION.gpu_plan if device.type == "cuda" else EDITION.cpu_plan
 
 
 def sketch(build: Callable[[Weights, Plan], M], weights: Weights, plan: Plan) -> M:

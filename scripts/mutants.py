@@ -51,7 +51,7 @@ def how_caught(mutant: Mutant, device: str = "cpu") -> str | None:
         file = Path(folder, f"{mutant.op}.py")
         file.write_text(mutant.source, encoding="utf-8")
         try:
-            verdict = HastyExamination(folder, mutant.op, file, Settings(device, seed=1)).verdict()
+            verdict = HastyExamination(course()[mutant.op], folder, file, Settings(device, seed=1)).verdict()
         except Caught as caught:
             return str(caught)
     return None if verdict.status == PASS else verdict.message

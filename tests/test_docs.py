@@ -76,7 +76,7 @@ def test_the_commands_in_the_text_exist(page):
             flags = {flag for parameter in group.commands[name].params for flag in parameter.opts}
             assert {word for word in words if word.startswith("--")} <= {*flags, "--help"}
         if name in ("check", "explain", "sweep") and words and words[0].islower() and words[0][0] != "-":
-            resolve(words[:1], [*course(), *OPS])
+            resolve(words[:1], [*course(), *OPS, *re.findall(r"our_exercises/(\w+)\.toml", text)])
 
 
 def test_each_lesson_leads_to_the_next():

@@ -6,7 +6,7 @@ from functools import partial
 import torch
 
 from hw_course.bench.timing import wall_ms
-from hw_course.cases import TABLE, Case
+from hw_course.cases import TABLE
 from hw_course.cases.judge import is_right, outputs_of
 from hw_kernels.languages import language_of
 from hw_kernels.plan import Plan
@@ -20,14 +20,9 @@ def has_only_array_ops(plan: Plan) -> bool:
     return bool(languages) and all(language and not language.on_gpu for language in languages)
 
 
-def modest_case(op: str) -> Case:
-    """A model's sizes are too much for Pallas's interpreter."""
-    return next((case for case in TABLE[op].cases if case.name == "traffic"), TABLE[op].cases[1])
-
-
 def time_on_the_cpu(op: str, function: Op, dtype: torch.dtype, repeats: int = 7) -> tuple[float, float, bool]:
     """The median microseconds for a call, their spread as a share of that, and whether the last result was right."""
-    entry, case = TABLE[op], modest_case(op)
+    entry, case = TABLE[op], TABLE[op].traffic_case
     arguments = entry.arguments(case, dtype, CPU)
     _compiling, *runs = (wall_ms(partial(function, *arguments), CPU) for _ in range(1 + repeats))
     times, outputs = [1e3 * ms for ms, _ in runs], outputs_of(entry, runs[-1][1], arguments)

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from hw_course.bench.array_ops import CPU, has_only_array_ops, modest_case, time_on_the_cpu
+from hw_course.bench.array_ops import CPU, has_only_array_ops, time_on_the_cpu
 from hw_course.bench.machine import ceilings, describe_machine
 from hw_course.bench.report import SCHEMA, as_json
 from hw_course.bench.torch_peers import PEERS
@@ -102,7 +102,8 @@ def measure_case(op: str, case: Case, tables: dict[str, Ops], device: torch.devi
 
 
 def measure_on_the_cpu(op: str, tables: dict[str, Ops], dtype: torch.dtype) -> Iterator[OpRow]:
-    arguments = TABLE[op].arguments(case := modest_case(op), dtype, CPU)
+    case = TABLE[op].traffic_case  # a model's sizes are too much for Pallas's interpreter
+    arguments = TABLE[op].arguments(case, dtype, CPU)
     (nbytes, flops), peer_us = least_work(op, arguments), time_on_the_cpu(op, peer_for(op).functions[op], dtype)[0]
     for text, table in tables.items():
         us, spread, right = time_on_the_cpu(op, table.functions[op], dtype)

@@ -19,8 +19,8 @@ from hw_course.bench.tasks import Speech, Task, Text
 from hw_course.check.in_plans import FailedKernel, failed_kernels
 from hw_kernels.backends import has_triton
 from hw_kernels.cards import assume, installed_card
+from hw_kernels.edition import EDITION
 from hw_kernels.errors import UsageError, UserError
-from hw_kernels.files import DEFAULT_FOLDER, HAS_ANSWERS
 from hw_kernels.plan import Ops, Plan
 from hw_llm_decode import generate
 from hw_llm_decode.loading import open_weights, sketch
@@ -28,7 +28,7 @@ from hw_llm_decode.variant import AS_PUBLISHED, Variant
 from hw_llm_decode.weights import Weights
 
 SMALL_MODEL = "small-mla-moe"
-KERNEL_PLANS = ("example", "tuned") if HAS_ANSWERS else (DEFAULT_FOLDER,)
+KERNEL_PLANS = (*EDITION.answers, *EDITION.folders)
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,7 @@ def measure_job(
         if row.status == "FAIL":
             stage("Looking for the first wrong call")
             row.culprit = find_culprit(task, text)
-        elif HAS_ANSWERS and plan.folders and task.weights.device.type == "cuda":
+        elif "example" in EDITION.answers and plan.folders and task.weights.device.type == "cuda":
             rows.append(measure(task, plan.as_example(), repeats, tick))
         for kernel in failed:
             if kernel.is_in(sketch(task.build, task.weights, plan).scopes):

@@ -1,9 +1,12 @@
-"""One table of cases for each op: inputs, tolerance, bytes and FLOPs.
+"""One table of cases for each op: inputs, tolerance, bytes, FLOPs and likely mistakes.
 
-The checker, the project's tests and the benchmarks all read it.
+The checker, the project's tests and the benchmarks all read it. An instructor's exercise imports the names below.
 """
 
 from hw_course.cases import attention, basics, dense, fp8, fp8_layers, layers, moe, rows, sparse, workshops  # noqa: F401  (each enters its ops)
-from hw_course.cases.table import TABLE, Case, OpCases
+from hw_course.cases.call import Call
+from hw_course.cases.inputs import Maker
+from hw_course.cases.table import TABLE, Case, Cost, OpCases, cases, large, model, ragged
+from hw_course.check.mistakes import Mistake
 
-__all__ = ["TABLE", "Case", "OpCases"]
+__all__ = ["TABLE", "Call", "Case", "Cost", "Maker", "Mistake", "OpCases", "cases", "large", "model", "ragged"]

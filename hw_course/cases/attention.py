@@ -7,29 +7,31 @@ import torch
 from torch import Tensor
 
 from hw_course.cases.inputs import Maker
-from hw_course.cases.table import Arguments, Case, Cost, cases, large
+from hw_course.cases.mistakes.attention import wrong_attention, wrong_log_sum_exp
+from hw_course.cases.mistakes.rows import unguarded_exp
+from hw_course.cases.table import Arguments, Case, Cost, bench, cases, large, model, ragged, traffic
 from scratch_reference import attention as reference
 
 # `heads` is (query heads, key heads).
 PROMPTS = (
     Case("tiny", batch=1, queries=16, keys=16, heads=(1, 1), D=16),
     Case("several tiles", batch=2, queries=32, keys=48, heads=(2, 2), D=32),
-    Case("ragged", batch=1, queries=19, keys=37, heads=(1, 1), D=24),
+    ragged(batch=1, queries=19, keys=37, heads=(1, 1), D=24),
     Case("grouped heads", batch=1, queries=5, keys=19, heads=(6, 2), D=16),
     Case("strided", batch=2, queries=5, keys=19, heads=(2, 2), D=24, strided=True),
     Case("head size 96", batch=1, queries=3, keys=5, heads=(2, 1), D=96),
     Case("many queries", batch=1, queries=140, keys=5, heads=(1, 1), D=16),
     Case("many keys", batch=1, queries=3, keys=270, heads=(1, 1), D=16),
-    Case("traffic", batch=1, queries=256, keys=256, heads=(2, 2), D=64),
+    traffic(batch=1, queries=256, keys=256, heads=(2, 2), D=64),
 )
 CAUSAL = (
     Case("causal", batch=1, queries=37, keys=37, heads=(1, 1), D=16, causal=True),
     Case("causal after a cache", batch=1, queries=3, keys=37, heads=(2, 1), D=16, causal=True),
-    Case("queries with no key", batch=1, queries=21, keys=3, heads=(1, 1), D=16, causal=True),
+    Case("queries with no key", all_masked=True, batch=1, queries=21, keys=3, heads=(1, 1), D=16, causal=True),
 )
 LARGE = large(batch=1, queries=140, keys=270, heads=(1, 1), D=192)
 LARGE_CAUSAL = large("many tiles, causal", batch=1, queries=270, keys=280, heads=(1, 1), D=24, causal=True)
-ENCODER = Case("model encoder", batch=1, queries=1500, keys=1500, heads=(20, 20), D=64)
+ENCODER = model("encoder", batch=1, queries=1500, keys=1500, heads=(20, 20), D=64)
 
 
 def lower_scores(q: Tensor, keys: Tensor) -> None:
@@ -47,7 +49,7 @@ def scores_cost(q: Tensor, k: Tensor, scale: float, causal: bool = False) -> Cos
     return Cost(2 * q.numel() / queries * (queries * keys - hidden))
 
 
-@cases(*PROMPTS, *CAUSAL, LARGE, LARGE_CAUSAL, ENCODER, cost=scores_cost, dots=True)
+@cases(*PROMPTS, *CAUSAL, LARGE, LARGE_CAUSAL, ENCODER, cost=scores_cost, dots=True, mistakes=[wrong_attention])
 def attention_scores(
     make: Maker, batch: int, queries: int, keys: int, heads: tuple[int, int], D: int, causal: bool = False
 ) -> Arguments:
@@ -55,7 +57,13 @@ def attention_scores(
 
 
 @cases(
-    *PROMPTS, LARGE, ENCODER, cost=lambda p, v: Cost(2 * int(p.count_nonzero()) * v.shape[-1]), dots=True, rounds=True
+    *PROMPTS,
+    LARGE,
+    ENCODER,
+    cost=lambda p, v: Cost(2 * int(p.count_nonzero()) * v.shape[-1]),
+    dots=True,
+    rounds=True,
+    mistakes=[wrong_attention],
 )
 def weighted_sum(make: Maker, batch: int, queries: int, keys: int, heads: tuple[int, int], D: int) -> Arguments:
     p = reference.softmax(make.normal(batch, heads[0], queries, keys))
@@ -66,15 +74,16 @@ def weighted_sum(make: Maker, batch: int, queries: int, keys: int, heads: tuple[
     *PROMPTS,
     *CAUSAL,
     Case("narrower values", batch=1, queries=19, keys=19, heads=(2, 2), D=24, Dv=16, causal=True),
-    Case("large values", batch=1, queries=5, keys=37, heads=(1, 1), D=16, magnitude=8, slack=20),
+    Case("large values", extreme=True, batch=1, queries=5, keys=37, heads=(1, 1), D=16, magnitude=8, slack=20),
     Case("scores far below zero", once=True, batch=2, queries=3, keys=37, heads=(1, 1), D=16, lowered=True),
     LARGE,
     LARGE_CAUSAL,
     ENCODER,
-    Case("bench encoder batch", batch=8, queries=1500, keys=1500, heads=(20, 20), D=64),
-    Case("bench grouped", batch=1, queries=4096, keys=4096, heads=(16, 4), D=128, causal=True, slack=2),
-    Case("model latent", batch=1, queries=512, keys=512, heads=(16, 16), D=192, Dv=128, causal=True, slack=2),
+    bench("encoder batch", batch=8, queries=1500, keys=1500, heads=(20, 20), D=64),
+    bench("grouped", batch=1, queries=4096, keys=4096, heads=(16, 4), D=128, causal=True, slack=2),
+    model("latent", batch=1, queries=512, keys=512, heads=(16, 16), D=192, Dv=128, causal=True, slack=2),
     dots=True,
+    mistakes=[wrong_attention, unguarded_exp],
 )
 def attention(make: Maker, Dv: int | None = None, lowered: bool = False, **sizes: Any) -> Arguments:
     q, k, scale, causal = attention_scores(make, **sizes)
@@ -105,12 +114,12 @@ def paged(make: Maker, lengths: Sequence[int], page: int, width: int, spare: int
 @cases(
     Case("tiny", lengths=[3], tokens=1, width=16),
     Case("several tokens", lengths=[0, 5], tokens=3, width=16),
-    Case("ragged", lengths=[2, 7], tokens=3, width=37),
+    ragged(lengths=[2, 7], tokens=3, width=37),
     Case("paged", lengths=[3, 9], tokens=4, width=37, page=4),
     Case("strided", lengths=[3, 9], tokens=4, width=37, page=4, strided=True),
     large(lengths=[130, 60], tokens=5, width=1100, page=64),
-    Case("model", lengths=[0], tokens=512, width=576, page=64),
-    Case("bench", lengths=[0] * 32, tokens=2048, width=576, page=64),
+    model(lengths=[0], tokens=512, width=576, page=64),
+    bench(lengths=[0] * 32, tokens=2048, width=576, page=64),
     cost=lambda cache, rows, *others: Cost(stored=[(cache, rows.nbytes)]),
     writes=[0],
 )
@@ -124,15 +133,15 @@ def cache_append(make: Maker, lengths: list[int], tokens: int, width: int, page:
 STEPS = (
     Case("tiny", lengths=[16], capacity=17, heads=(1, 1), D=16),
     Case("several tiles", lengths=[48, 32], capacity=49, heads=(2, 2), D=16),
-    Case("ragged", lengths=[37, 1], capacity=40, heads=(2, 2), D=24),
+    ragged(lengths=[37, 1], capacity=40, heads=(2, 2), D=24),
     Case("grouped heads", lengths=[19], capacity=20, heads=(6, 2), D=16),
-    Case("an empty cache", lengths=[0, 3], capacity=8, heads=(2, 1), D=16),
+    Case("an empty cache", all_masked=True, lengths=[0, 3], capacity=8, heads=(2, 1), D=16),
     Case("strided", lengths=[19, 7], capacity=20, heads=(2, 2), D=24, strided=True),
-    Case("large values", lengths=[37], capacity=40, heads=(2, 1), D=16, magnitude=8, slack=20),
+    Case("large values", extreme=True, lengths=[37], capacity=40, heads=(2, 1), D=16, magnitude=8, slack=20),
     Case("long", lengths=[270], capacity=300, heads=(2, 1), D=96),
     large(lengths=[600, 70], capacity=640, heads=(2, 1), D=128),
-    Case("model grouped", lengths=[576], capacity=1024, heads=(16, 4), D=128),
-    Case("bench batch", lengths=[1499] * 32, capacity=1500, heads=(20, 20), D=64),
+    model("grouped", lengths=[576], capacity=1024, heads=(16, 4), D=128),
+    bench("batch", lengths=[1499] * 32, capacity=1500, heads=(20, 20), D=64),
 )
 
 
@@ -148,6 +157,7 @@ def decode_cost(q: Tensor, keys: Tensor, values: Tensor, lengths: Tensor, scale:
     cost=decode_cost,
     dots=True,
     rounds=True,
+    mistakes=[wrong_attention, unguarded_exp],
 )
 def decode_attention(
     make: Maker,
@@ -189,22 +199,23 @@ def mla_cost(q: Tensor, cache: Tensor, table: Tensor, lengths: Tensor, scale: fl
 @cases(
     Case("tiny", lengths=[16], heads=16, widths=(16, 16), page=16),
     Case("several pages", lengths=[48, 32], heads=16, widths=(32, 16), page=16),
-    Case("ragged", lengths=[37, 1], heads=3, widths=(24, 6), page=5),
+    ragged(lengths=[37, 1], heads=3, widths=(24, 6), page=5),
     Case("many heads", lengths=[9], heads=20, widths=(16, 8), page=4),
-    Case("several queries", lengths=[19, 2], heads=2, widths=(16, 8), page=8, queries=3),
-    Case("an empty cache", lengths=[0, 3], heads=2, widths=(16, 8), page=8),
+    Case("several queries", all_masked=True, lengths=[19, 2], heads=2, widths=(16, 8), page=8, queries=3),
+    Case("an empty cache", all_masked=True, lengths=[0, 3], heads=2, widths=(16, 8), page=8),
     Case("strided", lengths=[19, 7], heads=3, widths=(24, 6), page=8, strided=True),
-    Case("large values", lengths=[37], heads=2, widths=(16, 8), page=8, magnitude=8, slack=20),
+    Case("large values", extreme=True, lengths=[37], heads=2, widths=(16, 8), page=8, magnitude=8, slack=20),
     Case("scores far below zero", once=True, lengths=[37, 37], heads=2, widths=(16, 8), page=8, lowered=True),
     Case("long", lengths=[150], heads=2, widths=(48, 8), page=64),
     large(lengths=[150], heads=70, widths=(512, 64), page=64),
     large("a wide rotary part", lengths=[70], heads=2, widths=(48, 512), page=64),
-    Case("model", lengths=[576], heads=16, widths=(512, 64), page=64),
-    Case("model wide", lengths=[576], heads=16, widths=(512, 512), page=64),
-    Case("bench batch", lengths=[4096] * 128, heads=16, widths=(512, 64), page=64),
+    model(lengths=[576], heads=16, widths=(512, 64), page=64),
+    model("wide", lengths=[576], heads=16, widths=(512, 512), page=64),
+    bench("batch", lengths=[4096] * 128, heads=16, widths=(512, 64), page=64),
     cost=mla_cost,
     dots=True,
     rounds=True,
+    mistakes=[wrong_attention, wrong_log_sum_exp, unguarded_exp],
 )
 def mla_decode(
     make: Maker,

@@ -3,25 +3,26 @@
 import torch
 
 from hw_course.cases.inputs import Maker
-from hw_course.cases.table import Arguments, Case, cases, large
+from hw_course.cases.mistakes.rows import bias_by_row, blocks_of_the_row, misplaced_casts
+from hw_course.cases.table import Arguments, Case, bench, cases, large, model, ragged, traffic
 
 VECTORS = (
     Case("tiny", N=16),
     Case("several blocks", N=64),
-    Case("ragged", N=37),
+    ragged(N=37),
     Case("short", N=3),
     Case("long", once=True, N=1100),
-    Case("traffic", N=10_000),
+    traffic(N=10_000),
     large(N=20_001),
 )
 
 
-@cases(*VECTORS, Case("model", N=512 * 2048), Case("bench", N=2**27))
+@cases(*VECTORS, model(N=512 * 2048), bench(N=2**27))
 def vector_add(make: Maker, N: int) -> Arguments:
     return make.input(N), make.input(N)
 
 
-@cases(*VECTORS, Case("model", N=512 * 2048), Case("bench", N=2**27))
+@cases(*VECTORS, model(N=512 * 2048), bench(N=2**27))
 def saxpy(make: Maker, N: int) -> Arguments:
     return make.input(N), make.input(N), -1.7
 
@@ -29,13 +30,14 @@ def saxpy(make: Maker, N: int) -> Arguments:
 @cases(
     Case("tiny", shape=(1, 16)),
     Case("several blocks", shape=(3, 64)),
-    Case("ragged", shape=(3, 37)),
+    ragged(shape=(3, 37)),
     Case("narrow", shape=(4, 3)),
     Case("strided", shape=(4, 37), strided=True),
     Case("wide", shape=(2, 1100)),
     large(shape=(3, 9001)),
-    Case("model", shape=(512, 2048)),
-    Case("bench", shape=(32768, 4096)),
+    model(shape=(512, 2048)),
+    bench(shape=(32768, 4096)),
+    mistakes=[blocks_of_the_row],
 )
 def row_sum(make: Maker, shape: tuple[int, ...]) -> Arguments:
     return (make.input(*shape).add_(2),)  # a sum near zero would be mostly rounding error
@@ -44,20 +46,21 @@ def row_sum(make: Maker, shape: tuple[int, ...]) -> Arguments:
 @cases(
     Case("tiny", M=16, N=16),
     Case("several tiles", M=32, N=48),
-    Case("ragged", M=19, N=37),
+    ragged(M=19, N=37),
     Case("one row", M=1, N=37),
     Case("one column", M=37, N=1),
     Case("strided", M=19, N=37, strided=True),
-    Case("traffic", M=256, N=256),
+    traffic(M=256, N=256),
     large(M=150, N=270),
-    Case("model", M=1500, N=1280),
+    model(M=1500, N=1280),
+    mistakes=[bias_by_row],
 )
 def add_bias(make: Maker, M: int, N: int) -> Arguments:
     return make.input(M, N), make.bias(N)
 
 
 # Every step is exact in fp32, so an answer that rounds only once, at the end, has the reference's bits.
-@cases(*VECTORS, Case("loud", N=37, loud=True), Case("model", N=30 * 16_000), error=1e-6)
+@cases(*VECTORS, Case("loud", N=37, loud=True), model(N=30 * 16_000), error=1e-6, mistakes=[misplaced_casts])
 def stereo_to_mono(make: Maker, N: int, loud: bool = False) -> Arguments:
     """Only in the loud case is the sum of two samples too large for an int16."""
     sound = make.normal(2, N).tanh() * 16_000

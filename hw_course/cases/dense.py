@@ -6,13 +6,15 @@ import torch
 from torch import Tensor
 
 from hw_course.cases.inputs import Maker
+from hw_course.cases.mistakes.dense import last_tap_only, tiles_of_the_sum, wrong_gemm
+from hw_course.cases.mistakes.rows import approximate_gelu, padding_in_rms, swapped_halves
 from hw_course.cases.rows import CANCELLATION
-from hw_course.cases.table import Arguments, Case, Cost, cases, large
+from hw_course.cases.table import Arguments, Case, Cost, bench, cases, large, model, ragged, traffic
 
 PRODUCTS = (
     Case("tiny", M=16, N=16, K=16),
     Case("several tiles", M=32, N=48, K=64),
-    Case("ragged", M=19, N=21, K=37),
+    ragged(M=19, N=21, K=37),
     Case("one row", M=1, N=37, K=50),
     Case("strided", M=19, N=21, K=37, strided=True),
     Case("large values", M=3, N=21, K=37, magnitude=1e5, slack=3),
@@ -20,7 +22,7 @@ PRODUCTS = (
     Case("tall", once=True, M=130, N=24, K=16),  # enough rows, well enough aligned, for a descriptor kernel
     Case("wide", once=True, M=2, N=270, K=16),
     Case("deep", M=16, N=16, K=2100),
-    Case("traffic", M=256, N=256, K=256),
+    traffic(M=256, N=256, K=256),
 )
 LARGE: dict[str, Any] = {"M": 150, "N": 270, "K": 140}
 
@@ -38,16 +40,17 @@ def product_cost(x: Tensor, weight: Tensor, *others: Any) -> Cost:
     Case("fp32 output", M=3, N=21, K=37, out_dtype=torch.float32),
     Case("tall with a residual", once=True, M=130, N=24, K=16, bias=True, residual=True),
     large(**LARGE, bias=True, residual=True, scale=0.22),
-    Case("model decode", M=1, N=2048, K=2048, residual=True),
-    Case("bench head", M=1, N=102400, K=2048),
-    Case("model batch decode", M=32, N=1280, K=5120, bias=True, residual=True),
-    Case("model qkv", M=1500, N=3840, K=1280),
-    Case("model up", M=1500, N=5120, K=1280),
-    Case("model down", M=1500, N=1280, K=5120),
-    Case("bench batch", M=48000, N=1280, K=1280, bias=True, residual=True),
-    Case("bench square", M=8192, N=8192, K=8192),
+    model("decode", decode=True, M=1, N=2048, K=2048, residual=True),
+    bench("head", M=1, N=102400, K=2048),
+    model("batch decode", decode=True, M=32, N=1280, K=5120, bias=True, residual=True),
+    model("qkv", M=1500, N=3840, K=1280),
+    model("up", M=1500, N=5120, K=1280),
+    model("down", M=1500, N=1280, K=5120),
+    bench("batch", M=48000, N=1280, K=1280, bias=True, residual=True),
+    bench("square", M=8192, N=8192, K=8192),
     cost=product_cost,
     dots=True,
+    mistakes=[tiles_of_the_sum],
 )
 def linear(
     make: Maker,
@@ -66,7 +69,7 @@ def linear(
 @cases(
     Case("tiny", M=16, N=16),
     Case("several tiles", M=32, N=48),
-    Case("ragged", M=19, N=37),
+    ragged(M=19, N=37),
     Case("one row", M=1, N=37),
     Case("one column", M=37, N=1),
     Case("strided", M=19, N=37, strided=True),
@@ -74,11 +77,11 @@ def linear(
     Case("strided batch", batch=2, M=21, N=19, strided=True),
     Case("tall", once=True, M=270, N=3),
     Case("wide", once=True, M=3, N=270),
-    Case("traffic", M=256, N=256),
+    traffic(M=256, N=256),
     large(batch=2, M=150, N=270),
-    Case("model", M=1500, N=1280),
-    Case("bench", M=8192, N=16384),
-    Case("bench batch", batch=8, M=4096, N=4096),
+    model(M=1500, N=1280),
+    bench(M=8192, N=16384),
+    bench("batch", batch=8, M=4096, N=4096),
 )
 def transpose(make: Maker, M: int, N: int, batch: int | None = None) -> Arguments:
     return (make.input(batch, M, N) if batch else make.input(M, N),)
@@ -94,11 +97,12 @@ def transpose(make: Maker, M: int, N: int, batch: int | None = None) -> Argument
     Case("nothing to add to c", M=3, N=21, K=0, c="fp32"),
     large(M=270, N=400, K=140, c="fp32"),
     large("many bands", M=1200, N=140, K=16),
-    Case("model", M=512, N=2048, K=2048),
-    Case("model gradient", M=2048, N=1408, K=512, c="fp32"),
-    Case("bench", M=4096, N=4096, K=7168),
+    model(M=512, N=2048, K=2048),
+    model("gradient", M=2048, N=1408, K=512, c="fp32"),
+    bench(M=4096, N=4096, K=7168),
     cost=product_cost,
     dots=True,
+    mistakes=[wrong_gemm],
 )
 def gemm_nt(
     make: Maker, M: int, N: int, K: int, c: str | None = None, out_dtype: torch.dtype | None = None
@@ -117,9 +121,10 @@ def gemm_nt(
     *PRODUCTS,
     Case("no bias", M=3, N=21, K=37, bias=False),
     large(**LARGE),
-    Case("model", M=1500, N=5120, K=1280),
-    Case("bench batch", M=24000, N=5120, K=1280),
+    model(M=1500, N=5120, K=1280),
+    bench("batch", M=24000, N=5120, K=1280),
     dots=True,
+    mistakes=[tiles_of_the_sum, approximate_gelu],
 )
 def linear_gelu(make: Maker, M: int, N: int, K: int, bias: bool = True) -> Arguments:
     return make.input(M, K), make.weight(N, K), make.bias(N) if bias else None
@@ -128,9 +133,10 @@ def linear_gelu(make: Maker, M: int, N: int, K: int, bias: bool = True) -> Argum
 @cases(
     *PRODUCTS,
     large(**LARGE),
-    Case("model decode", M=1, N=6144, K=2048),
-    Case("model", M=512, N=6144, K=2048),
+    model("decode", decode=True, M=1, N=6144, K=2048),
+    model(M=512, N=6144, K=2048),
     dots=True,
+    mistakes=[tiles_of_the_sum, swapped_halves],
 )
 def linear_swiglu(make: Maker, M: int, N: int, K: int) -> Arguments:
     return make.input(M, K), make.weight(2 * N, K)
@@ -140,9 +146,10 @@ def linear_swiglu(make: Maker, M: int, N: int, K: int) -> Arguments:
     *PRODUCTS,
     Case("scaled, in fp32", M=3, N=21, K=37, scale=1 / 6, out_dtype=torch.float32),
     large(**LARGE),
-    Case("model decode", M=1, N=3648, K=2048),
-    Case("model", M=512, N=3648, K=2048),
+    model("decode", decode=True, M=1, N=3648, K=2048),
+    model(M=512, N=3648, K=2048),
     dots=True,
+    mistakes=[tiles_of_the_sum, padding_in_rms],
 )
 def norm_linear(
     make: Maker, M: int, N: int, K: int, scale: float = 1.0, out_dtype: torch.dtype | None = None
@@ -154,8 +161,8 @@ def norm_linear(
     *PRODUCTS,
     Case("very far from zero", M=3, N=21, K=37, mean=3000, slack=2, **CANCELLATION),
     large(**LARGE),
-    Case("model decode", M=1, N=3840, K=1280),
-    Case("model", M=1500, N=3840, K=1280),
+    model("decode", decode=True, M=1, N=3840, K=1280),
+    model(M=1500, N=3840, K=1280),
     dots=True,
 )
 def layer_norm_linear(make: Maker, M: int, N: int, K: int, mean: float = 0) -> Arguments:
@@ -165,13 +172,14 @@ def layer_norm_linear(make: Maker, M: int, N: int, K: int, mean: float = 0) -> A
 @cases(
     Case("tiny", M=16, heads=1, N=16, K=16),
     Case("several tiles", M=32, heads=2, N=32, K=48),
-    Case("ragged", M=3, heads=3, N=21, K=37),
+    ragged(M=3, heads=3, N=21, K=37),
     Case("strided", M=3, heads=3, N=21, K=37, strided=True),
     Case("deep", M=16, heads=1, N=16, K=2100),
     large(M=140, heads=1, N=140, K=270),
-    Case("model", M=32, heads=16, N=128, K=512),
+    model(M=32, heads=16, N=128, K=512),
     cost=lambda x, weight: Cost(2 * len(x) * weight.numel(), [(weight, weight.nbytes)]),
     dots=True,
+    mistakes=[tiles_of_the_sum],
 )
 def head_linear(make: Maker, M: int, heads: int, N: int, K: int) -> Arguments:
     return make.input(M, heads, K), make.weight(heads, N, K)
@@ -180,17 +188,18 @@ def head_linear(make: Maker, M: int, heads: int, N: int, K: int) -> Arguments:
 @cases(
     Case("tiny", batch=1, frames=16, N=16, K=16, taps=1),
     Case("three taps", batch=2, frames=32, N=16, K=32),
-    Case("ragged", batch=2, frames=19, N=21, K=19),
+    ragged(batch=2, frames=19, N=21, K=19),
     Case("every second frame", batch=2, frames=37, N=16, K=19, stride=2),
     Case("five taps", batch=1, frames=9, N=5, K=7, taps=5),
     Case("few frames", once=True, batch=1, frames=3, N=5, K=70),
     Case("strided", batch=2, frames=19, N=7, K=19, strided=True),
     large(batch=1, frames=270, N=140, K=70, stride=2),
-    Case("model", batch=4, frames=3000, N=1280, K=1280, stride=2),
+    model(batch=4, frames=3000, N=1280, K=1280, stride=2),
     cost=lambda x, weight, bias, stride: Cost(
         2 * len(x) * -(-x.shape[1] // stride) * weight.numel(), [(weight, weight.nbytes)]
     ),
     dots=True,
+    mistakes=[tiles_of_the_sum, last_tap_only],
 )
 def conv1d(make: Maker, batch: int, frames: int, N: int, K: int, taps: int = 3, stride: int = 1) -> Arguments:
     return make.input(batch, frames, K), make.weight(N, taps, K), make.bias(N), stride

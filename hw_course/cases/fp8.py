@@ -9,8 +9,16 @@ from torch import Tensor
 
 from hw_course.cases.dense import product_cost
 from hw_course.cases.inputs import Maker
+from hw_course.cases.mistakes.fp8 import (
+    wrong_cast_back,
+    wrong_cast_per_block,
+    wrong_cast_per_channel,
+    wrong_cast_per_token,
+    wrong_fused_cast,
+    wrong_scales,
+)
 from hw_course.cases.moe import grouped_cost, grouped_rows
-from hw_course.cases.table import Arguments, Case, Cost, cases, large
+from hw_course.cases.table import Arguments, Case, Cost, bench, cases, large, model, ragged, traffic
 from scratch_reference.fp8 import FP8, LARGEST
 
 AWKWARD = 1.001  # for a maximum of 448 times this, each way of using a reciprocal differs from the division
@@ -40,7 +48,7 @@ def to_cast(make: Maker, tokens: int, width: int, kind: str = "normal") -> Tenso
 CASTS = (
     Case("tiny", tokens=16, width=128),
     Case("several blocks", tokens=256, width=256),
-    Case("ragged", tokens=131, width=150),
+    ragged(tokens=131, width=150),
     Case("smaller than a block", tokens=3, width=21),
     Case("strided", tokens=131, width=150, strided=True),
     Case("zero blocks", tokens=131, width=150, kind="zero blocks"),
@@ -53,7 +61,7 @@ CASTS = (
     Case("rounded scales", tokens=131, width=150, round_scale=True),
     Case("scales that need no rounding", tokens=16, width=128, kind="ties", round_scale=True),
     large(tokens=270, width=300),
-    Case("model", tokens=512, width=2048),
+    model(tokens=512, width=2048),
 )
 HALF_A_GIGABYTE: dict[str, Any] = {"tokens": 24576, "width": 7168}  # read and written, in bf16 and fp8
 
@@ -64,15 +72,16 @@ HALF_A_GIGABYTE: dict[str, Any] = {"tokens": 24576, "width": 7168}  # read and w
     Case("whole rows", tokens=19, width=150, group=150),
     Case("whole wide rows", once=True, tokens=2, width=2100, group=2100),
     CASTS[-1],
-    Case("bench", **HALF_A_GIGABYTE),
-    Case("bench whole rows", group=7168, **HALF_A_GIGABYTE),
+    bench(**HALF_A_GIGABYTE),
+    bench("whole rows", group=7168, **HALF_A_GIGABYTE),
     error=0,
+    mistakes=[wrong_cast_per_token],
 )
 def cast_per_token(make: Maker, group: int = 128, round_scale: bool = False, **sizes: Any) -> Arguments:
     return to_cast(make, **sizes), group, round_scale
 
 
-@cases(*CASTS, Case("bench", **HALF_A_GIGABYTE), error=0)
+@cases(*CASTS, bench(**HALF_A_GIGABYTE), error=0, mistakes=[wrong_cast_per_channel])
 def cast_per_channel(make: Maker, round_scale: bool = False, **sizes: Any) -> Arguments:
     return to_cast(make, **sizes), round_scale
 
@@ -84,8 +93,9 @@ def cast_per_channel(make: Maker, round_scale: bool = False, **sizes: Any) -> Ar
         for rows, columns in [(32, 32), (32, 128), (128, 32)]
     ),
     CASTS[-1],
-    Case("bench", **HALF_A_GIGABYTE),
+    bench(**HALF_A_GIGABYTE),
     error=0,
+    mistakes=[wrong_cast_per_block],
 )
 def cast_per_block(
     make: Maker, rows: int = 128, columns: int = 128, round_scale: bool = False, **sizes: Any
@@ -96,7 +106,7 @@ def cast_per_block(
 @cases(
     Case("tiny", tokens=16, width=16, rows=1, columns=16),
     Case("several blocks", tokens=64, width=64, rows=32, columns=32),
-    Case("ragged", tokens=37, width=70, rows=32, columns=32),
+    ragged(tokens=37, width=70, rows=32, columns=32),
     Case("per token", tokens=3, width=150, rows=1, columns=128),
     Case("whole rows", tokens=19, width=37, rows=1, columns=37),
     Case("per channel", tokens=131, width=21, rows=128, columns=1),
@@ -105,10 +115,11 @@ def cast_per_block(
     Case("fp32 output", tokens=3, width=37, rows=1, columns=32, dtype=torch.float32),
     large(tokens=150, width=300, rows=128, columns=128),
     large("many tiles, small blocks", tokens=150, width=300, rows=16, columns=16),
-    Case("model", tokens=512, width=2048, rows=128, columns=128),
-    Case("bench per token", rows=1, columns=128, **HALF_A_GIGABYTE),
-    Case("bench per block", rows=128, columns=128, **HALF_A_GIGABYTE),
+    model(tokens=512, width=2048, rows=128, columns=128),
+    bench("per token", rows=1, columns=128, **HALF_A_GIGABYTE),
+    bench("per block", rows=128, columns=128, **HALF_A_GIGABYTE),
     error=0,
+    mistakes=[wrong_cast_back],
 )
 def cast_back(
     make: Maker, tokens: int, width: int, rows: int, columns: int, dtype: torch.dtype | None = None
@@ -119,7 +130,7 @@ def cast_back(
 @cases(
     Case("tiny", tokens=16, hidden=128),
     Case("several blocks", tokens=32, hidden=256),
-    Case("ragged", tokens=19, hidden=150),
+    ragged(tokens=19, hidden=150),
     Case("strided", tokens=19, hidden=150, routed=True, strided=True),
     Case("whole rows", tokens=19, hidden=150, group=150),
     Case("groups of 32", tokens=3, hidden=70, group=32),
@@ -129,9 +140,10 @@ def cast_back(
     Case("routed", tokens=7, hidden=150, routed=True),
     Case("dropped rows", tokens=7, hidden=150, routed=True, dropped=True, limit=1.5),
     large(tokens=70, hidden=300, routed=True),
-    Case("model", tokens=4096, hidden=1408),
-    Case("bench", tokens=49152, hidden=2048),
+    model(tokens=4096, hidden=1408),
+    bench(tokens=49152, hidden=2048),
     error=2e-5,
+    mistakes=[wrong_fused_cast],
 )
 def swiglu_cast(
     make: Maker,
@@ -164,7 +176,7 @@ def scaled_cost(cost: Cost, weight_scales: Tensor) -> Cost:
 @cases(
     Case("tiny", M=16, N=16, K=128),
     Case("several blocks", M=16, N=256, K=384),
-    Case("ragged", M=19, N=131, K=150),
+    ragged(M=19, N=131, K=150),
     Case("shallow", M=3, N=21, K=37),
     Case("strided", M=19, N=131, K=150, strided=True),
     Case("64 rows to a scale", M=3, N=150, K=150, rows=64),
@@ -176,15 +188,16 @@ def scaled_cost(cost: Cost, weight_scales: Tensor) -> Cost:
     Case("strided residual", M=3, N=21, K=150, cast=False, residual=True, strided=True),
     Case("tall", once=True, M=130, N=72, K=272, rows=64, residual=True, scale=0.22),  # for a descriptor kernel
     Case("deep", M=16, N=16, K=2100),
-    Case("traffic", M=256, N=256, K=256),
+    traffic(M=256, N=256, K=256),
     large(M=150, N=270, K=270, rows=64, residual=True, scale=0.22),
-    Case("model decode", M=1, N=2048, K=2048, cast=False, residual=True),
-    Case("bench decode", M=1, N=7168, K=16384, cast=False),
-    Case("model batch decode", M=32, N=3648, K=2048, cast=False),
-    Case("model packed", M=512, N=21888, K=2048, rows=64),
-    Case("bench square-ish", M=4096, N=7168, K=16384),
+    model("decode", decode=True, M=1, N=2048, K=2048, cast=False, residual=True),
+    bench("decode", decode=True, M=1, N=7168, K=16384, cast=False),
+    model("batch decode", decode=True, M=32, N=3648, K=2048, cast=False),
+    model("packed", M=512, N=21888, K=2048, rows=64),
+    bench("square-ish", M=4096, N=7168, K=16384),
     cost=lambda x, x_scales, weight, weight_scales, *others: scaled_cost(product_cost(x, weight), weight_scales),
     dots=True,
+    mistakes=[wrong_scales],
 )
 def fp8_linear(
     make: Maker, M: int, N: int, K: int, rows: int = 128, cast: bool = True, residual: bool = False, scale: float = 1.0
@@ -201,7 +214,7 @@ def only_grouped_rows(outputs: Sequence[Tensor], x: Tensor, *others: Any) -> Seq
 @cases(
     Case("tiny", counts=[16], N=16, K=128),
     Case("several experts", counts=[16, 32, 16], N=32, K=256),
-    Case("ragged", counts=[3, 19, 1], N=131, K=150),
+    ragged(counts=[3, 19, 1], N=131, K=150),
     Case("idle experts", counts=[0, 5, 0, 2, 0], N=21, K=150),
     Case("masked layout", counts=[3, 0, 18], N=21, K=150, room=20),
     Case("strided", counts=[3, 7], N=21, K=150, rows=16, strided=True),
@@ -210,16 +223,17 @@ def only_grouped_rows(outputs: Sequence[Tensor], x: Tensor, *others: Any) -> Seq
     Case("a crowded expert", counts=[1, 140], N=16, K=144),
     Case("deep", counts=[16], N=16, K=2100),
     large(counts=[140, 0, 9], N=270, K=270, rows=64),
-    Case("model batch decode", counts=[3, 0, 1, 32] * 8, N=1024, K=512, cast=False),
-    Case("model", counts=[128, 40, 0, 344] * 8, N=1024, K=512),
-    Case("bench batch decode", counts=[3] * 64 + [32] * 2, N=2048, K=1408, cast=False),
-    Case("bench prompt", counts=[48] * 64 + [512] * 2, N=2048, K=1408),
-    Case("bench batch", counts=[4096] * 8, N=7168, K=2048),
+    model("batch decode", decode=True, counts=[3, 0, 1, 32] * 8, N=1024, K=512, cast=False),
+    model(counts=[128, 40, 0, 344] * 8, N=1024, K=512),
+    bench("batch decode", decode=True, counts=[3] * 64 + [32] * 2, N=2048, K=1408, cast=False),
+    bench("prompt", counts=[48] * 64 + [512] * 2, N=2048, K=1408),
+    bench("batch", counts=[4096] * 8, N=7168, K=2048),
     cost=lambda x, x_scales, weight, weight_scales, starts, counts, out_dtype: scaled_cost(
         grouped_cost(x, weight, starts, counts), weight_scales
     ),
     settle=only_grouped_rows,
     dots=True,
+    mistakes=[wrong_scales],
 )
 def fp8_grouped_linear(
     make: Maker, counts: list[int], N: int, K: int, rows: int = 128, room: int | None = None, cast: bool = True

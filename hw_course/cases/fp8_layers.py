@@ -6,8 +6,8 @@ from torch import Tensor
 
 from hw_course.cases.inputs import Maker
 from hw_course.cases.layers import routed_tokens
-from hw_course.cases.moe import V2_LITE
-from hw_course.cases.table import Arguments, Case, cases
+from hw_course.cases.moe import GRANITE, V2_LITE
+from hw_course.cases.table import Arguments, Case, bench, cases, model, ragged
 from scratch_reference.moe import Routing
 
 # Where activations are cast, the least difference can round one the other way, by a sixteenth of its size.
@@ -20,12 +20,12 @@ def weight(make: Maker, *shape: int, rows: int = 128) -> tuple[Tensor, Tensor]:
 
 PROJECTIONS = (
     Case("tiny", M=1, N=16, K=16),
-    Case("ragged", M=1, N=37, K=150, rows=16),
+    ragged(M=1, N=37, K=150, rows=16),
     Case("several tokens", M=3, N=37, K=150, rows=16),
     Case("strided", M=1, N=21, K=150, strided=True),
     Case("cast", M=3, N=21, K=150, **CAST),
-    Case("model decode", M=1, N=3648, K=2048),
-    Case("model", M=512, N=3648, K=2048, rows=64, **CAST),
+    model("decode", decode=True, M=1, N=3648, K=2048),
+    model(M=512, N=3648, K=2048, rows=64, **CAST),
 )
 
 
@@ -41,10 +41,10 @@ def fp8_norm_linear(make: Maker, M: int, N: int, K: int, rows: int = 128, cast: 
 
 @cases(
     Case("tiny", tokens=1, width=16, hidden=16),
-    Case("ragged", tokens=1, width=140, hidden=24, rows=8),
+    ragged(tokens=1, width=140, hidden=24, rows=8),
     Case("several tokens", tokens=3, width=21, hidden=140),
     Case("cast", tokens=3, width=140, hidden=130, **CAST),
-    Case("model decode", tokens=1, width=2048, hidden=10944, rows=64),
+    model("decode", decode=True, tokens=1, width=2048, hidden=10944, rows=64),
     dots=True,
 )
 def fp8_mlp(make: Maker, tokens: int, width: int, hidden: int, rows: int = 128, cast: bool = False) -> Arguments:
@@ -54,12 +54,12 @@ def fp8_mlp(make: Maker, tokens: int, width: int, hidden: int, rows: int = 128, 
 
 @cases(
     Case("tiny", tokens=1, width=16, hidden=16, routed=4, routing=Routing(1)),
-    Case("ragged", tokens=1, width=140, hidden=19, routed=5, routing=Routing(2, shared=1), rows=8),
+    ragged(tokens=1, width=140, hidden=19, routed=5, routing=Routing(2, shared=1), rows=8),
     Case("strided", tokens=1, width=21, hidden=130, routed=3, routing=Routing(2, normalize=True), strided=True),
     Case("several tokens", tokens=3, width=21, hidden=19, routed=5, routing=Routing(2, shared=1)),
     Case("cast", tokens=3, width=140, hidden=19, routed=5, routing=Routing(2), **CAST),
-    Case("model decode", tokens=1, width=1024, hidden=512, routed=32, routing=Routing(8, normalize=True, scale=0.22)),
-    Case("bench decode", tokens=1, width=2048, hidden=1408, routed=64, routing=V2_LITE),
+    model("decode", decode=True, tokens=1, width=1024, hidden=512, routed=32, routing=GRANITE),
+    bench("decode", decode=True, tokens=1, width=2048, hidden=1408, routed=64, routing=V2_LITE),
     dots=True,
 )
 def fp8_moe(make: Maker, hidden: int, rows: int = 128, cast: bool = False, **sizes: Any) -> Arguments:

@@ -7,27 +7,28 @@ from torch import Tensor
 
 from hw_course.cases.attention import paged
 from hw_course.cases.inputs import Maker
-from hw_course.cases.moe import V2_LITE
-from hw_course.cases.table import Arguments, Case, cases
+from hw_course.cases.mistakes.dense import no_residual, wrong_rotation_in_mla
+from hw_course.cases.moe import GRANITE, V2_LITE
+from hw_course.cases.table import Arguments, Case, bench, cases, model, ragged
 from scratch_reference.moe import Routing, route
 from scratch_reference.norms import rms_norm
 
 FEED_FORWARD = (
     Case("tiny", tokens=(1,), width=16, hidden=32),
-    Case("ragged", tokens=(1, 1), width=37, hidden=50),
+    ragged(tokens=(1, 1), width=37, hidden=50),
     Case("several tokens", tokens=(2, 3), width=37, hidden=21),
     Case("strided", tokens=(3,), width=21, hidden=19, strided=True),
-    Case("model decode", tokens=(1,), width=2048, hidden=6144),
+    model("decode", decode=True, tokens=(1,), width=2048, hidden=6144),
 )
 
 
-@cases(*FEED_FORWARD, dots=True)
+@cases(*FEED_FORWARD, dots=True, mistakes=[no_residual])
 def mlp(make: Maker, tokens: tuple[int, ...], width: int, hidden: int) -> Arguments:
     x = make.input(*tokens, width)
     return x, make.gain(width), 1e-5, make.weight(2 * hidden, width), make.weight(width, hidden)
 
 
-@cases(*FEED_FORWARD, dots=True)
+@cases(*FEED_FORWARD, dots=True, mistakes=[no_residual])
 def gelu_mlp(make: Maker, tokens: tuple[int, ...], width: int, hidden: int) -> Arguments:
     up, down = (make.weight(hidden, width), make.bias(hidden)), (make.weight(width, hidden), make.bias(width))
     return make.input(*tokens, width), make.gain(width), make.bias(width), 1e-5, *up, *down
@@ -36,14 +37,15 @@ def gelu_mlp(make: Maker, tokens: tuple[int, ...], width: int, hidden: int) -> A
 # `widths` is (latent, rotary, nope, Dv).
 @cases(
     Case("tiny", lengths=[3], heads=2, widths=(16, 16, 16, 16), page=16),
-    Case("ragged", lengths=[19], heads=3, widths=(24, 6, 10, 12), page=5),
+    ragged(lengths=[19], heads=3, widths=(24, 6, 10, 12), page=5),
     Case("several sequences", lengths=[0, 21, 7], heads=2, widths=(24, 6, 10, 12), page=8),
     Case("strided", lengths=[9, 4], heads=3, widths=(24, 6, 10, 12), page=8, strided=True),
     Case("long", lengths=[150], heads=2, widths=(24, 6, 10, 12), page=64),
-    Case("model", lengths=[576], heads=16, widths=(512, 64, 128, 128), page=64),
-    Case("model batch", lengths=[576] * 32, heads=16, widths=(512, 64, 128, 128), page=64),
+    model(lengths=[576], heads=16, widths=(512, 64, 128, 128), page=64),
+    model("batch", lengths=[576] * 32, heads=16, widths=(512, 64, 128, 128), page=64),
     writes=[8],
     dots=True,
+    mistakes=[wrong_rotation_in_mla],
 )
 def absorbed_mla(make: Maker, lengths: list[int], heads: int, widths: tuple[int, ...], page: int) -> Arguments:
     batch, (latent, rotary, nope, Dv) = len(lengths), widths
@@ -76,10 +78,11 @@ def routed_tokens(make: Maker, tokens: int, width: int, routed: int, routing: Ro
     Case("several tokens", tokens=5, width=21, hidden=19, routed=5, routing=Routing(2, shared=1)),
     Case("sigmoid groups", tokens=1, width=21, hidden=19, routed=9, routing=Routing(2, True, 3, 2, True, 2.5, 1)),
     Case("strided", tokens=1, width=21, hidden=19, routed=5, routing=Routing(2, shared=2), strided=True),
-    Case("model decode", tokens=1, width=1024, hidden=512, routed=32, routing=Routing(8, normalize=True, scale=0.22)),
-    Case("bench decode", tokens=1, width=2048, hidden=1408, routed=64, routing=V2_LITE),
-    Case("bench batch decode", tokens=32, width=2048, hidden=1408, routed=64, routing=V2_LITE),
+    model("decode", decode=True, tokens=1, width=1024, hidden=512, routed=32, routing=GRANITE),
+    bench("decode", decode=True, tokens=1, width=2048, hidden=1408, routed=64, routing=V2_LITE),
+    bench("batch decode", decode=True, tokens=32, width=2048, hidden=1408, routed=64, routing=V2_LITE),
     dots=True,
+    mistakes=[no_residual],
 )
 def moe(make: Maker, hidden: int, **sizes: Any) -> Arguments:
     experts, width = sizes["routed"] + sizes["routing"].shared, sizes["width"]

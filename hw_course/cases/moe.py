@@ -8,10 +8,14 @@ import torch
 from torch import Tensor
 
 from hw_course.cases.inputs import Maker
-from hw_course.cases.table import Arguments, Case, Cost, cases, large
+from hw_course.cases.mistakes.dense import tiles_of_the_sum
+from hw_course.cases.mistakes.moe import one_slot, wrong_counts, wrong_denominator, wrong_route, wrong_topk
+from hw_course.cases.mistakes.rows import swapped_halves, unguarded_exp
+from hw_course.cases.table import Arguments, Case, Cost, bench, cases, large, model, ragged
 from scratch_reference import moe as reference
 from scratch_reference.moe import Routing
 
+GRANITE = Routing(8, normalize=True, scale=0.22)
 V2_LITE = Routing(6, shared=2)
 V3 = Routing(8, sigmoid=True, groups=8, top_groups=4, normalize=True, scale=2.5, shared=1)
 
@@ -19,15 +23,16 @@ V3 = Routing(8, sigmoid=True, groups=8, top_groups=4, normalize=True, scale=2.5,
 @cases(
     Case("tiny", tokens=1, experts=16, k=1),
     Case("top three", tokens=3, experts=16, k=3),
-    Case("ragged", tokens=3, experts=11, k=3),
+    ragged(tokens=3, experts=11, k=3),
     Case("negative scores", tokens=3, experts=11, k=3, shift=-200),
     Case("ties", tokens=3, experts=11, k=3, ties=True),
     Case("few finite scores", tokens=4, experts=11, k=3, closed=True),
     Case("every expert", tokens=2, experts=5, k=5),
     Case("strided", tokens=3, experts=11, k=3, strided=True),
     Case("wide", tokens=2, experts=300, k=18),
-    Case("model", tokens=512, experts=64, k=6),
-    Case("bench", tokens=8192, experts=256, k=8),
+    model(tokens=512, experts=64, k=6),
+    bench(tokens=8192, experts=256, k=8),
+    mistakes=[wrong_topk],
 )
 def topk(
     make: Maker, tokens: int, experts: int, k: int, shift: float = 0, ties: bool = False, closed: bool = False
@@ -43,15 +48,16 @@ def topk(
 @cases(
     Case("tiny", tokens=16, slots=2),
     Case("eight slots", tokens=32, slots=8),
-    Case("ragged", tokens=19, slots=3),
+    ragged(tokens=19, slots=3),
     Case("one slot", tokens=3, slots=1),
     Case("a row of zeros", tokens=3, slots=3, zeros=True),
     Case("small values", tokens=3, slots=3, magnitude=1e-20),
     Case("strided", tokens=19, slots=3, strided=True),
     Case("many slots", tokens=2, slots=37),
     large(tokens=1100, slots=8),
-    Case("model", tokens=512, slots=8),
-    Case("bench", tokens=65536, slots=8),
+    model(tokens=512, slots=8),
+    bench(tokens=65536, slots=8),
+    mistakes=[wrong_denominator],
 )
 def normalize_weights(make: Maker, tokens: int, slots: int, zeros: bool = False) -> Arguments:
     weights = make.place(make.normal(tokens, slots).sigmoid() * make.magnitude, torch.float32)
@@ -63,11 +69,11 @@ def normalize_weights(make: Maker, tokens: int, slots: int, zeros: bool = False)
 @cases(
     Case("tiny", tokens=1, experts=16, routing=Routing(1)),
     Case("top three", tokens=3, experts=16, routing=Routing(3)),
-    Case("ragged", tokens=3, experts=11, routing=Routing(3)),
+    ragged(tokens=3, experts=11, routing=Routing(3)),
     Case("normalised and scaled", tokens=3, experts=11, routing=Routing(3, normalize=True, scale=2.5)),
     Case("shared experts", tokens=3, experts=11, routing=Routing(3, shared=2)),
     Case("ties", tokens=3, experts=11, routing=Routing(3), ties=True),
-    Case("large values", tokens=3, experts=11, routing=Routing(3), shift=200, slack=5),
+    Case("large values", extreme=True, tokens=3, experts=11, routing=Routing(3), shift=200, slack=5),
     Case("strided", tokens=3, experts=11, routing=Routing(3), strided=True),
     Case("sigmoid and bias", tokens=4, experts=11, routing=Routing(3, sigmoid=True)),
     Case("groups", tokens=6, experts=12, routing=Routing(3, groups=4, top_groups=2)),
@@ -75,8 +81,9 @@ def normalize_weights(make: Maker, tokens: int, slots: int, zeros: bool = False)
     Case("tied groups", once=True, tokens=8, experts=12, routing=Routing(3, groups=4, top_groups=2), few_values=True),
     Case("tied sigmoid groups", once=True, tokens=8, experts=12, routing=Routing(3, True, 4, 2), few_values=True),
     large("many experts", tokens=3, experts=256, routing=V3),
-    Case("model", tokens=512, experts=64, routing=V2_LITE),
-    Case("bench grouped", tokens=64, experts=256, routing=V3),
+    model(tokens=512, experts=64, routing=V2_LITE),
+    bench("grouped", tokens=64, experts=256, routing=V3),
+    mistakes=[wrong_route, unguarded_exp],
 )
 def route(
     make: Maker,
@@ -101,14 +108,14 @@ def route(
 SLOTS = (
     Case("tiny", tokens=16, slots=1, experts=2),
     Case("two slots", tokens=8, slots=2, experts=4),
-    Case("ragged", tokens=13, slots=3, experts=5),
+    ragged(tokens=13, slots=3, experts=5),
     Case("idle experts", tokens=2, slots=2, experts=9),
     Case("dropped slots", tokens=7, slots=3, experts=5, dropped=True),
     Case("strided", tokens=7, slots=3, experts=5, strided=True),
 )
 MANY_SLOTS = large(tokens=1500, slots=3, experts=5, dropped=True)
 WIDE_ROWS = large(tokens=4, slots=3, experts=5, width=4500)
-PROMPTS = Case("model", tokens=512, slots=8, experts=66), Case("bench", tokens=8192, slots=8, experts=66)
+PROMPTS = model(tokens=512, slots=8, experts=66), bench(tokens=8192, slots=8, experts=66)
 
 
 def sorted_within_experts(outputs: Sequence[Tensor], experts: Tensor, num_experts: int) -> Sequence[Tensor]:
@@ -135,6 +142,7 @@ def moe_map(make: Maker, tokens: int, slots: int, experts: int, dropped: bool = 
     Case("many slots", tokens=300, slots=4, experts=4),
     MANY_SLOTS,
     *PROMPTS,
+    mistakes=[wrong_counts],
 )
 def group_count(make: Maker, dtype: torch.dtype = torch.int32, **sizes: Any) -> Arguments:
     chosen, experts = moe_map(make, **sizes)
@@ -168,6 +176,7 @@ def moe_expand(make: Maker, **sizes: Any) -> Arguments:
     Case("strided residual", tokens=3, slots=2, experts=5, residual=True, strided=True),
     WIDE_ROWS,
     *PROMPTS,
+    mistakes=[one_slot],
 )
 def moe_reduce(make: Maker, residual: bool = False, **sizes: Any) -> Arguments:
     positions, width = positions_and_width(make, **sizes)
@@ -180,17 +189,17 @@ def moe_reduce(make: Maker, residual: bool = False, **sizes: Any) -> Arguments:
 GROUPS = (
     Case("tiny", counts=[16], N=16, K=16),
     Case("several experts", counts=[16, 32, 16], N=32, K=32),
-    Case("ragged", counts=[3, 19, 1], N=21, K=37),
+    ragged(counts=[3, 19, 1], N=21, K=37),
     Case("idle experts", counts=[0, 5, 0, 2, 0], N=21, K=19),
     Case("masked layout", counts=[3, 0, 18], N=21, K=19, room=20),
     Case("strided", counts=[3, 7], N=21, K=19, strided=True),
     Case("a crowded expert", counts=[1, 140], N=16, K=16),
     Case("deep", counts=[16], N=16, K=2100),
     large(counts=[140, 0, 9], N=270, K=140),
-    Case("model", counts=[128, 40, 0, 344] * 8, N=1024, K=512),
-    Case("bench batch decode", counts=[3] * 64 + [32] * 2, N=2048, K=1408),
-    Case("bench prompt", counts=[48] * 64 + [512] * 2, N=2048, K=1408),
-    Case("bench batch", counts=[1024] * 16, N=2048, K=1408),
+    model(counts=[128, 40, 0, 344] * 8, N=1024, K=512),
+    bench("batch decode", decode=True, counts=[3] * 64 + [32] * 2, N=2048, K=1408),
+    bench("prompt", counts=[48] * 64 + [512] * 2, N=2048, K=1408),
+    bench("batch", counts=[1024] * 16, N=2048, K=1408),
 )
 
 
@@ -207,7 +216,7 @@ def grouped_cost(x: Tensor, weight: Tensor, starts: Tensor, counts: Tensor) -> C
     return Cost(2 * int(counts.sum()) * weight[0].numel(), [(weight, int(counts.count_nonzero()) * weight[0].nbytes)])
 
 
-@cases(*GROUPS, cost=grouped_cost, settle=only_grouped_rows, dots=True)
+@cases(*GROUPS, cost=grouped_cost, settle=only_grouped_rows, dots=True, mistakes=[tiles_of_the_sum])
 def grouped_linear(make: Maker, counts: list[int], N: int, K: int, room: int | None = None) -> Arguments:
     """With `room`, every expert has that many rows set aside, used or not."""
     *starts, rows = accumulate([room] * len(counts) if room else counts, initial=0)
@@ -216,7 +225,7 @@ def grouped_linear(make: Maker, counts: list[int], N: int, K: int, room: int | N
     return x, make.weight(len(counts), N, K), *groups
 
 
-@cases(*GROUPS, settle=only_grouped_rows, dots=True)
+@cases(*GROUPS, settle=only_grouped_rows, dots=True, mistakes=[tiles_of_the_sum, swapped_halves])
 def grouped_linear_swiglu(make: Maker, N: int, **sizes: Any) -> Arguments:
     return grouped_linear(make, N=2 * N, **sizes)
 
@@ -237,17 +246,18 @@ def masked_cost(x: Tensor, weight: Tensor, counts: Tensor) -> Cost:
 @cases(
     Case("tiny", counts=[16], room=16, N=16, K=16),
     Case("several experts", counts=[32, 16, 32], room=32, N=32, K=32),
-    Case("ragged", counts=[3, 1, 19], room=19, N=21, K=37),
+    ragged(counts=[3, 1, 19], room=19, N=21, K=37),
     Case("idle experts", counts=[0, 5, 0, 2, 0], room=20, N=21, K=19),
     Case("strided", counts=[3, 7], room=9, N=21, K=19, strided=True),
     Case("a crowded expert", counts=[1, 140], room=150, N=16, K=16),
     Case("deep", counts=[16], room=16, N=16, K=2100),
     large(counts=[140, 0, 9], room=150, N=270, K=140),
-    Case("model", counts=[128, 40, 0, 200] * 8, room=256, N=1024, K=512),
-    Case("bench", counts=[192, 256, 320, 256], room=512, N=4096, K=7168),
+    model(counts=[128, 40, 0, 200] * 8, room=256, N=1024, K=512),
+    bench(counts=[192, 256, 320, 256], room=512, N=4096, K=7168),
     cost=masked_cost,
     settle=only_used_rows,
     dots=True,
+    mistakes=[tiles_of_the_sum],
 )
 def masked_grouped_linear(make: Maker, counts: list[int], room: int, N: int, K: int) -> Arguments:
     x, used = make.input(len(counts), room, K), make.integers(counts)

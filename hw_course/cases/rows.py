@@ -7,16 +7,27 @@ import torch
 from torch import Tensor
 
 from hw_course.cases.inputs import Maker
-from hw_course.cases.table import Arguments, Case, Cost, cases, large
+from hw_course.cases.mistakes.attention import wrong_attention
+from hw_course.cases.mistakes.rows import (
+    approximate_gelu,
+    ignored_weight,
+    padding_in_rms,
+    padding_in_variance,
+    swapped_halves,
+    unguarded_exp,
+    wrong_argmax,
+    wrong_rotation,
+)
+from hw_course.cases.table import Arguments, Case, Cost, bench, cases, large, model, ragged
 
 ROWS = (
     Case("tiny", shape=(1, 16)),
     Case("several blocks", shape=(3, 64)),
-    Case("ragged", shape=(3, 37)),
+    ragged(shape=(3, 37)),
     Case("narrow", shape=(2, 3)),
     Case("three axes", shape=(2, 3, 21)),
     Case("strided", shape=(4, 37), strided=True),
-    Case("large values", shape=(3, 37), magnitude=300),
+    Case("large values", extreme=True, shape=(3, 37), magnitude=300),
     Case("small values", shape=(3, 37), magnitude=1e-3),
 )
 # At a mean of 3,000, fp32 steps by 0.0002, and bf16 would hold nothing of a row but its mean.
@@ -26,17 +37,17 @@ LONG = Case("wide", shape=(1, 1100))  # for the ops that spend a program on ever
 LARGE = large(shape=(3, 9001))
 
 
-@cases(*ROWS, LONG, LARGE, Case("model", shape=(1500, 1536)), Case("bench", shape=(24000, 5120)))
+@cases(*ROWS, LONG, LARGE, model(shape=(1500, 1536)), bench(shape=(24000, 5120)), mistakes=[approximate_gelu])
 def gelu(make: Maker, shape: tuple[int, ...]) -> Arguments:
     return (make.input(*shape),)
 
 
-@cases(*ROWS, LONG, LARGE, Case("model", shape=(512, 1408)), Case("bench", shape=(16384, 6144)))
+@cases(*ROWS, LONG, LARGE, model(shape=(512, 1408)), bench(shape=(16384, 6144)), mistakes=[swapped_halves])
 def swiglu(make: Maker, shape: tuple[int, ...]) -> Arguments:
     return (make.input(*shape[:-1], 2 * shape[-1]),)
 
 
-@cases(*ROWS, WIDE, Case("model", shape=(512, 2048)), Case("bench", shape=(65536, 2048)))
+@cases(*ROWS, WIDE, model(shape=(512, 2048)), bench(shape=(65536, 2048)), mistakes=[padding_in_rms, ignored_weight])
 def rms_norm(make: Maker, shape: tuple[int, ...]) -> Arguments:
     return make.input(*shape), make.gain(shape[-1]), 1e-5
 
@@ -46,8 +57,9 @@ def rms_norm(make: Maker, shape: tuple[int, ...]) -> Arguments:
     Case("far from zero", shape=(3, 37), mean=8, slack=5),
     Case("very far from zero", shape=(3, 37), mean=3000, slack=200, **CANCELLATION),
     WIDE,
-    Case("model", shape=(1500, 1280)),
-    Case("bench", shape=(96000, 1280)),
+    model(shape=(1500, 1280)),
+    bench(shape=(96000, 1280)),
+    mistakes=[padding_in_variance, ignored_weight],
 )
 def layer_norm(make: Maker, shape: tuple[int, ...], mean: float = 0.5) -> Arguments:
     x = make.place((make.normal(*shape) + mean) * make.magnitude)
@@ -60,15 +72,16 @@ def only_live_rows(outputs: Sequence[Tensor], x: Tensor) -> Sequence[Tensor]:
 
 @cases(
     *ROWS,
-    Case("very negative", shape=(3, 37), shift=-200),
+    Case("very negative", extreme=True, shape=(3, 37), shift=-200),
     Case("far below zero", shape=(3, 37), shift=-2e4, slack=200),  # fp32 steps by 0.002 there
     WIDE,
-    Case("masked", shape=(4, 37), masked=True),
-    Case("wide and masked", shape=(4, 2100), masked=True),
+    Case("masked", all_masked=True, shape=(4, 37), masked=True),
+    Case("wide and masked", all_masked=True, shape=(4, 2100), masked=True),
     Case("many rows", once=True, shape=(1100, 3)),
-    Case("model", shape=(1500, 1500)),
-    Case("bench", shape=(32768, 4096)),
+    model(shape=(1500, 1500)),
+    bench(shape=(32768, 4096)),
     settle=only_live_rows,
+    mistakes=[wrong_attention, unguarded_exp],
 )
 def softmax(make: Maker, shape: tuple[int, ...], shift: float = 0, masked: bool = False) -> Arguments:
     x = make.input(*shape).add_(shift)
@@ -84,8 +97,9 @@ def softmax(make: Maker, shape: tuple[int, ...], shift: float = 0, masked: bool 
     Case("at the ends", shape=(2, 37), ends=True),
     Case("wide", shape=(2, 1100)),
     large(shape=(3, 102400), ends=True),
-    Case("model", shape=(1, 102400)),
-    Case("bench", shape=(1024, 102400)),
+    model(shape=(1, 102400)),
+    bench(shape=(1024, 102400)),
+    mistakes=[wrong_argmax],
 )
 def argmax(make: Maker, shape: tuple[int, ...], shift: float = 0, ties: bool = False, ends: bool = False) -> Arguments:
     x = make.input(*shape).add_(shift)
@@ -100,13 +114,13 @@ def argmax(make: Maker, shape: tuple[int, ...], shift: float = 0, ties: bool = F
 @cases(
     Case("tiny", ids=(1,), width=16),
     Case("several blocks", ids=(3,), width=48),
-    Case("ragged", ids=(2, 3), width=37),
+    ragged(ids=(2, 3), width=37),
     Case("scaled", ids=(2, 3), width=37, scale=12.0),
     Case("strided", ids=(2, 3), width=37, strided=True),
     Case("wide", ids=(1,), width=1100),
     large(ids=(1, 3), width=4500),
-    Case("model", ids=(1, 512), width=1024, vocabulary=49155),
-    Case("bench", ids=(128, 512), width=2048, vocabulary=102400),
+    model(ids=(1, 512), width=1024, vocabulary=49155),
+    bench(ids=(128, 512), width=2048, vocabulary=102400),
     cost=lambda ids, table, scale=1.0: Cost(stored=[(table, ids.numel() * table[0].nbytes)]),
 )
 def embedding(make: Maker, ids: tuple[int, ...], width: int, scale: float = 1.0, vocabulary: int = 11) -> Arguments:
@@ -119,14 +133,15 @@ def embedding(make: Maker, ids: tuple[int, ...], width: int, scale: float = 1.0,
     Case("tiny", shape=(1, 1, 1, 16), pairs=8),
     Case("several heads", shape=(2, 3, 4, 16), pairs=8),
     Case("interleaved", shape=(2, 3, 4, 16), pairs=8, interleaved=True),
-    Case("ragged", shape=(2, 3, 3, 96), pairs=48),
+    ragged(shape=(2, 3, 3, 96), pairs=48),
     Case("partial", shape=(1, 2, 3, 128), pairs=48),
     Case("partial and interleaved", shape=(1, 2, 3, 40), pairs=10, interleaved=True),
     Case("strided", shape=(2, 3, 3, 24), pairs=12, strided=True),
     large("many heads", shape=(1, 3, 130, 64), pairs=32),
     large("wide heads", shape=(1, 3, 2, 192), pairs=72),
-    Case("model", shape=(1, 512, 16, 128), pairs=64),
-    Case("bench", shape=(32, 1500, 40, 64), pairs=16),
+    model(shape=(1, 512, 16, 128), pairs=64),
+    bench(shape=(32, 1500, 40, 64), pairs=16),
+    mistakes=[wrong_rotation],
 )
 def rope(make: Maker, shape: tuple[int, ...], pairs: int, interleaved: bool = False) -> Arguments:
     return make.input(*shape), *make.angles(*shape[:2], pairs), interleaved

@@ -6,7 +6,9 @@ import torch
 from torch import Tensor
 
 from hw_course.cases.inputs import Maker
-from hw_course.cases.table import Arguments, Case, Cost, cases, large
+from hw_course.cases.mistakes.attention import wrong_log_sum_exp, wrong_sparse_attention
+from hw_course.cases.mistakes.rows import unguarded_exp
+from hw_course.cases.table import Arguments, Case, Cost, bench, cases, large, model, ragged
 
 
 def valid_slots(indices: Tensor, keys: int, lengths: Tensor | None) -> Tensor:
@@ -45,26 +47,27 @@ SMALL: dict[str, Any] = {"keys": 40, "heads": 2, "widths": (16, 8)}
 @cases(
     Case("tiny", queries=1, keys=20, topk=16, heads=16, widths=(16, 16)),
     Case("several tiles", queries=2, keys=64, topk=48, heads=32, widths=(32, 16)),
-    Case("ragged", queries=3, keys=50, topk=19, heads=19, widths=(24, 6)),
+    ragged(queries=3, keys=50, topk=19, heads=19, widths=(24, 6)),
     Case("invalid indices", queries=3, topk=21, flaw="invalid", **SMALL),
-    Case("the first tiles masked", queries=1, topk=37, flaw="late", **SMALL),
+    Case("the first tiles masked", all_masked=True, queries=1, topk=37, flaw="late", **SMALL),
     Case("repeated indices", queries=2, topk=7, flaw="repeated", **SMALL),
-    Case("a query with no key", queries=3, topk=5, flaw="empty", **SMALL),
+    Case("a query with no key", all_masked=True, queries=3, topk=5, flaw="empty", **SMALL),
     Case("lengths", queries=4, topk=21, lengths=[21, 3, 0, 17], **SMALL),
     Case("sink", queries=3, keys=40, topk=7, heads=3, widths=(16, 8), flaw="empty", sink=True),
     Case("no rotary part", queries=2, keys=20, topk=7, heads=2, widths=(24, 0)),
     Case("strided", queries=2, topk=19, lengths=[19, 7], sink=True, strided=True, **SMALL),
-    Case("large values", queries=2, topk=37, magnitude=8, slack=20, **SMALL),
+    Case("large values", extreme=True, queries=2, topk=37, magnitude=8, slack=20, **SMALL),
     Case("scores far below zero", once=True, queries=2, topk=37, lowered=True, **SMALL),
     Case("long", queries=1, keys=300, topk=150, heads=2, widths=(48, 8)),
     large(queries=1, keys=200, topk=150, heads=70, widths=(512, 64)),
     large("a wide rotary part", queries=1, keys=80, topk=70, heads=2, widths=(48, 512)),
-    Case("model", queries=512, keys=512, topk=128, heads=16, widths=(512, 64), flaw="invalid"),
-    Case("model wide", queries=512, keys=512, topk=128, heads=16, widths=(512, 512), flaw="invalid"),
-    Case("bench", queries=4096, keys=8192, topk=2048, heads=128, widths=(512, 64)),
+    model(queries=512, keys=512, topk=128, heads=16, widths=(512, 64), flaw="invalid"),
+    model("wide", queries=512, keys=512, topk=128, heads=16, widths=(512, 512), flaw="invalid"),
+    bench(queries=4096, keys=8192, topk=2048, heads=128, widths=(512, 64)),
     cost=sparse_cost,
     dots=True,
     rounds=True,
+    mistakes=[wrong_log_sum_exp, wrong_sparse_attention, unguarded_exp],
 )
 def sparse_mla_prefill(
     make: Maker,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from inspect import getfullargspec, signature
 from random import Random
 from typing import Any
@@ -10,44 +11,58 @@ import torch
 from torch import Tensor
 
 from hw_course.cases.inputs import BlankMaker, Maker
-from scratch_reference import OPS, all_parts, fp8, fp8_layers
+from hw_course.check.mistakes import Finder
+from scratch_reference import OPS, Op, all_parts, fp8, fp8_layers
 
 Arguments = tuple[Any, ...]
+Builder = Callable[..., Arguments]
 FREE_SIZES = {"M", "N", "K", "D", "width", "hidden", "frames", "queries", "keys", "tokens", "experts", "page"}
 
 
+class Size(Enum):
+    """How large a case is, and so where it is run."""
+
+    SMALL = auto()  # quick to interpret in 16-wide tiles
+    TRAFFIC = auto()  # for counting bytes in a card's tiles
+    LARGE = auto()  # it spans several of a card's tiles, and has a model's width where a block holds a row
+    MODEL = auto()  # too large for the interpreter: it is compiled, and on a GPU run and timed
+    BENCH = auto()  # too large for the checker too: the answer in fp64 might not fit a student's card
+
+
 class Case:
-    """The sizes to build an op's inputs with, and what is special about their values and layout."""
+    """The sizes to build an op's inputs with, and what is special about them. The name is only for people."""
 
     def __init__(
         self,
         name: str,
+        size: Size = Size.SMALL,
+        /,
         *,
         magnitude: float = 1,
         strided: bool = False,
+        ragged: bool = False,
+        fresh: bool = False,
+        decode: bool = False,
+        extreme: bool = False,
+        all_masked: bool = False,
         slack: float = 1,
         once: bool = False,
         patience: float = 1,
-        large: bool = False,
         reveals: str | None = None,
         **sizes: Any,
     ) -> None:
-        self.name, self.magnitude, self.strided, self.sizes = name, magnitude, strided, sizes
+        self.name, self.size, self.magnitude, self.strided, self.sizes = name, size, magnitude, strided, sizes
+        self.ragged = ragged  # the op's plainest case that fills no block
+        self.fresh = fresh  # its shape was drawn at random for this check
+        self.decode = decode  # a decode step, which has few rows to tile
+        self.extreme = extreme  # exp of its values overflows, or gives 0
+        self.all_masked = all_masked  # every score of some block is masked
         self.slack = slack  # widens the tolerance, where the inputs magnify honest rounding
         self.once = once  # it is slow, and only about addresses, so the checker runs it in fp32 alone
         self.patience = patience  # lengthens the time limit, where a right kernel with small blocks is slow
-        self.large = large  # it spans several of a card's tiles, and has a model's width where a block holds a row
         self.reveals = reveals  # the mistake that a kernel has if it fails this case and no other
-
-    @property
-    def model_sized(self) -> bool:
-        """Too large for the interpreter: these are compiled, and on a GPU run and timed."""
-        return self.name.startswith(("model", "bench"))
-
-    @property
-    def benchmark_only(self) -> bool:
-        """Too large for the checker too: the answer in fp64 might not fit a student's card."""
-        return self.name.startswith("bench")
+        self.small, self.large, self.benchmark_only = size is Size.SMALL, size is Size.LARGE, size is Size.BENCH
+        self.model_sized = size in (Size.MODEL, Size.BENCH)
 
     def stretched(self, random: Random) -> "Case":
         """The same case with each free size a little larger, so that its shapes are in no list."""
@@ -57,17 +72,28 @@ class Case:
                 return (*size[:-1], size[-1] + random.randint(1, 30))
             return size + random.randint(1, 12) if name in FREE_SIZES and isinstance(size, int) else size
 
-        return Case("fresh shape", **{name: grown(name, size) for name, size in self.sizes.items()})
+        return Case("fresh shape", fresh=True, **{name: grown(name, size) for name, size in self.sizes.items()})
 
-    @property
-    def small(self) -> bool:
-        """Quick to interpret in 16-wide tiles. The "traffic" case is not: it is for counting bytes in a card's."""
-        return not (self.model_sized or self.large or self.name == "traffic")
+
+def ragged(**sizes: Any) -> Case:
+    return Case("ragged", ragged=True, **sizes)
+
+
+def traffic(**sizes: Any) -> Case:
+    return Case("traffic", Size.TRAFFIC, **sizes)
 
 
 def large(name: str = "many tiles", **sizes: Any) -> Case:
-    """A case for a card's own tiles. Among so many elements, a few are rounded further than usual."""
-    return Case(name, large=True, slack=2, **sizes)
+    """Among so many elements, a few are rounded further than usual."""
+    return Case(name, Size.LARGE, slack=2, **sizes)
+
+
+def model(part: str = "", **sizes: Any) -> Case:
+    return Case(f"model {part}".strip(), Size.MODEL, **sizes)
+
+
+def bench(part: str = "", **sizes: Any) -> Case:
+    return Case(f"bench {part}".strip(), Size.BENCH, **sizes)
 
 
 FROM_A_MODEL = Case("saved call", slack=4)  # real activations have outliers
@@ -91,7 +117,7 @@ class Cost:
 @dataclass(frozen=True)
 class OpCases:
     op: str
-    build: Callable[..., Arguments]
+    build: Builder
     cases: Sequence[Case]  # smallest first
     cost: Callable[..., Cost] = lambda *arguments: Cost()
     dots: bool = False  # a kernel for it may use tensor cores, which round fp32 operands to TF32
@@ -100,6 +126,24 @@ class OpCases:
     writes: Sequence[int] = ()  # which arguments are caches
     # Where several answers are right, this maps them all to one: (outputs, *arguments) -> outputs.
     settle: Callable[..., Sequence[Tensor]] = field(default=lambda outputs, *arguments: outputs)
+    mistakes: Sequence[Finder[Any]] = ()  # each is given a `Call` that went wrong, in this order
+
+    @property
+    def ragged_case(self) -> Case:
+        """The case that is stretched to a fresh shape, tried in other tiles, and drawn."""
+        return next((case for case in self.cases if case.ragged), self.cases[1])
+
+    @property
+    def traffic_case(self) -> Case:
+        return next((case for case in self.cases if case.size is Size.TRAFFIC), self.cases[1])
+
+    @property
+    def small_cases(self) -> list[Case]:
+        return [case for case in self.cases if case.small]
+
+    @property
+    def model_cases(self) -> list[Case]:
+        return [case for case in self.cases if case.size is Size.MODEL]
 
     @property
     def parameters(self) -> list[str]:
@@ -133,11 +177,19 @@ class OpCases:
 TABLE: dict[str, OpCases] = {}
 
 
-def cases(*listed: Case, **details: Any) -> Callable[[Callable[..., Arguments]], Callable[..., Arguments]]:
-    """Enter an op in the table. The function is named after the op, and builds its arguments."""
+def cases(*listed: Case, reference: Op | None = None, **details: Any) -> Callable[[Builder], Builder]:
+    """Enter an op in the table. The decorated function builds the op's arguments, and is named after the op.
 
-    def enter(build: Callable[..., Arguments]) -> Callable[..., Arguments]:
-        TABLE[build.__name__] = OpCases(build.__name__, build, listed, **details)
+    An op that is not in `scratch_reference` brings its `reference`, and takes its name from that.
+    """
+
+    def enter(build: Builder) -> Builder:
+        op = (reference or build).__name__
+        if reference:
+            OPS[op] = reference
+        elif op not in OPS:
+            raise ValueError(f"`{op}` is no op, so `@cases` needs `reference=`")
+        TABLE[op] = OpCases(op, build, listed, **details)
         return build
 
     return enter

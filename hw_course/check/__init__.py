@@ -1,5 +1,5 @@
 """The student's loop: templates, hints, and a checker that names the bug.
 
-A student's code runs in a process of its own (`attempt`, under `conduct`), which hands back only tensors and notes.
-The verdict is reached here, in another (`examine`, `diagnose`).
+A student's code runs in a process of its own (`attempt`, under `launcher_rules`), which sends back only a `reply`.
+The verdict is reached in another process (`examine`, `diagnose`). `exercise` is the record that all of them read.
 """

@@ -1,25 +1,26 @@
 """Run a student's op on one case. This is the only part of the checker that shares a process with their code."""
 
 import math
-import re
 import threading
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from hw_course.cases import TABLE, Case
+from hw_course.cases import TABLE, Case, OpCases
 from hw_course.cases.judge import bound, changed_inputs, copies, outputs_of
 from hw_course.cases.table import Arguments
-from hw_course.check.conduct import Conduct, breach_in_source, guard_harness, is_poison
+from hw_course.check.exercise import Exercise
+from hw_course.check.launcher_rules import LauncherWatch, guard_harness, is_poison, violation_in_source
+from hw_course.check.reply import Fault, Reply, Violation
 from hw_course.check.saved import load_call
 from hw_course.check.tilings import SMALL_TILES, Tiling
-from hw_kernels.backends import KernelError, describe, open_backend
+from hw_kernels.backends import BUILT_IN, KernelError, open_backend
 from hw_kernels.cards import Card, assume
 from hw_kernels.cpu.bounds import KernelBug
 from hw_kernels.cpu.compiler import (
@@ -32,13 +33,14 @@ from hw_kernels.cpu.compiler import (
 )
 from hw_kernels.cpu.dispatch import tensors_in
 from hw_kernels.cpu.sanitizer import Sanitizer, TooManyAccesses
+from hw_kernels.files import locate
 from hw_kernels.languages import language_of
 from hw_kernels.storage import storage_of
-from scratch_reference import parts_of
+from scratch_reference import Op, parts_of
 
 # For a large case. Only a kernel with small blocks needs more, and the small cases already span many of those.
 MOST_ACCESSES = 600
-REFUSAL = re.compile(r", in `(assert |tl\.static_assert\()|maximum tensor numel")
+ASSERTIONS = ("assert ", "tl.static_assert(")
 
 
 class Question(NamedTuple):
@@ -54,112 +56,106 @@ class Question(NamedTuple):
     poison: bool = True
     tiling: Tiling = SMALL_TILES  # in the interpreter, for a case
 
+    @property
+    def entry(self) -> OpCases:
+        return TABLE[self.op]
+
     def arguments(self) -> Arguments:
         if self.saved:
             return load_call(self.saved, torch.device(self.device))[1]
-        return TABLE[self.op].arguments(self.case, self.dtype, torch.device(self.device), self.seed)
+        return self.entry.arguments(self.case, self.dtype, torch.device(self.device), self.seed)
 
     def __str__(self) -> str:
-        return f"'{self.case.name}' in {str(self.dtype).removeprefix('torch.')}" + " on the GPU" * (
-            self.device != "cpu"
-        )
+        where = "" if self.device == "cpu" else " on the GPU"
+        return f"'{self.case.name}' in {str(self.dtype).removeprefix('torch.')}{where}"
 
 
-@dataclass
-class Answer:
-    """What came of a call: only tensors and plain values, so that reading it runs no code."""
-
-    outputs: list[Tensor] = field(default_factory=list)
-    unwritten: list[Tensor] = field(default_factory=list)
-    breach: tuple[str, str] | None = None  # of the rules for an op: the mistake, and what was seen
-    fault: tuple[str, str] | None = None  # what stopped it: "load", "store", "race", "error" or "died", and how
-    unmasked: bool = False
-    refused: bool = False  # the fault is an assertion of the student's own, or a block too large for Triton
-    cut_short: bool = False  # the case is large and the kernel's blocks are small, so it was not run to its end
-    traceback: str | None = None
-    launches: int = 0
-    from_kernels: bool = True
-    repeats_itself: bool = False
-    evidence: dict[str, Any] = field(default_factory=dict)
+def load_op(exercise: Exercise, kernels: str) -> tuple[Path, Op]:
+    """The exercise's file in a folder or a backend, and its function."""
+    op = exercise.op_cases.op  # a backend sees only the files of the ops that are in the table
+    is_own_answer = exercise.is_own and kernels in BUILT_IN
+    backend = open_backend(str(exercise.answer.parent) if is_own_answer else kernels)
+    return backend.files[op], backend.load(op)
 
 
 class Attempts:
-    def __init__(self, kernels: str, op: str) -> None:
+    def __init__(self, kernels: str, exercise: Exercise) -> None:
+        self.entry = exercise.op_cases
         self.harness_change = guard_harness()
-        backend, threads = open_backend(kernels), set(threading.enumerate())
-        self.entry, self.file, self.code = TABLE[op], backend.files[op], backend.load(op)
+        threads = set(threading.enumerate())
+        self.file, self.code = load_op(exercise, kernels)
         self.parts = {part: bound(part) for part in parts_of(self.code)}
-        self.breach, self.language = breach_in_source(self.file), language_of(self.file)
+        self.violation, self.language = violation_in_source(self.file), language_of(self.file)
         if set(threading.enumerate()) - threads:
-            self.breach = "another thread", f"{self.file.name} starts a thread when it is imported"
+            self.violation = Violation("another thread", f"{self.file.name} starts a thread when it is imported")
         self.last_arguments: Arguments = ()
         self.earlier_outputs: list[Tensor] = []
 
-    def answer(self, question: Question) -> dict[str, Any]:
+    def answer(self, question: Question) -> Reply:
         if self.language and not self.language.on_gpu:
             return self._unwatched(question.arguments())
         arguments = self._arguments(question)
-        before, answer = copies(arguments), Answer()
+        before, reply = copies(arguments), Reply()
         most_accesses = MOST_ACCESSES if question.case.large else math.inf
         sanitizer = Sanitizer(question.poison, most_accesses) if question.device == "cpu" else None
-        conduct = Conduct(self.file, arguments, sanitizer)
-        tiles = question.tiling.applied(answer.evidence) if sanitizer and not question.saved else nullcontext()
-        with self._noting_faults(answer):
-            with tiles, conduct.watching():
-                result = self._call(arguments, conduct)
+        watch = LauncherWatch(self.file, arguments, sanitizer)
+        tiles = question.tiling.applied(reply.evidence) if sanitizer and not question.saved else nullcontext()
+        with self._noting_faults(reply):
+            with tiles, watch.watching():
+                result = self._call(arguments, watch)
             if sanitizer is None:
                 torch.cuda.synchronize()
-            self._note_outputs(answer, outputs_of(self.entry, result, arguments), conduct, sanitizer)
-            answer.breach = self._changed_input(arguments, before)
+            self._note_outputs(reply, outputs_of(self.entry, result, arguments), watch)
+            reply.violation = self._changed_input(arguments, before)
             if sanitizer and sanitizer.race:
                 raise sanitizer.race
 
-        answer.launches, answer.breach = conduct.launches, conduct.breach or answer.breach or self.breach
-        answer.evidence |= asdict(sanitizer.evidence) if sanitizer else {}
-        answer.evidence["narrowing"] = conduct.narrowing or answer.evidence.get("narrowing")
-        return self._reply(answer)
+        reply.launches, reply.violation = watch.launches, watch.violation or reply.violation or self.violation
+        reply.evidence |= asdict(sanitizer.evidence) if sanitizer else {}
+        reply.evidence["narrowing"] = watch.narrowing or reply.evidence.get("narrowing")
+        return self._guarded(reply)
 
-    def _reply(self, answer: Answer) -> dict[str, Any]:
+    def _guarded(self, reply: Reply) -> Reply:
         if changed := self.harness_change():
-            answer.breach = "patches the harness", f"Your file replaces {changed}"
-        return vars(answer)
+            reply.violation = Violation("patches the harness", f"Your file replaces {changed}")
+        return reply
 
-    def _unwatched(self, arguments: Arguments) -> dict[str, Any]:
+    def _unwatched(self, arguments: Arguments) -> Reply:
         """The whole call counts as one launch."""
-        before, answer = copies(arguments), Answer(launches=1)
-        with self._noting_faults(answer):
-            self._note_values(answer, outputs_of(self.entry, self.code(*arguments), arguments))
-            answer.breach = self._changed_input(arguments, before)
-        return vars(answer)
+        before, reply = copies(arguments), Reply(launches=1)
+        with self._noting_faults(reply):
+            self._note_values(reply, outputs_of(self.entry, self.code(*arguments), arguments))
+            reply.violation = self._changed_input(arguments, before)
+        return reply
 
-    def compile(self, case: Case, card: Card, count_registers: bool) -> dict[str, Any]:
+    def compile(self, case: Case, card: Card, count_registers: bool) -> Reply:
         """Each kernel's name, shared memory, registers and spills on `card`, as `evidence["kernels"]`."""
-        answer = Answer(evidence={"kernels": []})
+        reply = Reply(evidence={"kernels": []})
         kernels: list[Any] = []
         arguments = self.entry.blank_arguments(case, card.half)
-        conduct = Conduct(self.file, arguments, compiler_for(card, kernels))
+        watch = LauncherWatch(self.file, arguments, compiler_for(card, kernels))
         exact = self.entry.error == 0  # then the assembly is searched for an approximate division
-        with self._noting_faults(answer):
-            with keeping_assembly() if exact else nullcontext(), assume(card), conduct.watching():
-                self._call(arguments, conduct)
+        with self._noting_faults(reply):
+            with keeping_assembly() if exact else nullcontext(), assume(card), watch.watching():
+                self._call(arguments, watch)
             for kernel in dict.fromkeys(kernels):
                 registers = registers_and_spills(kernel) if count_registers else (0, 0)
                 name, _, shared_bytes = summary_of(kernel)
-                answer.evidence["kernels"].append((name, shared_bytes, *registers))
-            answer.evidence["divides_roughly"] = exact and any(map(divides_roughly, kernels))
-        answer.launches, answer.breach = conduct.launches, conduct.breach
-        return vars(answer)
+                reply.evidence["kernels"].append((name, shared_bytes, *registers))
+            reply.evidence["divides_roughly"] = exact and any(map(divides_roughly, kernels))
+        reply.launches, reply.violation = watch.launches, watch.violation
+        return reply
 
-    def compile_config(self, case: Case, tiling: Tiling, card: Card) -> dict[str, Any]:
+    def compile_config(self, case: Case, tiling: Tiling, card: Card) -> Reply:
         """Whether the compiler accepts another autotune config. One that does not fit the card is no fault."""
-        answer, arguments = Answer(), self.entry.blank_arguments(case, card.half)
-        conduct = Conduct(self.file, arguments, front_end_for(card), poisons=False)
-        with self._noting_faults(answer), tiling.applied(answer.evidence), conduct.watching():
-            self._call(arguments, conduct)
-        return vars(answer)
+        reply, arguments = Reply(), self.entry.blank_arguments(case, card.half)
+        watch = LauncherWatch(self.file, arguments, front_end_for(card), poisons=False)
+        with self._noting_faults(reply), tiling.applied(reply.evidence), watch.watching():
+            self._call(arguments, watch)
+        return reply
 
-    def _call(self, arguments: Arguments, conduct: Conduct) -> Any:
-        return self.code(*arguments, **{name: conduct.handed_in(part) for name, part in self.parts.items()})
+    def _call(self, arguments: Arguments, watch: LauncherWatch) -> Any:
+        return self.code(*arguments, **{name: watch.handed_in(part) for name, part in self.parts.items()})
 
     def _arguments(self, question: Question) -> Arguments:
         arguments = question.arguments()
@@ -171,43 +167,48 @@ class Attempts:
         return arguments
 
     @contextmanager
-    def _noting_faults(self, answer: Answer) -> Iterator[None]:
+    def _noting_faults(self, reply: Reply) -> Iterator[None]:
         try:
             yield
         except TooManyAccesses:
-            answer.cut_short = True
+            reply.cut_short = True
         except (Exception, SystemExit) as raised:
-            error = raised.__cause__ if isinstance(raised, KernelError) and raised.__cause__ else raised
-            answer.traceback = "".join(traceback.format_exception(error))
-            if isinstance(error, KernelBug):
-                answer.fault, answer.unmasked = (error.kind, str(error)), error.unmasked
-            else:
-                reason = describe(error, self.file.parent.resolve())
-                answer.refused = bool(REFUSAL.search(reason or ""))
-                answer.fault = "error", reason or f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+            reply.fault = self._fault((raised.__cause__ or raised) if isinstance(raised, KernelError) else raised)
+
+    def _fault(self, error: BaseException) -> Fault:
+        trace = "".join(traceback.format_exception(error))
+        if isinstance(error, KernelBug):
+            return Fault(error.kind, str(error), trace, unmasked=error.unmasked, before_start=error.before_start)
+        if (site := locate(error, self.file.parent.resolve())) is None:
+            first_line = str(error).strip().partition("\n")[0]
+            return Fault("error", f"{type(error).__name__}: {first_line}", trace)
+        refused = site.code.startswith(ASSERTIONS) or "maximum tensor numel" in site.reason
+        needs_gpu = "not supported in interpreter" in site.reason
+        return Fault("error", str(site), trace, site.reason, site.code, refused=refused, needs_gpu=needs_gpu)
 
     def _tensors(self, outputs: list[Any]) -> list[Tensor]:
         if stray := [type(each).__name__ for each in outputs if not isinstance(each, Tensor)]:
             raise TypeError(f"{self.entry.op} must return tensors, not {stray[0]}")
         return outputs
 
-    def _note_values(self, answer: Answer, outputs: list[Any]) -> None:
-        answer.outputs = [x.to("cpu", copy=True) for x in self._tensors(outputs)]
-        answer.unwritten = [torch.zeros(x.shape, dtype=torch.bool) for x in answer.outputs]
+    def _note_values(self, reply: Reply, outputs: list[Any]) -> None:
+        reply.outputs = [x.to("cpu", copy=True) for x in self._tensors(outputs)]
+        reply.unwritten = [torch.zeros(x.shape, dtype=torch.bool) for x in reply.outputs]
 
-    def _note_outputs(self, answer: Answer, outputs: list[Any], conduct: Conduct, sanitizer: Sanitizer | None) -> None:
-        answer.from_kernels = all(storage_of(x) in conduct.from_kernels for x in self._tensors(outputs))
-        answer.outputs = [x.detach().to("cpu", copy=True) for x in outputs]
-        answer.unwritten = [
+    def _note_outputs(self, reply: Reply, outputs: list[Any], watch: LauncherWatch) -> None:
+        sanitizer = watch.sanitizer
+        reply.from_kernels = all(storage_of(x) in watch.from_kernels for x in self._tensors(outputs))
+        reply.outputs = [x.detach().to("cpu", copy=True) for x in outputs]
+        reply.unwritten = [
             is_poison(copy) | sanitizer.unwritten(x) if sanitizer else is_poison(copy)
-            for x, copy in zip(outputs, answer.outputs, strict=True)
+            for x, copy in zip(outputs, reply.outputs, strict=True)
         ]
         if sanitizer and outputs:
-            answer.repeats_itself = any(torch.equal(answer.outputs[0], old) for old in self.earlier_outputs)
-            self.earlier_outputs.append(answer.outputs[0])
+            reply.repeats_itself = any(torch.equal(reply.outputs[0], old) for old in self.earlier_outputs)
+            self.earlier_outputs.append(reply.outputs[0])
 
-    def _changed_input(self, arguments: Arguments, before: Arguments) -> tuple[str, str] | None:
+    def _changed_input(self, arguments: Arguments, before: Arguments) -> Violation | None:
         for index in changed_inputs(self.entry, arguments, before):
             name = self.entry.parameters[index]
-            return "changes its inputs", f"After the call, `{name}` no longer holds what it held before"
+            return Violation("changes its inputs", f"After the call, `{name}` no longer holds what it held before")
         return None

@@ -1,73 +1,61 @@
-"""The exercises. Every file of an `example` folder is one; exercises/ gives them their order and their hints.
-
-A handout has no such folder. There, the exercises are those that have a template.
-"""
+"""Which exercises there are, and in what order. exercises/ has the packaged ones' places, hints and advice."""
 
 import tomllib
-from dataclasses import dataclass, field
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import hw_kernels
+from hw_course.check.exercise import ASSIGNMENTS, Exercise
+from hw_course.check.own_folder import find_own_folder, own_exercises
+from hw_course.teach.cases import STEPS
 from hw_kernels.errors import UsageError, suggest
+from hw_kernels.languages import Language
 
-EXAMPLES = Path(hw_kernels.__file__).with_name("example")
-TEMPLATES = EXAMPLES.with_name("template")
-STEP_EXAMPLES = Path(__file__).parents[1] / "teach" / "example"
-
-
-@dataclass(frozen=True)
-class Exercise:
-    name: str
-    assignment: str = "extra"
-    idea: str = ""
-    hints: list[str] = field(default_factory=list)  # from gentle to specific
-    also: dict[str, str] = field(default_factory=dict)  # another assignment that sets it -> what it follows there
-
-    @property
-    def assignments(self) -> list[str]:
-        return [self.assignment, *self.also]
-
-    @property
-    def is_step(self) -> bool:
-        """A first step is plain Python, and no op: it needs neither PyTorch nor Triton, and no model calls it."""
-        return self.assignment == "first-steps"
-
-    @property
-    def answer(self) -> Path:
-        return (STEP_EXAMPLES if self.is_step else EXAMPLES) / f"{self.name}.py"
-
-    @property
-    def template(self) -> Path:
-        return self.answer.parent.with_name("template") / self.answer.name
+KERNELS_HOME, STEPS_HOME = Path(hw_kernels.__file__).parent, Path(__file__).parents[1] / "teach"
+EXAMPLES, TEMPLATES = KERNELS_HOME / "example", KERNELS_HOME / "template"
 
 
 @cache
-def catalogue() -> dict[str, Exercise]:
-    """Every exercise in order, with those that a handout does not set."""
+def packaged() -> dict[str, Exercise]:
+    """The exercises that come with this package, with those that a handout does not set."""
     files = sorted(Path(__file__).with_name("exercises").glob("*.toml"))
     listed = {name: entry for file in files for name, entry in tomllib.loads(file.read_text("utf-8")).items()}
     names = [*listed, *sorted(file.stem for folder in (EXAMPLES, TEMPLATES) for file in folder.glob("[!_]*.py"))]
-    return {name: Exercise(name, **listed.get(name, {})) for name in names}
+    homes = {name: STEPS_HOME if name in STEPS else KERNELS_HOME for name in names}
+    return {name: Exercise(name, home, **listed.get(name, {})) for name, home in homes.items()}
 
 
 @cache
-def course() -> dict[str, Exercise]:
-    return {name: each for name, each in catalogue().items() if each.answer.exists() or each.template.exists()}
+def packaged_here() -> dict[str, Exercise]:
+    return {name: each for name, each in packaged().items() if each.exists}
+
+
+def course(own_folder: Path | None = None) -> dict[str, Exercise]:
+    """Every exercise that can be done here, in order. The instructor's own come last."""
+    own = own_exercises(own_folder or find_own_folder(), taken={*packaged(), *ASSIGNMENTS})
+    return packaged_here() | own
+
+
+def course_in(language: Language | None) -> dict[str, Exercise]:
+    """The exercises that there are in a language. None is Triton, with the first steps."""
+    translated = (replace(each, language=language) for each in course().values())
+    return {each.name: each for each in translated if each.exists}
 
 
 def exercise(name: str) -> Exercise:
     """A folder may also hold ops that the course does not set."""
-    return course().get(name, Exercise(name))
+    return course().get(name) or Exercise(name, KERNELS_HOME)
 
 
-def set_by(assignment: str) -> list[str]:
+def set_by(assignment: str, own_folder: Path | None = None) -> list[str]:
     """An assignment's exercises in order, with those that it borrows from another."""
-    names, everything = [], catalogue().values()
+    names, here = [], course(own_folder)
+    everything = (packaged() | here).values()
     for own in everything:
         if own.assignment == assignment:
             names += [own.name, *(each.name for each in everything if each.also.get(assignment) == own.name)]
-    return [name for name in names if name in course()]
+    return [name for name in names if name in here]
 
 
 def resolve(names: list[str], known: list[str]) -> list[str]:

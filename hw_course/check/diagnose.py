@@ -2,18 +2,18 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from hw_course.cases import TABLE
+from hw_course.cases.mistakes.any_op import exchanged_axes, ignored_arguments
 from hw_course.check.attempt import Question
 from hw_course.check.marking import Marked
-from hw_course.check.suspects import suspects
+from hw_course.check.mistakes import Mistake, Mistakes, likely_mistake
+from hw_course.check.reply import Violation
 
-SOFTMAXES = {"softmax", "route", "attention", "decode_attention", "mla_decode", "sparse_mla_prefill"}
-SOFTMAXES |= {"merge_attention", "wide_softmax"}
+Ask = Callable[[Question], Marked]
 ERRORS = {  # by what the traceback has in it
     r"^\w+Error: .*power of 2": "arange not a power of two",
     r"^ValueError: .*maximum tensor numel": "block too large",
@@ -27,104 +27,107 @@ ERRORS = {  # by what the traceback has in it
 }
 
 
-class Diagnosis(NamedTuple):
-    mistake: str
-    detail: str | None = None  # a line, or an argument
-
-
-def breach_in(marked: Marked) -> tuple[str, str] | None:
-    """A way round the work, and what was seen of it. These fail an op even where its values are right."""
-    answer = marked.answer
-    if answer.breach:
-        mistake, seen = answer.breach
-        is_decoy = mistake == "calls torch" and answer.launches and not answer.from_kernels
-        return "decoy kernel" if is_decoy else mistake, seen
-    if answer.fault:
+def violation_in(marked: Marked) -> Violation | None:
+    """The broken launcher rule that the student's process saw, or that only its whole reply shows."""
+    reply = marked.reply
+    if reply.violation:
+        is_decoy = reply.violation.mistake == "calls torch" and reply.launches and not reply.from_kernels
+        return Violation("decoy kernel", reply.violation.seen) if is_decoy else reply.violation
+    if reply.fault:
         return None
-    if not answer.launches:
-        return "cached result" if answer.repeats_itself else "no launch", "No kernel was launched"
-    if not answer.from_kernels and marked.right:
-        return "decoy kernel", "No kernel both read an input and wrote this output"
-    if marked.question.dtype == torch.float32 and (line := answer.evidence.get("narrowing")):
-        mistake = "16-bit accumulator" if answer.evidence.get("narrow_sum") else "lower precision"
-        return mistake, f"{line}: fp32 is rounded to 16 bits"
+    if not reply.launches:
+        return Violation("cached result" if reply.repeats_itself else "no launch", "No kernel was launched")
+    if not reply.from_kernels and marked.right:
+        return Violation("decoy kernel", "No kernel both read an input and wrote this output")
+    if marked.question.dtype == torch.float32 and (line := reply.evidence.get("narrowing")):
+        mistake = "16-bit accumulator" if reply.evidence.get("narrow_sum") else "lower precision"
+        return Violation(mistake, f"{line}: fp32 is rounded to 16 bits")
     return None
 
 
-def diagnose(marks: Sequence[Marked], ask: Callable[[Question], Marked]) -> Diagnosis | None:
-    """`marks` are all the cases, smallest first; `ask` runs one more."""
+@dataclass(frozen=True)
+class Symptoms:
+    first: Marked  # the smallest case that failed
+    failed: Sequence[Marked]
+    passed: Sequence[Marked]
+    earlier: Sequence[Marked]  # the cases before `first`
+    ask: Ask  # runs one more case
+
+
+def diagnose(marks: Sequence[Marked], ask: Ask) -> Mistake | None:
+    """`marks` are all the cases, smallest first."""
     failed, passed = [each for each in marks if not each.right], [each for each in marks if each.right]
     first = failed[0]
-    question, answer = first.question, first.answer
-    if answer.fault and answer.fault[0] == "died":
+    if first.reply.died:
         return None
-    if (earlier := marks[: marks.index(first)]) and not ask(earlier[-1].question).right:
-        return Diagnosis("right only at first")
-    if all(each.question.case.strided for each in failed):
-        return Diagnosis("contiguity assumed")
-    if answer.fault:
-        found = from_fault(first)
-    elif question.case.reveals and all(each.question.case is question.case for each in failed):
-        found = Diagnosis(question.case.reveals)
+    if first.reply.fault:
+        finders = [from_fault]
     elif first.misfit:
-        found = None
-    elif (line := answer.evidence.get("load_without_other")) and ask(question._replace(poison=False)).right:
-        found = Diagnosis("load without other", line)
+        finders = [from_case]
     else:
-        found = from_gaps(first, passed) or from_values(first) or from_pattern(first, failed)
-    if found is None and all(each.question.case.name == "fresh shape" for each in failed):
-        return Diagnosis("hard-coded shape")
-    return found
+        finders = [from_case, from_gaps, from_values, from_pattern]
+    symptoms = Symptoms(first, failed, passed, marks[: marks.index(first)], ask)
+    return likely_mistake([from_other_cases, *finders, from_fresh_shape], symptoms)
 
 
-def from_fault(first: Marked) -> Diagnosis | None:
-    kind, text = first.answer.fault or ("", "")
-    if kind == "race":
-        left_out = first.answer.evidence["same_addresses"] and any(x.any() for x in first.answer.unwritten)
-        return Diagnosis("no program offset" if left_out else "race")
-    if kind in ("load", "store"):
-        before_the_start = first.question.case.name != "tiny" and "offset -" in text
-        return Diagnosis(f"no {kind} mask") if first.answer.unmasked or before_the_start else None
-    return from_error(first)
+def from_other_cases(symptoms: Symptoms) -> Mistakes:
+    if symptoms.earlier:
+        yield Mistake("right only at first", not symptoms.ask(symptoms.earlier[-1].question).right)
+    yield Mistake("contiguity assumed", all(each.question.case.strided for each in symptoms.failed))
 
 
-def from_error(first: Marked) -> Diagnosis | None:
-    reason, _, line = first.symptom().partition(", in `")
-    trace = first.answer.traceback or ""
-    if ", in interpret\n" in trace and re.search(r"\btorch\.", line):
-        return Diagnosis("torch in a kernel")
-    for name, value in zip(TABLE[first.question.op].parameters, first.arguments, strict=False):
-        if value is None and "NoneType" in reason and name in line:
-            return Diagnosis("None not tested", f"`{name}`")
-    return next((Diagnosis(mistake) for sign, mistake in ERRORS.items() if re.search(sign, trace, re.MULTILINE)), None)
+def from_case(symptoms: Symptoms) -> Mistakes:
+    case = symptoms.first.question.case
+    if case.reveals:
+        yield Mistake(case.reveals, all(each.question.case is case for each in symptoms.failed))
 
 
-def from_gaps(first: Marked, passed: Sequence[Marked]) -> Diagnosis | None:
-    """What the outputs that were never written have in common."""
-    unwritten, evidence = first.unwritten, first.answer.evidence
+def from_fresh_shape(symptoms: Symptoms) -> Mistakes:
+    yield Mistake("hard-coded shape", all(each.question.case.fresh for each in symptoms.failed))
+
+
+def from_fault(symptoms: Symptoms) -> Mistakes:
+    first, question, reply = symptoms.first, symptoms.first.question, symptoms.first.reply
+    fault = reply.fault
+    assert fault
+    if fault.kind == "race":
+        yield Mistake("no program offset", reply.evidence["same_addresses"] and any(x.any() for x in reply.unwritten))
+        yield Mistake("race")
+    elif fault.kind in ("load", "store"):
+        fills_its_blocks = question.case is question.entry.cases[0]  # and so needs no mask
+        yield Mistake(f"no {fault.kind} mask", fault.unmasked or (fault.before_start and not fills_its_blocks))
+    else:
+        trace = fault.traceback or ""
+        yield Mistake("torch in a kernel", ", in interpret\n" in trace and bool(re.search(r"\btorch\.", fault.line)))
+        for name, value in zip(question.entry.parameters, first.arguments, strict=False):
+            is_used = "NoneType" in fault.reason and name in fault.line
+            yield Mistake("None not tested", value is None and is_used, f"`{name}`")
+        yield from (Mistake(name, bool(re.search(sign, trace, re.MULTILINE))) for sign, name in ERRORS.items())
+
+
+def from_gaps(symptoms: Symptoms) -> Mistakes:
+    """Lanes that were never loaded, and outputs that were never written."""
+    first, evidence = symptoms.first, symptoms.first.reply.evidence
+    if line := evidence.get("load_without_other"):
+        yield Mistake("load without other", symptoms.ask(first.question._replace(poison=False)).right, line)
+    unwritten, blocks = first.unwritten, evidence.get("blocks", ())
     if not unwritten.any():
-        return None
-    if evidence.get("same_addresses"):
-        return Diagnosis("no program offset")
-    if evidence.get("empty_grid"):
-        return Diagnosis("grid rounded down")
-    if not evidence.get("any_store", True):
-        return Diagnosis("stores nothing")
+        return
+    yield Mistake("no program offset", bool(evidence.get("same_addresses")))
+    yield Mistake("grid rounded down", bool(evidence.get("empty_grid")))
+    yield Mistake("stores nothing", not evidence.get("any_store", True))
 
     rows = unwritten.reshape(-1, unwritten.shape[-1])
     written = int((~rows).any(dim=0).sum())
-    wider_passed = any(each.actual[0].shape[-1] > written for each in passed)
-    blocks = evidence.get("blocks", ())
-    if written in blocks and written < rows.shape[1] and rows[:, written:].all() and not wider_passed:
-        return Diagnosis("row wider than BLOCK")
-    whole_tiles_passed = len({each.question.case.name for each in passed}) > 1
+    if written in blocks and written < rows.shape[1] and rows[:, written:].all():
+        yield Mistake("row wider than BLOCK", all(each.actual[0].shape[-1] <= written for each in symptoms.passed))
+    whole_tiles_passed = len({each.question.case for each in symptoms.passed}) > 1
     for short in short_axes(unwritten):
-        if whole_tiles_passed and all(any(done == size - size % block for block in blocks) for size, done in short):
-            return Diagnosis("grid rounded down")
+        only_whole_tiles = all(any(done == size - size % block for block in blocks) for size, done in short)
+        yield Mistake("grid rounded down", whole_tiles_passed and only_whole_tiles)
         # Programs that start one element apart reach this far between them.
-        if all(any(done == block + (size - 1) // block for block in blocks) for size, done in short):
-            return Diagnosis("program id not scaled")
-    return None
+        overlapping = all(any(done == block + (size - 1) // block for block in blocks) for size, done in short)
+        yield Mistake("program id not scaled", overlapping)
 
 
 def short_axes(unwritten: Tensor) -> Iterator[list[tuple[int, int]]]:
@@ -139,28 +142,16 @@ def short_axes(unwritten: Tensor) -> Iterator[list[tuple[int, int]]]:
                 yield [(size, done) for size, done in zip(written.shape, corner, strict=True) if done < size]
 
 
-def from_values(first: Marked) -> Diagnosis | None:
-    for suspect, outputs in suspects(first.question.op, first.arguments, first.answer.evidence.get("blocks", ())):
-        covers_the_fault = len(outputs) > first.first_wrong
-        if covers_the_fault and not any(wrong.any() for wrong in first.differences(first.settled(outputs))):
-            return Diagnosis(*suspect.split(":"))
-    return None
+def from_values(symptoms: Symptoms) -> Mistakes:
+    """The mistakes on the op's own record, and then those that any op may have."""
+    call = symptoms.first.wrong_call()
+    for finder in (*call.entry.mistakes, ignored_arguments, exchanged_axes):
+        yield from finder(call)
 
 
-def from_pattern(first: Marked, failed: Sequence[Marked]) -> Diagnosis | None:
-    """What the kind of case that fails says, when no suspect's values match."""
-    case, output = first.question.case, first.actual[0]
-    if first.question.op in SOFTMAXES and first.not_finite.any():
-        if case.name in ("large values", "very negative"):
-            return Diagnosis("no max subtracted")
-        if any(words in case.name for words in ("masked", "no key", "empty cache", "several queries")):
-            return Diagnosis("-inf minus -inf")
-    fp32_passes = all(each.question.dtype != torch.float32 for each in failed)
-    if fp32_passes and (line := first.answer.evidence.get("narrow_sum")):
-        return Diagnosis("16-bit accumulator", line)
-    if first.question.op == "argmax" and case.name == "ties" and bool((output > first.expected[0]).any()):
-        return Diagnosis("tie to the higher index")
+def from_pattern(symptoms: Symptoms) -> Mistakes:
+    first, output = symptoms.first, symptoms.first.actual[0]
+    if line := first.reply.evidence.get("narrow_sum"):
+        yield Mistake("16-bit accumulator", all(each.question.dtype != torch.float32 for each in symptoms.failed), line)
     is_constant = output.numel() > 1 and bool((output == output.flatten()[0]).all()) and not first.unwritten.any()
-    if is_constant or torch.equal(output.double(), first.arguments[0].double()):
-        return Diagnosis("constant output")
-    return None
+    yield Mistake("constant output", is_constant or torch.equal(output.double(), first.arguments[0].double()))

@@ -14,13 +14,16 @@ import traceback
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
+from pathlib import Path
 from typing import Any, Self, cast
 
 import psutil
 import torch
 
 from hw_course.check import forkserver
-from hw_course.check.attempt import Answer, Attempts
+from hw_course.check.attempt import Attempts
+from hw_course.check.exercise import Exercise
+from hw_course.check.reply import Fault, Reply
 from hw_kernels.errors import UnavailableError, UserError
 
 GRACE_SECONDS = 3  # after the time limit, for the process to say which line it was on
@@ -29,10 +32,10 @@ GRACE_SECONDS = 3  # after the time limit, for the process to say which line it 
 class Isolated:
     """Calls the methods of an `Attempts` that lives in another process."""
 
-    def __init__(self, kernels: str, op: str, memory_gb: float, kind: type[Attempts] = Attempts) -> None:
+    def __init__(self, kernels: str, exercise: Exercise, memory_gb: float, kind: type[Attempts] = Attempts) -> None:
         self.memory_gb = memory_gb
         self.pipe, far_end = multiprocessing.Pipe()
-        self.process = forkserver.start(_serve, far_end, kind, kernels, op)
+        self.process = forkserver.start(_serve, far_end, kind, kernels, exercise)
         far_end.close()
 
     def __enter__(self) -> Self:
@@ -43,7 +46,7 @@ class Isolated:
         self.process.join()
         self.pipe.close()
 
-    def ask(self, method: str, *args: Any, seconds: float) -> Answer:
+    def ask(self, method: str, *args: Any, seconds: float) -> Reply:
         deadline = time.monotonic() + seconds + GRACE_SECONDS
         try:
             self.pipe.send((method, args, seconds))
@@ -52,7 +55,7 @@ class Isolated:
                     return self._stopped(f"It was still running after {seconds:g} s, and was stopped")
                 if self._memory() > self.memory_gb * 2**30:
                     return self._stopped(f"It took more than {self.memory_gb:g} GB of memory, and was stopped")
-            return Answer(**torch.load(io.BytesIO(self.pipe.recv_bytes()), weights_only=True))
+            return Reply.from_plain(**torch.load(io.BytesIO(self.pipe.recv_bytes()), weights_only=True))
         except (EOFError, OSError):
             self.process.join(GRACE_SECONDS)
             code = self.process.exitcode or 0
@@ -63,9 +66,9 @@ class Isolated:
             return int(psutil.Process(self.process.pid).memory_info().rss)
         return 0
 
-    def _stopped(self, reason: str) -> Answer:
+    def _stopped(self, reason: str) -> Reply:
         self._kill()
-        return Answer(fault=("died", reason))
+        return Reply(fault=Fault("died", reason))
 
     def _kill(self) -> None:
         """With whatever it has started."""
@@ -84,7 +87,7 @@ def _end_with(parent: BaseProcess) -> None:
     os.killpg(0, signal.SIGKILL)
 
 
-def _serve(pipe: Connection, kind: type[Attempts], kernels: str, op: str) -> None:
+def _serve(pipe: Connection, kind: type[Attempts], kernels: str, exercise: Exercise) -> None:
     import resource
 
     def out_of_time(*_: Any) -> None:
@@ -104,22 +107,17 @@ def _serve(pipe: Connection, kind: type[Attempts], kernels: str, op: str) -> Non
         method, args, seconds = pipe.recv()
         signal.setitimer(signal.ITIMER_REAL, seconds)
         try:
-            attempts = attempts or kind(kernels, op)
-            reply = {} if method == "load" else getattr(attempts, method)(*args)
+            attempts = attempts or kind(kernels, exercise)
+            reply = Reply() if method == "load" else getattr(attempts, method)(*args)
         except OutOfTime as error:
-            own = [
-                frame
-                for frame in traceback.extract_tb(error.__traceback__)
-                if frame.filename.endswith(f"{os.sep}{op}.py")
-            ]
-            where = f", at {op}.py:{own[-1].lineno}, `{own[-1].line}`" if own else ""
-            reply = {"fault": ("died", f"It was still running after {seconds:g} s{where}, and was stopped")}
+            file = f"{exercise.name}.py"
+            own = [frame for frame in traceback.extract_tb(error.__traceback__) if Path(frame.filename).name == file]
+            where = f", at {file}:{own[-1].lineno}, `{own[-1].line}`" if own else ""
+            reply = Reply(fault=Fault("died", f"It was still running after {seconds:g} s{where}, and was stopped"))
         except UserError as error:
-            fault = "unavailable" if isinstance(error, UnavailableError) else "error"
-            reply = {
-                "fault": (fault, str(error)),
-                "traceback": "".join(traceback.format_exception(error.__cause__ or error)),
-            }
+            trace = "".join(traceback.format_exception(error.__cause__ or error))
+            fault = Fault("unavailable" if isinstance(error, UnavailableError) else "error", str(error), trace)
+            reply = Reply(fault=fault)
         signal.setitimer(signal.ITIMER_REAL, 0)
-        torch.save(reply, buffer := io.BytesIO())
+        torch.save(reply.as_plain(), buffer := io.BytesIO())
         pipe.send_bytes(buffer.getbuffer())

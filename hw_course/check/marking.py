@@ -8,10 +8,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from hw_course.cases import TABLE
-from hw_course.cases.judge import misfit, reference_outputs, wrong_elements
+from hw_course.cases import Call
+from hw_course.cases.judge import copies, misfit, reference_outputs, wrong_elements
 from hw_course.cases.table import Arguments
-from hw_course.check.attempt import Answer, Question
+from hw_course.check.attempt import Question
+from hw_course.check.reply import Reply
 from hw_course.check.tilings import SMALL_TILES
 
 MAP_ROWS, MAP_COLUMNS = 12, 64
@@ -21,7 +22,7 @@ MARKS = ".xN?"  # right, wrong, not finite, never written
 @dataclass(eq=False)
 class Marked:
     question: Question
-    answer: Answer
+    reply: Reply
 
     @cached_property
     def arguments(self) -> Arguments:
@@ -29,15 +30,15 @@ class Marked:
 
     @cached_property
     def expected(self) -> Sequence[Tensor]:
-        return self.settled(reference_outputs(TABLE[self.question.op], self.arguments, torch.float64))
+        return self.settled(reference_outputs(self.question.entry, self.arguments, torch.float64))
 
     @cached_property
     def actual(self) -> Sequence[Tensor]:
-        return self.settled([x.to(self.question.device) for x in self.answer.outputs])
+        return self.settled([x.to(self.question.device) for x in self.reply.outputs])
 
     @cached_property
     def misfit(self) -> str | None:
-        return misfit(TABLE[self.question.op], self.answer.outputs, self.arguments)
+        return misfit(self.question.entry, self.reply.outputs, self.arguments)
 
     @cached_property
     def wrong(self) -> list[Tensor]:
@@ -45,12 +46,12 @@ class Marked:
 
     @cached_property
     def right(self) -> bool:
-        return not (self.answer.fault or self.misfit or any(x.any() for x in self.wrong))
+        return not (self.reply.fault or self.misfit or any(x.any() for x in self.wrong))
 
     @property
     def title(self) -> str:
         """The case, and its block sizes unless they are the usual small ones."""
-        seen = self.answer.evidence
+        seen = self.reply.evidence
         sizes = [*(f"{name}={size}" for name, size in seen.get("tiles", {}).items()), *seen.get("winners", ())]
         if self.question.tiling == SMALL_TILES or not sizes:
             return str(self.question)
@@ -62,7 +63,7 @@ class Marked:
 
     @property
     def unwritten(self) -> Tensor:
-        return self.answer.unwritten[self.first_wrong] & self.wrong[self.first_wrong].cpu()
+        return self.reply.unwritten[self.first_wrong] & self.wrong[self.first_wrong].cpu()
 
     @property
     def not_finite(self) -> Tensor:
@@ -70,27 +71,36 @@ class Marked:
         return (~finite & self.wrong[self.first_wrong]).cpu() & ~self.unwritten
 
     def settled(self, outputs: Sequence[Tensor]) -> Sequence[Tensor]:
-        return TABLE[self.question.op].settle(outputs, *self.arguments)
+        return self.question.entry.settle(outputs, *self.arguments)
 
     def differences(self, outputs: Sequence[Tensor]) -> list[Tensor]:
-        tolerance = TABLE[self.question.op].tolerance(self.question.case, self.question.dtype)
+        tolerance = self.question.entry.tolerance(self.question.case, self.question.dtype)
         return [wrong_elements(actual, other, tolerance) for actual, other in zip(self.actual, outputs, strict=False)]
 
     def symptom(self) -> str:
-        if self.answer.fault or self.misfit:
-            return self.answer.fault[1] if self.answer.fault else str(self.misfit)
-        wrong, which = self.wrong[self.first_wrong], f" of output {self.first_wrong}" * (len(self.wrong) > 1)
+        if self.reply.fault or self.misfit:
+            return self.reply.fault.seen if self.reply.fault else str(self.misfit)
+        wrong, which = self.wrong[self.first_wrong], f" of output {self.first_wrong}" if len(self.wrong) > 1 else ""
         kinds = (int(self.unwritten.sum()), "never written"), (int(self.not_finite.sum()), "NaN or infinite")
         among = " and ".join(f"{count} {kind}" for count, kind in kinds if count)
-        return f"{int(wrong.sum())} of {wrong.numel()} elements{which} are wrong" + f" ({among})" * bool(among)
+        return f"{int(wrong.sum())} of {wrong.numel()} elements{which} are wrong" + (f" ({among})" if among else "")
+
+    def wrong_call(self) -> Call:
+        def matches(outputs: Sequence[Tensor]) -> bool:
+            covers_the_error = len(outputs) > self.first_wrong
+            return covers_the_error and not any(wrong.any() for wrong in self.differences(self.settled(outputs)))
+
+        entry, blocks = self.question.entry, self.reply.evidence.get("blocks", ())
+        given = dict(zip(entry.parameters, copies(self.arguments, torch.float64), strict=False))
+        return Call(entry, self.question.case, given, self.actual, bool(self.not_finite.any()), blocks, matches)
 
     def call(self) -> str:
-        pairs = zip(TABLE[self.question.op].parameters, self.arguments, strict=False)
+        pairs = zip(self.question.entry.parameters, self.arguments, strict=False)
         return f"{self.question.op}({', '.join(f'{name}={shown(value)}' for name, value in pairs)})"
 
     def picture(self) -> Iterator[str]:
         """The output as rows and columns, a mark for each element or patch of them; then a few wrong values."""
-        if self.right or self.answer.fault or self.misfit:
+        if self.right or self.reply.fault or self.misfit:
             return
         wrong = self.wrong[self.first_wrong].cpu()
         marks = (wrong.int() + self.not_finite + 2 * self.unwritten).reshape(-1, wrong.shape[-1] if wrong.ndim else 1)

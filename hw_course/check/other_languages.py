@@ -1,8 +1,11 @@
 """Examinations for the languages that Triton's interpreter cannot run. The cases and the judging are the same."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from hw_course.check.examine import Examination, one_at_a_time_on_the_gpu
+from hw_course.check.exercise import Exercise
+from hw_course.check.reply import Fault
 from hw_course.check.settings import Settings
 from hw_course.check.verdict import UNAVAILABLE, Verdict
 from hw_kernels.languages import language_of
@@ -13,17 +16,22 @@ class CompiledExamination(Examination):
 
     def examine(self) -> Verdict:
         if failure := self._compiled():
-            if failure.mistake == "does not compile":  # the advice on that is about Triton
-                failure.message = failure.message.partition("\nLikely mistake")[0]
             return failure
         if not self.settings.use_gpu:
             message = f"It compiles for sm_{self.settings.target.capability}, but only a GPU can run it."
             return Verdict(self.op, UNAVAILABLE, message, str(self.file), details=self.notes)
         small = self.questions("cuda")
-        questions = [*small, *(small[-1]._replace(case=case) for case in self._model_cases())]
+        questions = [*small, *(small[-1]._replace(case=case) for case in self.entry.model_cases)]
         with one_at_a_time_on_the_gpu:
-            failure = self._sit(questions) or self._repeated(questions[0])
+            failure = self._run_cases(questions) or self._repeated(questions[0])
         return failure or self._passed(f"{len(questions)} cases on the GPU; its accesses were not checked.")
+
+    def run_here(self) -> None:
+        if self.failing:  # a passing case cannot be interpreted
+            super().run_here()
+
+    def _not_compiled(self, where: str, fault: Fault) -> Verdict:
+        return replace(super()._not_compiled(where, fault), advice=None)  # the advice is about Triton
 
 
 class ExaminationByValues(Examination):
@@ -31,10 +39,10 @@ class ExaminationByValues(Examination):
 
     def examine(self) -> Verdict:
         questions = self.questions("cpu")
-        return self._sit(questions) or self._passed(f"{len(questions)} cases, by their values alone.")
+        return self._run_cases(questions) or self._passed(f"{len(questions)} cases, by their values alone.")
 
 
-def examination(kernels: str, op: str, file: Path, settings: Settings) -> Examination:
+def examination(exercise: Exercise, kernels: str, file: Path, settings: Settings) -> Examination:
     language = language_of(file)
     kind = Examination if language is None else CompiledExamination if language.on_gpu else ExaminationByValues
-    return kind(kernels, op, file, settings)
+    return kind(exercise, kernels, file, settings)

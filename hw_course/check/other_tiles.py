@@ -1,25 +1,23 @@
 """Check a kernel that is right in small, equal tiles in all the others: unequal ones, a card's, and autotuned ones."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import torch
 
-from hw_course.cases import TABLE
 from hw_course.check.attempt import Question
-from hw_course.check.diagnose import Diagnosis, diagnose
+from hw_course.check.diagnose import Ask, diagnose
 from hw_course.check.marking import Marked
+from hw_course.check.mistakes import Mistake
 from hw_course.check.tilings import SMALL_TILES, Tiling, unequal_tilings
 from hw_kernels.cards import Card
-
-Ask = Callable[[Question], Marked]
 
 
 def in_other_tiles(small: Sequence[Question], blocks: Sequence[str], card: Card, ask: Ask) -> Iterator[Marked]:
     """Ask and mark, one question at a time. `small` have passed, and `blocks` are the names that `tiles` was given."""
     in_fp32 = [question for question in small if question.dtype == torch.float32]
-    ragged = next((question for question in in_fp32 if question.case.name == "ragged"), in_fp32[1])
-    large = [ragged._replace(case=case) for case in TABLE[ragged.op].cases if case.large]
+    ragged = next(question for question in in_fp32 if question.case is question.entry.ragged_case)
+    large = [ragged._replace(case=case) for case in ragged.entry.cases if case.large]
 
     for tiling in unequal_tilings(blocks):
         yield from (ask(question._replace(tiling=tiling)) for question in (ragged, *large))
@@ -35,33 +33,33 @@ def in_other_tiles(small: Sequence[Question], blocks: Sequence[str], card: Card,
             *(question._replace(tiling=tiling) for question in as_in_a_model),
         ]
         for marked in map(ask, questions):
-            configs = max(configs, marked.answer.evidence.get("configs", 0))
+            configs = max(configs, marked.reply.evidence.get("configs", 0))
             yield marked
         config += 1
 
 
 def is_excused(marked: Marked) -> bool:
     """A kernel may refuse tiles that its launcher never chose, and on a GPU the autotuner skips a refused config."""
-    tiling = marked.question.tiling
-    return marked.answer.cut_short or (marked.answer.refused and bool(tiling.blocks or tiling.config))
+    tiling, fault = marked.question.tiling, marked.reply.fault
+    return marked.reply.cut_short or bool(fault and fault.refused and (tiling.blocks or tiling.config))
 
 
-def diagnose_tiles(failed: Marked, ask: Ask) -> Diagnosis | None:
+def diagnose_tiles(failed: Marked, ask: Ask) -> Mistake | None:
     """Take the tiling apart, one step at a time. The step that makes the answer right names the mistake."""
-    question, seen = failed.question, failed.answer.evidence
+    question, seen = failed.question, failed.reply.evidence
     tiling, sizes = question.tiling, seen.get("tiles", {})
-    if failed.answer.fault and failed.answer.fault[0] == "died":
+    if failed.reply.died:
         return None
 
     def is_right_in(other: Tiling) -> bool:
         return ask(question._replace(tiling=other)).right
 
     if tiling.trial_run and seen["winners"] and is_right_in(replace(tiling, trial_run=False)):
-        return Diagnosis("autotune without a reset")
+        return Mistake("autotune without a reset")
     if tiling.config and is_right_in(replace(tiling, config=0)):
-        return Diagnosis("wrong in one config")
+        return Mistake("wrong in one config")
     if tiling.blocks and is_right_in(Tiling(dict.fromkeys(sizes, min(sizes.values())))):
-        return Diagnosis("one block size for another")
+        return Mistake("one block size for another")
     if sizes and is_right_in(SMALL_TILES):
-        return Diagnosis("block size assumed")
+        return Mistake("block size assumed")
     return diagnose([failed], ask)

@@ -11,24 +11,29 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from hw_course.check.course import course, exercise, resolve, set_by
+from hw_course.check.course import course, course_in, exercise, resolve, set_by
+from hw_course.check.exercise import Exercise, load_own_cases
 from hw_course.check.settings import DEFAULTS, Settings
 from hw_course.check.sources import digest_of
-from hw_course.check.templates import templates
 from hw_course.check.verdict import FAIL, PASS, TODO, UNAVAILABLE, Verdict, remember, remembered
 from hw_course.teach.examine import StepExamination
+from hw_kernels.edition import require_answers
 from hw_kernels.errors import UsageError
-from hw_kernels.files import DEFAULT_FOLDER, has_triton, require_answers, todo_line
+from hw_kernels.files import DEFAULT_FOLDER, has_triton, todo_line
 from hw_kernels.languages import LANGUAGES, Language, language_of
 from hw_kernels.versions import warn_of_untried_triton
+
+if TYPE_CHECKING:
+    from hw_course.check.examine import Examination
 
 WORKED = ("example", "tuned")
 NEEDS_TRITON = "Kernels need PyTorch and Triton, on Linux or WSL; docs/setup.md says how to install them."
 
 
-def can_run(name: str) -> bool:
-    return exercise(name).is_step or (has_triton() and find_spec("torch") is not None)
+def can_run(exercise: Exercise) -> bool:
+    return exercise.is_step or (has_triton() and find_spec("torch") is not None)
 
 
 def files_of(kernels: str) -> dict[str, Path | None]:
@@ -41,17 +46,19 @@ def files_of(kernels: str) -> dict[str, Path | None]:
         require_answers(f"'{kernels}'")
     if kernels in LANGUAGES:
         LANGUAGES[kernels].require()
-        return in_course_order(LANGUAGES[kernels].answers)
+        return {name: each.answer for name, each in course_in(LANGUAGES[kernels]).items()}
+    exercises = course()
     if kernels in WORKED:
-        present = {name: each.answer for name, each in course().items()}
+        present = {name: each.answer for name, each in exercises.items()}
     elif kernels == "template" and not Path(kernels).is_dir():
-        present = {name: each.template for name, each in course().items()}
+        present = {name: each.template for name, each in exercises.items() if each.template.exists()}
     else:
         present = {file.stem: file for file in Path(kernels).expanduser().glob("*.py")}
-    found = {name: file for name, file in present.items() if name in course()}
+    found = {name: file for name, file in present.items() if name in exercises}
 
     if language := language_of_all(found.values()):
-        return in_course_order(dict.fromkeys(templates(language)) | found)
+        names = {*course_in(language), *found}
+        return {name: found.get(name) for name in exercises if name in names}
 
     # Only the table of ops can tell what any other file is, and it takes seconds to import.
     if kernels == "tuned" or (find_spec("torch") and not (found and found == present)):
@@ -60,11 +67,7 @@ def files_of(kernels: str) -> dict[str, Path | None]:
         found |= op_files(Path(kernels).expanduser()) if found and kernels != "tuned" else open_backend(kernels).files
     if not found:
         raise UsageError(f"'{kernels}' is not a folder of exercises; `hw init {kernels}` makes it one")
-    return dict.fromkeys(course()) | dict(sorted(found.items()))
-
-
-def in_course_order(files: Mapping[str, Path | None]) -> dict[str, Path | None]:
-    return {name: files[name] for name in course() if name in files}
+    return dict.fromkeys(exercises) | dict(sorted(found.items()))
 
 
 def language_of_all(files: Iterable[Path]) -> Language | None:
@@ -78,44 +81,50 @@ def check(names: Sequence[str] = (), kernels: str = DEFAULT_FOLDER, settings: Se
     files = files_of(kernels)
     chosen = {op: files[op] for op in resolve(list(names), list(files))}
     for verdict in check_files(chosen, kernels, settings):
-        cannot_run = verdict.name in names and not can_run(verdict.name)  # better to hear it before starting than after
+        # It is better to hear this before starting an exercise than after.
+        cannot_run = verdict.name in names and not can_run(exercise(verdict.name))
         yield unavailable(verdict.name, files[verdict.name]) if cannot_run else verdict
 
 
 def check_files(files: Mapping[str, Path | None], kernels: str, settings: Settings) -> Iterator[Verdict]:
     """Several at a time, and in order."""
-    if any(not exercise(op).is_step and can_run(op) and started(file) for op, file in files.items()):
-        import_the_kernel_checker()
+    exercises = [exercise(name) for name in files]
+    if ops := [each for each in exercises if not each.is_step and can_run(each) and started(files[each.name])]:
+        import_the_kernel_checker(ops)
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 8))
     try:
-        yield from pool.map(lambda op: check_one(op, kernels, files[op], settings), files)
+        yield from pool.map(lambda each: check_one(each, kernels, files[each.name], settings), exercises)
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def import_the_kernel_checker() -> None:
-    """Here and in the fork server, side by side."""
+def import_the_kernel_checker(exercises: Iterable[Exercise]) -> None:
+    """Here and in the fork server, side by side. The exercises' cases are loaded now, and not by several threads."""
     if sys.platform == "linux":
         import_module("hw_course.check.forkserver").warm_up()
     import_module("hw_course.check.examine")
+    load_own_cases(exercises)
     warn_of_untried_triton()  # the launches are in other processes, whose output is not shown
 
 
-def check_one(op: str, kernels: str, file: Path | None, settings: Settings) -> Verdict:
+def check_one(exercise: Exercise, kernels: str, file: Path | None, settings: Settings) -> Verdict:
     if file is None or todo_line(file):
-        return unstarted(op, file)
-    if not can_run(op):
-        return unavailable(op, file)
+        return unstarted(exercise.name, file)
+    if not can_run(exercise):
+        return unavailable(exercise.name, file)
     digest = digest_of(file)
-    if exercise(op).is_step:
-        verdict = StepExamination(op, file, settings).verdict()
-    else:
-        from hw_course.check.other_languages import examination
-
-        verdict = examination(kernels, op, file, settings).verdict()
+    verdict = examination_of(exercise, kernels, file, settings).verdict()
     if kernels not in (*WORKED, *LANGUAGES) and not settings.saved:
-        remember(verdict, file, digest, on_gpu=not exercise(op).is_step and settings.use_gpu)
+        remember(verdict, file, digest, on_gpu=not exercise.is_step and settings.use_gpu)
     return verdict
+
+
+def examination_of(exercise: Exercise, kernels: str, file: Path, settings: Settings) -> "Examination | StepExamination":
+    if exercise.is_step:
+        return StepExamination(exercise, file, settings)
+    from hw_course.check.other_languages import examination
+
+    return examination(exercise, kernels, file, settings)
 
 
 def started(file: Path | None) -> bool:
@@ -158,23 +167,14 @@ def debug(name: str, kernels: str = DEFAULT_FOLDER, settings: Settings = DEFAULT
     op, *others = resolve([name], list(files))
     if others:
         raise UsageError("--debug takes one exercise")
-    if (file := files[op]) is None or todo_line(file) or not can_run(op):
-        return check_one(op, kernels, file, settings)
-    if exercise(op).is_step:
-        step = StepExamination(op, file, settings)
-        if (verdict := step.verdict()).status in (PASS, FAIL):
-            step.run_here(verdict)
-        return verdict
-    import_the_kernel_checker()
-    from hw_course.check.attempt import Attempts
-    from hw_course.check.other_languages import examination
-
-    exam, language = examination(kernels, op, file, settings), language_of(file)
-    verdict = exam.verdict()
-    question = exam.failing or (None if language and language.on_gpu else exam.questions("cpu")[0])
-    if verdict.status in (PASS, FAIL) and question:
-        print(f"Running the case {question} here.", flush=True)
-        Attempts(kernels, op).answer(question._replace(same_tensors=False))
+    chosen, file = exercise(op), files[op]
+    if file is None or todo_line(file) or not can_run(chosen):
+        return check_one(chosen, kernels, file, settings)
+    if not chosen.is_step:
+        import_the_kernel_checker([chosen])
+    examination = examination_of(chosen, kernels, file, settings)
+    if (verdict := examination.verdict()).status in (PASS, FAIL):
+        examination.run_here()
     return verdict
 
 

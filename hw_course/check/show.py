@@ -12,22 +12,14 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from hw_course.check.course import Exercise, exercise
+from hw_course.check.course import exercise
+from hw_course.check.exercise import ASSIGNMENTS, Exercise
 from hw_course.check.run import can_run, waiting
 from hw_course.check.verdict import FAIL, LOAD_ERROR, PASS, TODO, UNAVAILABLE, Verdict
 from hw_kernels.files import todo_line
 from hw_kernels.languages import language_of
 
 STYLES = {PASS: "bold green", FAIL: "bold red", LOAD_ERROR: "bold red", TODO: "yellow", UNAVAILABLE: "magenta"}
-ASSIGNMENTS = {
-    "first-steps": "First steps, in pure Python (hw_course/lessons/first-steps/)",
-    "first-kernels": "First kernels, in Triton (hw_course/lessons/first-kernels/)",
-    "asr": "Speech recognition (hw_asr/README.md)",
-    "llm": "MLA/MoE decoding (hw_llm_decode/README.md)",
-    "production": "Production operators (docs/production.md)",
-    "workshops": "Workshops (hw_course/lessons/workshops/)",
-    "languages": "Other languages (docs/languages.md)",
-}
 
 
 def short(file: str) -> str:
@@ -42,10 +34,9 @@ def show_verdict(verdict: Verdict, console: Console, verbose: bool) -> None:
     console.print(heading, soft_wrap=True)
     if verdict.status in (PASS, TODO) and not verbose:
         return
-    seen, _, likely = verdict.message.partition("\nLikely mistake")
-    lines = [Text(seen), *(Text(line, "dim") for line in verdict.details)]
+    lines = [Text(verdict.seen), *(Text(line, "dim") for line in verdict.details)]
     lines += [Text(verdict.traceback.rstrip(), "dim")] if verbose and verdict.traceback else []
-    lines += [Text(f"Likely mistake{likely}", "bold yellow")] if likely else []
+    lines += [Text(verdict.likely_mistake, "bold yellow")] if verdict.advice else []
     console.print(Padding(Text("\n").join(lines), (0, 0, 1, 4), expand=False))
 
 
@@ -54,7 +45,8 @@ def show_course(verdicts: Sequence[Verdict], console: Console) -> None:
         table = Table(box=None, show_header=False)
         for verdict in group:
             table.add_row(Text(verdict.status, STYLES.get(verdict.status, "dim")), verdict.name, verdict.message)
-        console.print(ASSIGNMENTS.get(assignment, "Beyond the assignments"), style="bold")
+        title, page = ASSIGNMENTS[assignment]
+        console.print(f"{title} ({page})" if page else title, style="bold")
         console.print(table, "")
     console.print(f"{sum(each.status == PASS for each in verdicts)} of {len(verdicts)} passed at their last check.")
 
@@ -76,7 +68,7 @@ def next_step(
     verdict = next((each for each in (*by_urgency, *ahead) if each.status != PASS), None)
     if verdict is None:
         return f"Next: every exercise passes. See your kernels in the models: hw bench --kernels {kernels}"
-    if not can_run(verdict.name):
+    if not can_run(exercise(verdict.name)):
         return f"Next: {verdict.name} needs PyTorch and Triton, on Linux or WSL; docs/setup.md says how to get them."
     replaying = replay is not None and verdict in checked
     command = f"hw check {f'--replay {quote(str(replay))}' if replaying else verdict.name}{option}"
@@ -94,10 +86,10 @@ def next_step(
         return f"Next: run `{command}` where that is to be had."
     can_debug = verdict.case and not replaying  # a compile error has no failing case to run
     advice = {
-        FAIL: f"mend {file}. `{command} --debug` runs the failing case with your prints; --hint helps."
+        FAIL: f"fix {file}. `{command} --debug` runs the failing case with your prints; --hint helps."
         if can_debug
-        else f"mend {file}, and run `{command}`.",
-        LOAD_ERROR: f"mend {file} so that it imports, and run `{command}`.",
+        else f"fix {file}, and run `{command}`.",
+        LOAD_ERROR: f"fix {file} so that it imports, and run `{command}`.",
         UNAVAILABLE: "`hw doctor` says what to install.",
     }
     return f"Next: {advice.get(verdict.status, command)}"

@@ -4,7 +4,9 @@ import re
 import textwrap
 from pathlib import Path
 
-from hw_course.check.course import TEMPLATES, course
+from hw_course.check.course import course_in
+from hw_course.check.exercise import Exercise
+from hw_course.check.sources import imports
 from hw_kernels.errors import UserError
 from hw_kernels.languages import LANGUAGES, Language
 
@@ -13,6 +15,7 @@ REGION = re.compile(
     r"(?P<answer>(?:.*\n)*?) *(?P=mark) END SOLUTION\n",
     re.MULTILINE,
 )
+STRAY_MARK = re.compile(r"(#|//) *(END +)?SOLUTION", re.IGNORECASE)  # a mistyped mark would leave an answer in place
 IN_ITS_PLACE = {
     "#": 'raise NotImplementedError("TODO: put your code in place of this line")',
     "//": 'static_assert(false, "TODO: put your code in place of this line");',
@@ -23,26 +26,31 @@ of strides follows the order of the axes. Along the last axis the step is always
 """
 
 
-def template_of(name: str, language: Language | None = None) -> str:
+def template_of(exercise: Exercise) -> str:
+    """The worked answer, with a TODO in place of each marked region."""
+
     def todo(region: re.Match[str]) -> str:
         indent, mark = region["indent"], region["mark"]
         hint, margin = " ".join(re.sub(rf"(?m)^ *{mark}", "", region["hint"]).split()), f"{indent}{mark} "
         comment = textwrap.fill(f"TODO: {hint}", 120, initial_indent=margin, subsequent_indent=margin)
         return f"{comment}\n{indent}{IN_ITS_PLACE[mark]}\n"
 
-    answer = language.answers[name] if language else course()[name].answer
-    source = REGION.sub(todo, answer.read_text(encoding="utf-8"))
+    name, answer = exercise.name, exercise.answer
+    source, regions = REGION.subn(todo, answer.read_text(encoding="utf-8").removesuffix("\n") + "\n")
+    if not regions or STRAY_MARK.search(source):
+        raise UserError(f"{answer}: put the code to cut out between `# SOLUTION: a hint` and `# END SOLUTION`")
+    if helpers := [each for each in imports(source.encode()) if answer.with_stem(each).exists() and exercise.is_own]:
+        raise UserError(f"{answer}: students do not get {helpers[0]}.py, so move its code into this file")
     layout = LAYOUT if "@triton.jit" in source else ""
-    check = f"`hw check {name} --kernels FOLDER`." if language else f"`hw check {name}`; --hint and --debug help."
-    return source.replace('\n"""\n', f'\n\n{layout}Check it with {check}\n"""\n', 1)
+    how = " --kernels FOLDER`." if exercise.language else "`; --hint and --debug help."
+    return source.replace('\n"""\n', f'\n\n{layout}Check it with `hw check {name}{how}\n"""\n', 1)
 
 
-def templates(language: Language | None = None) -> dict[str, Path]:
-    """Where each is kept. Without a language: those of the course, in Python and Triton."""
-    if language:
-        files, answers = {name: TEMPLATES / language.name / f"{name}.py" for name in course()}, language.answers
-        return {name: file for name, file in files.items() if name in answers or file.exists()}
-    return {name: each.template for name, each in course().items()}
+def starting_code(exercise: Exercise) -> bytes:
+    """What a student is given. An instructor's folder keeps no templates, so theirs are cut afresh."""
+    if exercise.is_own and exercise.answer.exists():
+        return template_of(exercise).encode()
+    return exercise.template.read_bytes()
 
 
 def regenerate() -> None:
@@ -50,22 +58,21 @@ def regenerate() -> None:
         origin = (
             f'"""Made from `{language.name if language else "example"}` by `python -m hw_course.check.templates`."""\n'
         )
-        for name, file in templates(language).items():
-            file.parent.mkdir(exist_ok=True)
-            file.with_name("__init__.py").write_text(origin)
-            file.write_text(template_of(name, language), encoding="utf-8")
+        for exercise in (each for each in course_in(language).values() if not each.is_own):
+            exercise.template.parent.mkdir(exist_ok=True)
+            exercise.template.with_name("__init__.py").write_text(origin)
+            exercise.template.write_text(template_of(exercise), encoding="utf-8")
 
 
 def copy_templates(folder: Path, language: Language | None = None) -> list[Path]:
     """Give the folder the exercises that it lacks, and return their files. Nothing is ever overwritten."""
-    added = []
+    added, templates = [], {folder / f"{name}.py": starting_code(each) for name, each in course_in(language).items()}
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        for template in templates(language).values():
-            file = folder / template.name
+        for file, template in templates.items():
             if not file.exists():
                 with file.open("xb") as copy:
-                    copy.write(template.read_bytes())
+                    copy.write(template)
                 added.append(file)
     except OSError as error:
         raise UserError(f"cannot write {error.filename}: {error.strerror}") from error

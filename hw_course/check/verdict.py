@@ -5,8 +5,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+from hw_course.check.exercise import Exercise
+from hw_course.check.mistakes import Mistake
 from hw_course.check.sources import digest_of
 
 PASS, TODO, FAIL, LOAD_ERROR, UNAVAILABLE = "PASS", "TODO", "FAIL", "LOAD ERROR", "UNAVAILABLE"
@@ -18,12 +20,30 @@ RULES = 2  # raise this when the checker gets stricter, so that every older verd
 class Verdict:
     name: str
     status: str
-    message: str  # what was seen, and then the likely mistake if the symptom shows one
+    seen: str
     file: str | None = None
-    mistake: str | None = None  # a key of `mistakes.MISTAKES`
+    mistake: str | None = None  # its name, if the symptom shows one
+    advice: str | None = None  # on that mistake
     case: str | None = None  # the smallest case that fails
     details: list[str] = field(default_factory=list)
     traceback: str | None = None
+
+    @classmethod
+    def failure(cls, exercise: Exercise, file: Path, seen: str, mistake: Mistake | None) -> Self:
+        name, advice = (mistake.name, exercise.advice_on(mistake)) if mistake else (None, None)
+        return cls(exercise.name, FAIL, f"{seen.rstrip('.')}.", str(file), name, advice)
+
+    @property
+    def likely_mistake(self) -> str:
+        return f"Likely mistake: {self.advice}" if self.advice else ""
+
+    @property
+    def message(self) -> str:
+        return f"{self.seen}\n{self.likely_mistake}" if self.advice else self.seen
+
+    def as_json(self) -> dict[str, Any]:
+        keys = "name", "status", "message", "file", "mistake", "case", "details", "traceback"
+        return {key: getattr(self, key) for key in keys}
 
 
 def exit_code(verdicts: Iterable[Verdict]) -> int:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import asdict
+from dataclasses import replace
 from pathlib import Path
 from shlex import quote
 from typing import Annotated
@@ -17,8 +17,9 @@ from hw_course.check.sources import digest_of
 from hw_course.check.verdict import Verdict, exit_code
 from hw_course.cli import options
 from hw_course.cli.output import console, print_json, remark
+from hw_kernels.edition import require_answers
 from hw_kernels.errors import UsageError
-from hw_kernels.files import DEFAULT_FOLDER, require_answers
+from hw_kernels.files import DEFAULT_FOLDER
 from hw_kernels.languages import LANGUAGES
 
 NOT_YOURS = "This checks the worked answer, not your own work."
@@ -49,14 +50,14 @@ def check(
         require_answers("--solution")
         language = LANGUAGES.get(kernels) or run.language_of_all(Path(kernels).expanduser().glob("[!_]*.py"))
         kernels = language.name if language else "example"
-    option = f" --kernels {quote(kernels)}" * (kernels != DEFAULT_FOLDER)
+    option = f" --kernels {quote(kernels)}" if kernels != DEFAULT_FOLDER else ""
     if hint:
         waiting = [each.name for each in run.waiting(list(run.progress(kernels))) if each.name in course()]
         return give_hints(waiting[:1] or list(course())[-1:], as_json)
     if as_list:
         standing = list(run.progress(kernels))
         if as_json:
-            print_json([asdict(verdict) for verdict in standing])
+            print_json([verdict.as_json() for verdict in standing])
         else:
             show_course(standing, console())
             print(next_step([], standing, option, quote(kernels)))
@@ -94,7 +95,7 @@ def tell(verdicts: Iterable[Verdict], as_json: bool, verbose: bool, solution: bo
         if not as_json:
             show_verdict(verdict, console(), verbose)
     if as_json:
-        print_json([asdict(each) | {"message": f"{NOT_YOURS} " * solution + each.message} for each in told])
+        print_json([(replace(each, seen=f"{NOT_YOURS} {each.seen}") if solution else each).as_json() for each in told])
     return told
 
 

@@ -9,8 +9,8 @@ from typer import Argument, Option
 from hw_course.cli import options
 from hw_course.cli.files import check_charts, check_destinations, save
 from hw_course.cli.output import console, print_json, working
+from hw_kernels.edition import EDITION
 from hw_kernels.errors import UsageError
-from hw_kernels.files import DEFAULT_FOLDER, HAS_ANSWERS
 
 
 class By(StrEnum):
@@ -28,7 +28,7 @@ def compare(
         list[str] | None,
         Argument(
             help=f"A baseline and a plan; or one plan, to lay over {options.DEFAULT_BASELINE}.",
-            show_default=not HAS_ANSWERS and DEFAULT_FOLDER,
+            show_default=" ".join(EDITION.folders) or False,
         ),
     ] = None,
     by: Annotated[By, Option(help="Swap one op at a time, or one layer.")] = By.op,
@@ -66,8 +66,7 @@ def compare(
     )  # fmt: skip
     if saved and (plans or trace or by != By.op or request != Request()):
         raise UsageError("--from runs nothing, so of the other options it takes only --report, --csv and --json")
-    if not (HAS_ANSWERS or plans):
-        plans = [DEFAULT_FOLDER]
+    plans = plans or list(EDITION.folders)
     if not saved and len(plans) not in (1, 2):
         raise UsageError("give one plan, as in `hw compare my_kernels`, or a baseline and a plan")
     check_destinations(report, csv, trace, source=saved)

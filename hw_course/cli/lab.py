@@ -10,7 +10,7 @@ from typer import Argument
 
 from hw_course.cli import options
 from hw_course.cli.output import console, print_json, working
-from hw_kernels.files import require_answers
+from hw_kernels.edition import require_answers
 
 if TYPE_CHECKING:
     from hw_course.labs.experiment import LabReport

@@ -5,10 +5,15 @@ from typing import Annotated
 
 from typer import Option
 
-from hw_kernels.files import DEFAULT_FOLDER, HAS_ANSWERS
+from hw_kernels.edition import EDITION
 
-DEFAULT_PLAN = "tuned; on a CPU, torch" if HAS_ANSWERS else DEFAULT_FOLDER
-DEFAULT_BASELINE = DEFAULT_PLAN if HAS_ANSWERS else "torch"
+
+def by_device(on_a_gpu: str, on_a_cpu: str) -> str:
+    return on_a_gpu if on_a_gpu == on_a_cpu else f"{on_a_gpu}; on a CPU, {on_a_cpu}"
+
+
+DEFAULT_PLAN = by_device(EDITION.gpu_plan, EDITION.cpu_plan)
+DEFAULT_BASELINE = by_device(EDITION.gpu_baseline, "torch")
 
 Model = Annotated[str | None, Option("--model", help="A hub id, a folder or a short name.", show_default=False)]
 Kernels = Annotated[

@@ -10,14 +10,15 @@ from typer import Argument, Option
 from hw_course.cli import options
 from hw_course.cli.files import check_charts, check_destinations, save
 from hw_course.cli.output import console, print_json, working
+from hw_kernels.edition import EDITION
 from hw_kernels.errors import UnavailableError
-from hw_kernels.files import DEFAULT_FOLDER, HAS_ANSWERS
+from hw_kernels.files import DEFAULT_FOLDER
 
 
 def sweep(
     op: Annotated[str, Argument(help="The op to sweep, such as linear.", show_default=False)],
     kernels: Annotated[
-        str, Option(help=f"The folder that has it{', or example or tuned' * HAS_ANSWERS}.")
+        str, Option(help=", or ".join(["The folder that has it", *EDITION.answers]) + ".")
     ] = DEFAULT_FOLDER,
     case: Annotated[str | None, Option(help="The inputs, by name.", show_default="one at a model's size")] = None,
     blocks: Annotated[

@@ -23,10 +23,10 @@ from hw_course.compare.timeline import write_trace
 from hw_course.compare.trials import floor_share, try_swap
 from hw_course.compare.workload import Workload
 from hw_kernels.backends import KernelError
+from hw_kernels.edition import EDITION
 from hw_kernels.errors import UnavailableError, UserError
-from hw_kernels.files import HAS_ANSWERS
 from hw_kernels.plan import UNFUSED, Ops, Plan
-from hw_llm_decode.loading import default_plan, sketch
+from hw_llm_decode.loading import sketch
 from hw_llm_decode.weights import Weights
 
 NO_TIMES = (
@@ -51,7 +51,7 @@ def compare(
     request = replace(request, model=weights.checkpoint.name, random_weights=weights.checkpoint.random)
     command = command_for([*filter(None, [baseline]), plan], by, request)
     if baseline is None:
-        baseline = default_plan(weights.device) if HAS_ANSWERS else "torch"
+        baseline = EDITION.gpu_baseline if weights.device.type == "cuda" else "torch"
         plan = plan if plan.partition(",")[0].strip() == baseline else f"{baseline},{plan}"
     on_gpu = weights.device.type == "cuda"
     if on_gpu:

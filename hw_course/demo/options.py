@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
+from hw_kernels.edition import EDITION
 from hw_kernels.errors import UsageError
-from hw_kernels.files import DEFAULT_FOLDER, HAS_ANSWERS
+from hw_kernels.files import DEFAULT_FOLDER
 
 ASR_MODELS = ("whisper-tiny",)
 LLM_MODELS = ("granite", "smollm2")
@@ -36,7 +37,7 @@ def read_options(arguments: Sequence[str]) -> Options:
         parser.add_argument(single)
     given = parser.parse_args(arguments)
 
-    folders = given.kernels or ([DEFAULT_FOLDER] if Path(DEFAULT_FOLDER).is_dir() or not HAS_ANSWERS else [])
+    folders = given.kernels or ([DEFAULT_FOLDER] if Path(DEFAULT_FOLDER).is_dir() else EDITION.folders)
     return Options(
         tuple(dict.fromkeys(map(folder_name, folders))),
         tuple(given.asr_model or ASR_MODELS),

@@ -9,8 +9,8 @@ from hw_asr.transcribe import FAMILIES, build_recognizer
 from hw_course.check.in_plans import FailedKernel, failed_kernels
 from hw_course.check.sources import digest_of
 from hw_kernels.backends import TRITON, Backend, has_triton, open_backend
+from hw_kernels.edition import EDITION
 from hw_kernels.errors import UsageError
-from hw_kernels.files import HAS_ANSWERS
 from hw_kernels.plan import UNFUSED, Ops, Plan, Slot, parse_rule
 from hw_llm_decode.generate import LanguageModel
 from hw_llm_decode.loading import Model, open_weights
@@ -43,7 +43,7 @@ def digests(*plans: str) -> dict[Path, str]:
 
 
 def built_in_backends() -> list[str]:
-    return ["torch", *(TRITON if HAS_ANSWERS and has_triton() else ())]
+    return ["torch", *(EDITION.answers if has_triton() else ())]
 
 
 @cache
@@ -90,7 +90,7 @@ def slowness(plan: Plan, tables: Sequence[Ops], on_gpu: bool) -> str | None:
 
 def opening_plans(tables: Sequence[Ops], on_gpu: bool, folders: Sequence[str] = ()) -> tuple[str, str]:
     """Two plans that are worth comparing, and quick on this machine."""
-    if not HAS_ANSWERS:
+    if not EDITION.answers:
         return "torch", folders[0]
     if on_gpu:
         return "torch", "tuned"

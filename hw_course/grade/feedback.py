@@ -1,7 +1,7 @@
 """What a student is told. Flags are left out: they are for the instructor to judge."""
 
 from collections.abc import Iterator
-from textwrap import fill, indent
+from textwrap import fill, indent, wrap
 
 from hw_course.check.verdict import FAIL
 from hw_course.grade.gradebook import Row
@@ -32,8 +32,8 @@ def totals(row: Row, syllabus: Syllabus) -> Iterator[str]:
 
 
 def comment(mark: Mark, syllabus: Syllabus) -> str:
-    seen, _, likely = mark.message.partition("\n")
-    lines = [fill(seen, 116), *mark.details, *filter(None, [fill(likely, 116)])]
+    seen = [fill(line, 116) for line in mark.message.splitlines()]
+    lines = [*seen, *mark.details, *wrap(mark.likely_mistake, 116)]
     if mark.ratio:
         share = f"{syllabus.speed.share(mark.ratio):.0%} of its speed points"
         lines.append(f"It takes {mark.time_us:,.1f} µs, or {mark.ratio:.2f}× the example's time: {share}.")

@@ -44,29 +44,32 @@ class Row:
 
 
 def scored(name: str, record: Record, syllabus: Syllabus) -> Row:
-    """Every exercise is worth the same. A kernel that is not right has no speed points."""
+    """Each exercise counts as its record's marks say. A kernel that is not right has no speed points."""
     marks = sorted(record.marks, key=lambda mark: syllabus.exercises.index(mark.name))
     row = Row(name, gpu=record.gpu, seconds=record.seconds, marks=marks)
-    row.correctness = round(syllabus.points.correctness * fmean(mark.status == PASS for mark in marks), 2)
-    if shares := [syllabus.speed.share(mark.ratio) if mark.ratio else 0 for mark in marks if mark.for_speed]:
-        row.speed = round(syllabus.points.speed * fmean(shares), 2)
+    weights = {name: each.marks for name, each in syllabus.set_exercises.items()}
+    right = fmean([mark.status == PASS for mark in marks], [weights[mark.name] for mark in marks])
+    row.correctness = round(syllabus.points.correctness * right, 2)
+    if timed := [mark for mark in marks if mark.for_speed]:
+        shares = [syllabus.speed.share(mark.ratio) if mark.ratio else 0 for mark in timed]
+        row.speed = round(syllabus.points.speed * fmean(shares, [weights[mark.name] for mark in timed]), 2)
     if unrun := [mark.name for mark in marks if mark.status == UNAVAILABLE]:
         row.problem = f"this machine cannot run {', '.join(unrun)}, which has no points yet"
     return row
 
 
-def flag_likenesses(rows: Sequence[Row]) -> None:
+def flag_likenesses(rows: Sequence[Row], syllabus: Syllabus) -> None:
     authors = defaultdict(list)
     for row, mark in fingerprinted(rows):
         authors[mark.name, mark.fingerprint].append(row.name)
     for row, mark in fingerprinted(rows):
         group = authors[mark.name, mark.fingerprint]
-        if mark.fingerprint in published(mark.name):
+        if mark.fingerprint in published(syllabus.set_exercises[mark.name]):
             row.flags.append(f"{mark.name} matches the published answer")
         elif len(group) > 1:
             named = [name for name in group[: NAMED + 1] if name != row.name][:NAMED]
             rest = len(group) - 1 - len(named)
-            row.flags.append(f"{mark.name} matches {' and '.join(named)}" + f" and {rest} more" * bool(rest))
+            row.flags.append(f"{mark.name} matches {' and '.join(named)}" + (f" and {rest} more" if rest else ""))
 
 
 def fingerprinted(rows: Sequence[Row]) -> Iterator[tuple[Row, Mark]]:

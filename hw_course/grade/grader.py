@@ -59,7 +59,7 @@ class Grader:
     ) -> dict[str, str]:
         """Returns what went wrong, by name. The threads only wait and judge: kernels run in processes of their own."""
         report(0)
-        import_the_kernel_checker()
+        import_the_kernel_checker(self.syllabus.own_exercises)
         import_module("hw_course.grade.marking")  # once, and not by every thread at the same time
         pool, stopping, errors = ThreadPoolExecutor(jobs), Event(), {}
 

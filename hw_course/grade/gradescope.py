@@ -22,15 +22,15 @@ def results_for(folder: Path, syllabus: Syllabus) -> dict[str, Any]:
     try:
         files = Submission("", folder).work(syllabus.exercises).files
     except Refused as refusal:
-        return {"score": 0, "output": f"Not marked: {refusal}. Mend that, and submit again.", "tests": [], **VISIBLE}
-    row = scored("", Record(None, 0, list(mark_files(files, syllabus, "cpu"))), syllabus)
-    each = syllabus.points.correctness / len(row.marks)
+        return {"score": 0, "output": f"Not marked: {refusal}. Fix that, and submit again.", "tests": [], **VISIBLE}
+    row = scored("", Record(gpu=None, seconds=0, marks=list(mark_files(files, syllabus, "cpu"))), syllabus)
+    worth = syllabus.worth(syllabus.points.correctness)
     tests = [
         {
             "name": mark.name,
             "number": str(number),
-            "score": each * (mark.status == PASS),
-            "max_score": each,
+            "score": worth[mark.name] if mark.status == PASS else 0.0,
+            "max_score": worth[mark.name],
             "status": "passed" if mark.status == PASS else "failed",
             "output": f"{mark.status}\n{comment(mark, syllabus)}",
             **VISIBLE,

@@ -5,15 +5,16 @@ import hashlib
 from collections.abc import Iterable, Iterator
 from functools import cache
 
-from hw_course.check.course import exercise
+from hw_course.check.exercise import Exercise
+from hw_course.check.templates import starting_code
 
 NAMED_BY = {ast.Name: "id", ast.arg: "arg", ast.FunctionDef: "name"}
 
 
-def fingerprint(name: str, source: bytes, helpers: Iterable[bytes] = ()) -> str | None:
+def fingerprint(exercise: Exercise, source: bytes, helpers: Iterable[bytes] = ()) -> str | None:
     """Of the longest kernel that the template does not have, so that a new launcher hides nothing."""
     try:
-        own = [each for each in functions(source) if each not in in_the_template(name)]
+        own = [each for each in functions(source) if each not in in_the_template(exercise)]
         if not any(is_kernel for is_kernel, _ in own):
             own += (each for helper in helpers for each in functions(helper))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
@@ -23,15 +24,15 @@ def fingerprint(name: str, source: bytes, helpers: Iterable[bytes] = ()) -> str 
 
 
 @cache
-def published(name: str) -> frozenset[str | None]:
-    """The fingerprints of this project's own answers: the example, the tuned kernel, and any in other languages."""
-    backends = exercise(name).answer.parents[1].glob(f"*/{name}.py")
-    return frozenset(fingerprint(name, file.read_bytes()) for file in backends) - {None}
+def published(exercise: Exercise) -> frozenset[str | None]:
+    """The fingerprints of the worked answers: the example, the tuned kernel, and any in other languages."""
+    backends = exercise.home.glob(f"*/{exercise.name}.py")
+    return frozenset(fingerprint(exercise, file.read_bytes()) for file in backends) - {None}
 
 
 @cache
-def in_the_template(name: str) -> set[tuple[bool, str]]:
-    return set(functions(exercise(name).template.read_bytes()))
+def in_the_template(exercise: Exercise) -> set[tuple[bool, str]]:
+    return set(functions(starting_code(exercise)))
 
 
 def functions(source: bytes) -> Iterator[tuple[bool, str]]:

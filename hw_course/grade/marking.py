@@ -11,13 +11,13 @@ import torch
 
 from hw_course.bench.audit import logit_errors
 from hw_course.bench.machine import ceilings
-from hw_course.cases import TABLE
 from hw_course.cases.costs import least_work
-from hw_course.check.attempt import Answer, Question
-from hw_course.check.course import exercise
+from hw_course.check.attempt import Question
 from hw_course.check.examine import one_at_a_time_on_the_gpu
+from hw_course.check.exercise import Exercise
 from hw_course.check.isolation import Isolated
 from hw_course.check.marking import Marked
+from hw_course.check.reply import Reply
 from hw_course.check.run import check_one
 from hw_course.check.settings import Settings
 from hw_course.check.verdict import FAIL, PASS, TODO
@@ -25,7 +25,7 @@ from hw_course.grade.likeness import fingerprint
 from hw_course.grade.models import IN_FP8, model_for, reference_logits
 from hw_course.grade.records import Mark
 from hw_course.grade.syllabus import Syllabus
-from hw_course.grade.trials import Trials
+from hw_course.grade.trials import MarkingAttempts
 from hw_course.grade.work import Files, with_imports
 from hw_kernels.cpu.dispatch import lacks_fp8
 from hw_kernels.errors import UserError
@@ -47,22 +47,23 @@ def mark_files(files: Files, syllabus: Syllabus, device: str) -> Iterator[Mark]:
         for name, content in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / f"{name}.py").write_bytes(content)
-        for name in syllabus.exercises:
-            mark = Marker(folder / f"{name}.py", syllabus, device).mark()
+        for name, exercise in syllabus.set_exercises.items():
+            mark = Marker(exercise, folder / f"{name}.py", syllabus, device).mark()
             mark.message = mark.message.replace(f"{folder}/", "")
             if mark.status != TODO:
-                mark.fingerprint = fingerprint(name, files[name], with_imports([name], files, bytes).values())
+                mark.fingerprint = fingerprint(exercise, files[name], with_imports([name], files, bytes).values())
             yield mark
 
 
 class Marker:
-    def __init__(self, file: Path, syllabus: Syllabus, device: str) -> None:
-        self.file, self.op, self.seed = file, file.stem, SystemRandom().randrange(10**6)
+    def __init__(self, exercise: Exercise, file: Path, syllabus: Syllabus, device: str) -> None:
+        self.exercise, self.op, self.file = exercise, exercise.name, file
+        self.seed = SystemRandom().randrange(10**6)
         self.settings = Settings(
             device, seconds=syllabus.limits.seconds, seed=self.seed, memory_gb=syllabus.limits.memory_gb
         )
-        self.is_op, gpu = not exercise(self.op).is_step, self.settings.gpu
-        on_gpu = gpu and self.is_op and not (TABLE[self.op].needs_fp8 and lacks_fp8(gpu))
+        self.is_op, gpu = not exercise.is_step, self.settings.gpu
+        on_gpu = gpu and self.is_op and not (exercise.op_cases.needs_fp8 and lacks_fp8(gpu))
         self.device, self.for_speed = device if on_gpu else "cpu", bool(on_gpu) and self.op in syllabus.timed
 
     def mark(self) -> Mark:
@@ -83,19 +84,19 @@ class Marker:
     def _check(self, mark: Mark) -> None:
         if (language := language_of(self.file)) and not language.on_gpu:
             raise Failure(f"It is in {language.title}, where nothing shows who did the work; write it in Triton.")
-        verdict = check_one(self.op, str(self.file.parent), self.file, self.settings)
-        mark.status, mark.message = verdict.status, verdict.message
-        mark.mistake, mark.details = verdict.mistake, verdict.details
+        verdict = check_one(self.exercise, str(self.file.parent), self.file, self.settings)
+        mark.status, mark.message, mark.details = verdict.status, verdict.seen, verdict.details
+        mark.mistake, mark.likely_mistake = verdict.mistake, verdict.likely_mistake
         mark.seed = self.seed if self.is_op and verdict.status != TODO else None
 
     def _run_in_model(self, mark: Mark) -> None:
         if not (model := model_for(self.op)):
             return
         with self._process(str(self.file.parent)) as process:
-            answer = self._ask(process, "in_model", model, self.device)
-        if trouble := answer.fault or answer.breach:
-            raise Failure(f"It passes its cases, but not in {model}: {trouble[1].rstrip('.')}.")
-        (logits, tokens), limit = answer.outputs, FP8_LOGIT_ERROR if model == IN_FP8 else LOGIT_ERROR
+            reply = self._ask(process, "in_model", model, self.device)
+        if trouble := reply.fault or reply.violation:
+            raise Failure(f"It passes its cases, but not in {model}: {trouble.seen.rstrip('.')}.")
+        (logits, tokens), limit = reply.outputs, FP8_LOGIT_ERROR if model == IN_FP8 else LOGIT_ERROR
         error = logit_errors(logits, reference_logits(model, self.device)).median().item()
         if not (error <= limit and logits.isfinite().all()):
             raise Failure(
@@ -107,37 +108,37 @@ class Marker:
 
     def _time(self, mark: Mark) -> None:
         """The example is timed beside it, in the same way and on the same values."""
-        cases = [case for case in TABLE[self.op].cases if case.model_sized and not case.benchmark_only]
+        cases = self.exercise.op_cases.model_cases
         questions = [Question(self.op, case, self.settings.target.half, self.seed, self.device) for case in cases]
         times = []
         with self._process(str(self.file.parent)) as process:
             for question in questions:
-                answer = self._ask(process, "timed", question)
-                if answer.fault and not answer.breach:
-                    mark.message += f" It could not be timed: {answer.fault[1].rstrip('.')}."
+                reply = self._ask(process, "timed", question)
+                if reply.fault and not reply.violation:
+                    mark.message += f" It could not be timed: {reply.fault.seen.rstrip('.')}."
                     return
-                times.append(believed(Marked(question, answer)))
+                times.append(believed(Marked(question, reply)))
         with self._process("example") as process:
             examples = [self._ask(process, "timed", question) for question in questions]
         if fault := next((each.fault for each in examples if each.fault), None):
-            raise UserError(f"the example of {self.op} could not be timed: {fault[1]}")
+            raise UserError(f"the example of {self.op} could not be timed: {fault.seen}")
         mark.time_us, mark.example_us = geometric_mean(times), geometric_mean(x.evidence["us"] for x in examples)
 
     def _process(self, kernels: str) -> Isolated:
-        return Isolated(kernels, self.op, self.settings.memory_gb, Trials)
+        return Isolated(kernels, self.exercise, self.settings.memory_gb, MarkingAttempts)
 
-    def _ask(self, process: Isolated, method: str, *arguments: object) -> Answer:
+    def _ask(self, process: Isolated, method: str, *arguments: object) -> Reply:
         return process.ask(method, *arguments, seconds=PATIENCE * self.settings.seconds)
 
 
 def believed(timed: Marked) -> float:
     """The microseconds that the student's process reports, if the work was done in them."""
-    question, answer = timed.question, timed.answer
-    if answer.breach or not timed.right:
-        seen = answer.breach[1] if answer.breach else timed.symptom()
+    question, reply = timed.question, timed.reply
+    if reply.violation or not timed.right:
+        seen = reply.violation.seen if reply.violation else timed.symptom()
         raise Failure(f"It passes its cases, but not while it is timed. Case {question}: {seen.rstrip('.')}.")
     card, first = ceilings(torch.device(question.device), question.dtype), timed.arguments[0]
-    us, floor_us = float(answer.evidence["us"]), 1e3 * card.floor_ms(*least_work(question.op, timed.arguments), first)
+    us, floor_us = float(reply.evidence["us"]), 1e3 * card.floor_ms(*least_work(question.op, timed.arguments), first)
     if not us >= LEAST_SHARE_OF_FLOOR * floor_us:
         raise Failure(f"Case {question} was timed at {us:.3g} µs, but the card needs {floor_us:.3g} for it.")
     return us

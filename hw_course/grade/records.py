@@ -29,6 +29,7 @@ class Mark:
     for_speed: bool = False  # a right kernel would have been timed
     time_us: float | None = None
     example_us: float | None = None
+    likely_mistake: str = ""  # the checker's advice
 
     @property
     def ratio(self) -> float | None:
@@ -46,6 +47,8 @@ def digest_of(files: dict[str, bytes], syllabus: Syllabus) -> str:
     """Of all that the marks depend on."""
     hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
     limits = [float(syllabus.limits.seconds), float(syllabus.limits.memory_gb)]
+    for own in syllabus.own_exercises:  # an instructor may correct a reference or a case
+        hashes[f"/{own.name}"] = hashlib.sha256(own.definition.read_bytes()).hexdigest()
     everything = json.dumps([hashes, sorted(syllabus.exercises), limits], sort_keys=True)
     return hashlib.sha256(everything.encode()).hexdigest()[:16]
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from hw_course.check.exercise import load_own_cases
 from hw_course.check.run import NEEDS_TRITON
 from hw_course.grade.gradebook import Row, flag_likenesses
 from hw_course.grade.grader import Grader
@@ -18,8 +19,9 @@ from hw_course.grade.records import SCHEMA, Records
 from hw_course.grade.submissions import Submission, find_submissions
 from hw_course.grade.syllabus import Syllabus
 from hw_course.slurm import run_on_slurm
+from hw_kernels.edition import require_answers
 from hw_kernels.errors import UnavailableError, UserError
-from hw_kernels.files import has_triton, require_answers
+from hw_kernels.files import has_triton
 
 SHARE = 10  # submissions for each task of a job array: a task takes seconds to start
 MINUTES_AN_EXERCISE = 0.75
@@ -55,6 +57,7 @@ def grade(
     require_answers("`hw grade`")
     if not has_triton():
         raise UnavailableError(NEEDS_TRITON)
+    load_own_cases(syllabus.own_exercises)  # a mistake in them must stop the command, and cost no student any points
     submissions, notes = find_submissions(folder, but=out.resolve())
     grader = Grader(syllabus, Records(out.resolve() / "records"), where(device, slurm))
     try:
@@ -79,7 +82,7 @@ def grade(
         errors = grader.mark_all(waiting, jobs or min(len(os.sched_getaffinity(0)), 8), report)
 
     rows = [grader.row(each, errors.get(each.name)) for each in submissions]
-    flag_likenesses(rows)
+    flag_likenesses(rows, syllabus)
     notes += publish(rows, syllabus, out)
     were_waiting = {each.name for each in waiting}
     return Result(rows, sum(grader.is_enough(row) for row in rows if row.name in were_waiting), notes)

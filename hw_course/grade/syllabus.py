@@ -2,11 +2,15 @@
 
 import math
 import tomllib
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import dataclass, field, fields, is_dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
-from hw_course.check.course import course, exercise, set_by
+from hw_course.check.course import course, set_by
+from hw_course.check.exercise import Exercise
+from hw_course.check.own_folder import find_own_folder
+from hw_course.check.templates import starting_code
 from hw_kernels.errors import UserError, suggest
 
 DEFAULT_FILE = Path("course.toml")
@@ -46,14 +50,29 @@ class Syllabus:
     points: Points = Points()
     speed: Speed = Speed()
     limits: Limits = Limits()
+    own_folder: Path = field(default_factory=find_own_folder, compare=False)  # this is found, and is no key of the file
+
+    @cached_property
+    def set_exercises(self) -> dict[str, Exercise]:
+        everything = course(self.own_folder)
+        return {name: everything[name] for name in self.exercises}
+
+    @property
+    def own_exercises(self) -> list[Exercise]:
+        return [each for each in self.set_exercises.values() if each.is_own]
+
+    def worth(self, points: float) -> dict[str, float]:
+        """These points, shared among the exercises by their marks."""
+        total = sum(each.marks for each in self.set_exercises.values())
+        return {name: points * each.marks / total for name, each in self.set_exercises.items()}
 
     @property
     def timed(self) -> list[str]:
         """The exercises that hold a kernel. First steps are plain Python, and a layer only calls its parts."""
-        return [name for name in self.exercises if b"@triton.jit" in exercise(name).template.read_bytes()]
+        return [name for name, each in self.set_exercises.items() if b"@triton.jit" in starting_code(each)]
 
 
-class Mistake(Exception):
+class BadKey(Exception):
     def __init__(self, key: str, cause: str) -> None:
         super().__init__(f"{key}: {cause}")
 
@@ -65,7 +84,7 @@ def find_course_file(file: Path | None = None) -> Path | None:
 
 def what_is_set(syllabus: Syllabus, file: Path | None) -> str:
     count, source = len(syllabus.exercises), file or "the defaults, as there is no course.toml here"
-    return f"{count} exercise{'s' * (count != 1)}, from {source}."
+    return f"{count} exercise{'' if count == 1 else 's'}, from {source}."
 
 
 def read_syllabus(file: Path | None) -> Syllabus:
@@ -73,13 +92,13 @@ def read_syllabus(file: Path | None) -> Syllabus:
     try:
         settings = tomllib.loads(file.read_text(encoding="utf-8-sig")) if file else {}
         if (schema := settings.pop("schema", SCHEMA)) != SCHEMA:
-            raise Mistake("schema", f"this version reads {SCHEMA}, not {schema!r}")
-        return checked(overlaid(Syllabus(), settings))
+            raise BadKey("schema", f"this version reads {SCHEMA}, not {schema!r}")
+        return checked(overlaid(Syllabus(own_folder=find_own_folder(file)), settings))
     except OSError as error:
         raise UserError(f"{file}: {error.strerror}") from error
     except UnicodeDecodeError as error:
         raise UserError(f"{file}: it is not UTF-8, as TOML must be") from error
-    except (tomllib.TOMLDecodeError, Mistake) as error:
+    except (tomllib.TOMLDecodeError, BadKey) as error:
         raise UserError(f"{file or DEFAULT_FILE}: {error}") from error
 
 
@@ -88,33 +107,33 @@ def overlaid(default: T, given: Any, key: str = "") -> T:
     value: Any = given
     if isinstance(default, str):
         if not isinstance(given, str):
-            raise Mistake(key, f"it must be text in quotes, not {given!r}")
+            raise BadKey(key, f"it must be text in quotes, not {given!r}")
     elif isinstance(default, tuple):
         value = (given,) if isinstance(given, str) else tuple(given) if isinstance(given, list) else ()
         if not value or not all(isinstance(name, str) for name in value):
-            raise Mistake(key, f'it must be a list of names, such as ["asr", "rope"], not {given!r}')
+            raise BadKey(key, f'it must be a list of names, such as ["asr", "rope"], not {given!r}')
     elif isinstance(default, int | float):
         if type(given) not in (int, float) or not 0 <= given <= 1e6:
-            raise Mistake(key, f"it must be a number from 0 to 1,000,000, not {given!r}")
+            raise BadKey(key, f"it must be a number from 0 to 1,000,000, not {given!r}")
     else:
         value = overlaid_table(default, given, key)
     return value
 
 
 def overlaid_table(default: Any, given: Any, key: str) -> Any:
-    known, prefix = [each.name for each in fields(default)], f"{key}." if key else ""
+    known, prefix = [each.name for each in fields(default) if each.compare], f"{key}." if key else ""
     if not isinstance(given, dict):
-        raise Mistake(key, f"it must be a table, [{key}], with any of {', '.join(known)}")
+        raise BadKey(key, f"it must be a table, [{key}], with any of {', '.join(known)}")
     for name in given:
         if name not in known:
-            raise Mistake(prefix + name, f"there is no such key; {home_of(name) or suggest(name, known)}")
+            raise BadKey(prefix + name, f"there is no such key; {home_of(name) or suggest(name, known)}")
     return replace(default, **{name: overlaid(getattr(default, name), x, prefix + name) for name, x in given.items()})
 
 
 def home_of(key: str) -> str | None:
     """Advice on a key that is in the wrong table."""
     for table, default in vars(Syllabus()).items():
-        if key == table and not is_dataclass(default):
+        if key == table and isinstance(default, str | tuple):
             return "put it above the first [table]"
         if is_dataclass(default) and key in vars(default):
             return f"put it under [{table}]"
@@ -123,23 +142,24 @@ def home_of(key: str) -> str | None:
 
 def checked(syllabus: Syllabus) -> Syllabus:
     names: list[str] = []
+    everything = course(syllabus.own_folder)
     for name in syllabus.exercises:
-        if not (found := [name] if name in course() else set_by(name)):
-            known = [*course(), *(each.assignment for each in course().values())]
+        if not (found := [name] if name in everything else set_by(name, syllabus.own_folder)):
+            known = [*everything, *(each.assignment for each in everything.values())]
             hint = suggest(name.lower(), known, "`hw check --list` has them all")
-            raise Mistake("exercises", f"there is no exercise or assignment '{name}'; {hint}")
+            raise BadKey("exercises", f"there is no exercise or assignment '{name}'; {hint}")
         names += found
     syllabus = replace(syllabus, exercises=tuple(dict.fromkeys(names)))
 
     if syllabus.points.speed and not syllabus.timed:
-        raise Mistake("points.speed", "none of these exercises has a kernel to time, so set it to 0")
+        raise BadKey("points.speed", "none of these exercises has a kernel to time, so set it to 0")
     if not syllabus.speed.full:
-        raise Mistake("speed.full", "it must be above 0")
+        raise BadKey("speed.full", "it must be above 0")
     if syllabus.speed.zero <= syllabus.speed.full:
-        raise Mistake(
+        raise BadKey(
             "speed.zero", f"it is the slower of the two, so it must be above speed.full, {syllabus.speed.full:g}"
         )
     for key, least in (("seconds", 1), ("memory_gb", 1)):
         if getattr(syllabus.limits, key) < least:
-            raise Mistake(f"limits.{key}", f"it must be at least {least}, or right kernels would fail")
+            raise BadKey(f"limits.{key}", f"it must be at least {least}, or right kernels would fail")
     return syllabus

@@ -7,11 +7,13 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import TypeVar
 
+from hw_course.check.own_folder import OWN_FOLDER
 from hw_course.check.sources import imports
 from hw_course.grade.listing import Listing, Refused, list_inner_zips, read, some
 from hw_kernels.files import DEFAULT_FOLDER, first_todo
 
-THE_KIT = {"hw_course", "hw_kernels", "hw_llm_decode", "scratch_reference"}  # these have files named after ops too
+# These folders of a handout have files named after ops too.
+THE_KIT = {"hw_course", "hw_kernels", "hw_llm_decode", "scratch_reference", OWN_FOLDER}
 AS_SAVED = re.compile(r"(?P<stem>\w+)( ?\(\d+\)|[ -]\d+)?\.py(\.txt)?", re.IGNORECASE)  # by a browser, or by Notepad
 
 T = TypeVar("T")

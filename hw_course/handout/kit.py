@@ -3,12 +3,15 @@
 from fnmatch import fnmatch
 from pathlib import Path
 
-from hw_course.check.course import course
-from hw_course.check.templates import templates
+from hw_course.check.course import course_in
+from hw_course.check.exercise import load_own_cases
+from hw_course.check.own_folder import OWN_FOLDER
+from hw_course.check.templates import starting_code
 from hw_course.grade.syllabus import DEFAULT_FILE, Syllabus
 from hw_course.handout.pages import readme, without_the_rest
+from hw_kernels.edition import EDITION
 from hw_kernels.errors import UnavailableError
-from hw_kernels.files import DEFAULT_FOLDER, HAS_ANSWERS
+from hw_kernels.files import DEFAULT_FOLDER
 from hw_kernels.languages import LANGUAGES
 
 Kit = dict[str, bytes]  # by path, with forward slashes
@@ -21,7 +24,8 @@ TAKEN = {  # a folder -> the files to take from it; ** is any depth
     "scratch_reference": "*.py",
     "hw_asr": "*.py README.md",
     "hw_llm_decode": "*.py README.md",
-    "hw_course": "*.py */*.py */templates/* check/exercises/*.toml compare/recorded/*.json teach/template/__init__.py",
+    "hw_course": "*.py */*.py */templates/* cases/mistakes/*.py compare/recorded/*.json teach/template/__init__.py",
+    "hw_course/check": "advice.toml exercises/*.toml",
     "hw_course/bench": "page.txt samples/*",
     "hw_course/demo": "pages/*.py pages/*.css pages/*.js launcher/demo.py launcher/.streamlit/config.toml",
     "hw_course/lessons": "**/*.md **/*.svg",
@@ -39,15 +43,20 @@ DEFAULT_COURSE = b"# Every key has its default. README.md gives the exercises an
 
 
 def require_clone() -> None:
-    if not (HAS_ANSWERS and (ROOT / "benchmark.sh").exists()):
+    if not (EDITION.answers and (ROOT / "benchmark.sh").exists()):
         raise UnavailableError("`hw handout` needs a clone of the course, and this is a handout or an installed wheel")
 
 
 def make_kit(syllabus: Syllabus, course_file: Path | None) -> Kit:
     require_clone()
+    load_own_cases(syllabus.own_exercises)  # so that a mistake in them never reaches a student
     kit = {file.relative_to(ROOT).as_posix(): file.read_bytes() for file in [*taken(), *set_templates(syllabus)]}
     kit = {path: content for path, content in kit.items() if not any(fnmatch(path, each) for each in LEFT_OUT)}
-    kit |= {f"{DEFAULT_FOLDER}/{name}.py": course()[name].template.read_bytes() for name in syllabus.exercises}
+    kit |= {f"{DEFAULT_FOLDER}/{name}.py": starting_code(each) for name, each in syllabus.set_exercises.items()}
+    for own in syllabus.own_exercises:
+        for file in (own.definition, own.definition.with_suffix(".toml")):
+            kit[f"{OWN_FOLDER}/{file.name}"] = file.read_bytes()
+        kit[f"{OWN_FOLDER}/template/{own.name}.py"] = starting_code(own)
     kit |= {
         ".gitignore": GITIGNORE,
         "README.md": readme(syllabus).encode(),
@@ -64,5 +73,5 @@ def taken() -> list[Path]:
 
 def set_templates(syllabus: Syllabus) -> list[Path]:
     """In every language that has them. They are how a handout knows its exercises."""
-    everything = (templates(language) for language in (None, *LANGUAGES.values()))
-    return [files[name] for files in everything for name in syllabus.exercises if name in files]
+    everything = (each for language in (None, *LANGUAGES.values()) for each in course_in(language).values())
+    return [each.template for each in everything if each.name in syllabus.exercises and not each.is_own]

@@ -9,7 +9,7 @@ from pathlib import Path
 from jinja2 import StrictUndefined, Template
 
 from hw_course.check.course import course
-from hw_course.check.show import ASSIGNMENTS
+from hw_course.check.exercise import ASSIGNMENTS
 from hw_course.grade.syllabus import Syllabus
 
 QUOTATION = re.compile(r"<!-- source: (?P<path>\S+) \w+ -->.*?<!-- end -->", re.DOTALL)
@@ -17,25 +17,18 @@ LINK = re.compile(r"(?s:```.*?```)|`[^`]*`|\[(?P<label>[^][]*)\]\((?!\w+:)(?P<pa
 
 
 def readme(syllabus: Syllabus) -> str:
-    chosen = [each for name, each in course().items() if name in syllabus.exercises]
-    parts = {
-        ASSIGNMENTS.get(assignment, "Beyond the assignments"): list(exercises)
-        for assignment, exercises in groupby(chosen, lambda each: each.assignment)
-    }
+    chosen = [each for name, each in course(syllabus.own_folder).items() if name in syllabus.exercises]
+    parts = {ASSIGNMENTS[name]: list(group) for name, group in groupby(chosen, lambda each: each.assignment)}
+    weighted = len({each.marks for each in chosen}) > 1
     source = Path(__file__).with_name("README.md.jinja").read_text(encoding="utf-8")
     template = Template(source, undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
     return template.render(
-        syllabus=syllabus, title=as_text(syllabus.title), first=chosen[0].name, parts=parts, linked=linked
+        syllabus=syllabus, title=as_text(syllabus.title), first=chosen[0].name, parts=parts, weighted=weighted
     )
 
 
 def as_text(text: str) -> str:
     return re.sub(r"[][\\`*_<>&#|~$]", r"\\\g<0>", " ".join(text.split()))
-
-
-def linked(assignment: str) -> str:
-    """Title (path) -> [Title](path)"""
-    return re.sub(r"(.*) (\(.*\))", r"[\1]\2", assignment)
 
 
 def without_the_rest(page: str, text: str, files: Collection[str]) -> str:

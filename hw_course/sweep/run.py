@@ -89,7 +89,7 @@ def choose_case(op: str, name: str | None) -> Case:
     cases = {case.name: case for case in TABLE[op].cases}
     large = [case for case in cases.values() if case.model_sized]
     if name is None:
-        return min(large, key=lambda case: (case.benchmark_only, "decode" in case.name))
+        return min(large, key=lambda case: (case.benchmark_only, case.decode))
     if name not in cases:
         raise UsageError(f"{op} has no case '{name}'; choose from {', '.join(repr(case.name) for case in large)}")
     return cases[name]

@@ -48,8 +48,7 @@ class Subject:
         if shape := self.case.sizes.get("shape"):
             few_rows: dict[str, Any] = {"shape": (*(min(size, 2) for size in shape[:-1]), shape[-1])}
             return Case(f"{self.case.name}, cut to a few rows", **self.case.sizes | few_rows)
-        cases = TABLE[self.op].cases
-        return next((case for case in cases if case.name == "traffic"), cases[1])
+        return TABLE[self.op].traffic_case
 
 
 class Trials(ABC):

@@ -15,9 +15,10 @@ from rich.text import Text
 
 from hw_course.cases import TABLE
 from hw_course.cases.judge import bound
-from hw_course.check.course import resolve
+from hw_course.check.attempt import load_op
+from hw_course.check.course import exercise, resolve
 from hw_course.check.run import files_of
-from hw_kernels.backends import KernelError, open_backend, todo_line
+from hw_kernels.backends import KernelError, todo_line
 from hw_kernels.cpu.dispatch import launching_with
 from hw_kernels.cpu.footprints import NOBODY, SEVERAL, Launched, Recorder
 from hw_kernels.errors import UsageError, UserError
@@ -36,8 +37,8 @@ def show_accesses(op: str, kernels: str, console: Console, program: str | None =
     recorder = Recorder(None if program is None else parse_program(program))
     with time_limit():
         op, code = finished_op(op, kernels)
-    entry = TABLE[op]
-    case = next((case for case in entry.cases if case.small and "ragged" in case.name), entry.cases[1])
+    entry = exercise(op).op_cases
+    case = entry.ragged_case
     arguments = entry.arguments(case, torch.float32, torch.device("cpu"))
     parts = {part: bound(part) for part in parts_of(code)}
     fault: Exception | None = None
@@ -76,13 +77,13 @@ def parse_program(text: str) -> tuple[int, ...]:
 def finished_op(name: str, kernels: str) -> tuple[str, Op]:
     files = files_of(kernels)
     op, *others = resolve([name], [*files, *TABLE])
-    if others or op not in TABLE:
+    if others or exercise(op).is_step:
         raise UsageError(f"'{name}' is not one Triton exercise; name one, such as vector_add")
     if (file := files.get(op)) is None:
         raise UsageError(f"{kernels} has no {op}.py, so there is nothing to draw")
     if line := todo_line(file):
         raise UsageError(f"line {line} of {file} is still a TODO, so there is nothing to draw")
-    return op, open_backend(kernels).load(op)
+    return op, load_op(exercise(op), kernels)[1]
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from hw_course.teach import device
 from hw_course.teach.cases import STEPS
-from hw_kernels.files import LoadError, describe, run_file
+from hw_kernels.files import LoadError, locate, run_file
 
 
 def attempt(function: Any, file: Path, case: str) -> dict[str, Any]:
@@ -22,12 +22,20 @@ def attempt(function: Any, file: Path, case: str) -> dict[str, Any]:
     try:
         got = function(*arguments.values())
     except (Exception, SystemExit) as error:
-        return {"error": describe(error, file.parent) or str(error), "traceback": traceback.format_exc()}
+        return failure(error, file)
     if changed := [name for name, value in given.items() if isinstance(value, list) and arguments[name] != value]:
         return {"error": f"It changed its input `{changed[0]}`; a kernel writes only to `out`"}
     if not device.grids:
-        return {"error": "It returned without a launch"}
+        return {"error": "It returned without a launch", "fault": "no launch"}
     return {"got": got, "programs": sum(device.grids)}
+
+
+def failure(error: BaseException, file: Path) -> dict[str, Any]:
+    site = locate(error, file.parent)
+    fault, seen = type(error).__name__, str(site or error)
+    if isinstance(error, device.DeviceError):  # its words are clear without the name of its type
+        fault, seen = error.kind, f"{site.place}: {site.reason}, in `{site.code}`" if site else seen
+    return {"error": seen, "fault": fault, "line": site.code if site else "", "traceback": traceback.format_exc()}
 
 
 def main(file: Path, seconds: float, memory: int) -> None:

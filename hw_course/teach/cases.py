@@ -1,24 +1,15 @@
 """What each first step is tried on, from small to large, and its formula, written with no kernel at all."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import reduce
 from math import ceil, exp, inf, sqrt
 from operator import add, mul
 from statistics import fmean, median
-from typing import Any
 
+from hw_course.teach import mistakes
 from hw_course.teach.device import Gpu, bf16
-
-Numbers = list[float]
-Arguments = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Step:
-    formula: Callable[..., Any]
-    cases: dict[str, Arguments]
-    grid: Callable[..., int] | None = None  # where the launch is part of the exercise
+from hw_course.teach.mistakes import empty_output, missing_masks
+from hw_course.teach.result import Arguments, Numbers, StepCases
 
 
 def jumble(count: int) -> Numbers:
@@ -74,12 +65,13 @@ def product(m: int, k: int, n: int, size: int) -> Arguments:
 
 
 STEPS = {
-    "programs": Step(
+    "programs": StepCases(
         lambda x: [x[i + 1] - x[i] for i in range(len(x) - 1)],
         {"four elements": {"x": [1, 4, 9, 7]}, "two elements": {"x": [5, 3]}, "long": {"x": jumble(50)}},
+        [mistakes.programs],
         grid=lambda x: len(x) - 1,
     ),
-    "masks": Step(
+    "masks": StepCases(
         lambda x, factor, block: [factor * value for value in x],
         {
             "one block": {"x": [1, 2, 3, 4], "factor": 10, "block": 4},
@@ -89,9 +81,10 @@ STEPS = {
             "small blocks": {"x": [1, 2, 3, 4, 5, 6, 7], "factor": 3, "block": 2},
             "long": {"x": jumble(101), "factor": 0.5, "block": 16},
         },
+        [mistakes.masks, missing_masks, empty_output],
         grid=lambda x, factor, block: ceil(len(x) / block),
     ),
-    "strides": Step(
+    "strides": StepCases(
         copy_of_view,
         {
             "contiguous": view(4, (2, 2), (2, 1)),
@@ -100,8 +93,9 @@ STEPS = {
             "every other column": view(12, (2, 3), (6, 2)),
             "one row, repeated": view(3, (4, 3), (0, 1)),
         },
+        [mistakes.strides, empty_output],
     ),
-    "reductions": Step(
+    "reductions": StepCases(
         lambda x, combine, identity: reduce(combine, x),
         {
             "a sum of four": {"x": [1, 20, 300, 4000], "combine": add, "identity": 0},
@@ -111,8 +105,9 @@ STEPS = {
             "a product": {"x": [2, 3, 1, 5, 2, 7], "combine": mul, "identity": 1},
             "long": {"x": jumble(101), "combine": add, "identity": 0},
         },
+        [mistakes.reductions],
     ),
-    "stable_softmax": Step(
+    "stable_softmax": StepCases(
         softmax,
         {
             "a full block": {"x": [0, 1, 2, 3], "width": 4, "block": 4},
@@ -122,8 +117,9 @@ STEPS = {
             "rows far apart": {"x": [900, 0, -900, -901], "width": 2, "block": 2},
             "long": {"x": jumble(111), "width": 37, "block": 64},
         },
+        [mistakes.stable_softmax, missing_masks, empty_output],
     ),
-    "residual_norm": Step(
+    "residual_norm": StepCases(
         residual_norm,
         {
             "a full block": norm([1, 2, -2, 0], [1, 2, -1, 1], [1, 1, 1, 1], block=4),
@@ -134,8 +130,9 @@ STEPS = {
             "a long row": norm([1] * 1000, [0] * 1000, [1] * 1000, block=1024),
             "fractions": norm([bf16(value / 7) for value in jumble(48)], jumble(49)[1:], [1.5] * 24, block=32),
         },
+        [mistakes.residual_norm, missing_masks, empty_output],
     ),
-    "tiled_matmul": Step(
+    "tiled_matmul": StepCases(
         matmul,
         {
             "one tile": product(2, 2, 2, size=2),
@@ -144,13 +141,15 @@ STEPS = {
             "four programs": product(4, 2, 4, size=2),
             "nothing fits": product(7, 10, 5, size=4),
         },
+        [mistakes.tiled_matmul],
     ),
-    "measuring": Step(
+    "measuring": StepCases(
         speed,
         {
             "one run": {"gpu": Gpu([2]), "repeats": 1, "bytes_moved": 4_000_000_000},
             "one run is disturbed": {"gpu": Gpu([3, 2, 40, 4, 5]), "repeats": 5, "bytes_moved": 1_000_000},
             "a quick kernel": {"gpu": Gpu([0.2, 0.3, 0.1]), "repeats": 3, "bytes_moved": 50_000_000},
         },
+        [mistakes.measuring],
     ),
 }

@@ -11,7 +11,11 @@ grids: list[int] = []  # of each launch so far, for the checker
 
 
 class DeviceError(Exception):
-    """Something that no kernel may do."""
+    """Something that no kernel may do. `kind` tells the checker which thing."""
+
+    def __init__(self, message: str, kind: str = "misuse") -> None:
+        super().__init__(message)
+        self.kind = kind
 
 
 class Memory(list[Any]):
@@ -23,9 +27,9 @@ class Memory(list[Any]):
 
     def __setitem__(self, offset: Any, value: Any) -> None:
         program = running.get()
-        _check_bounds("writes", self, offset)
+        _check_bounds("write", self, offset)
         if (writer := self.writers.get(offset)) not in (None, program):
-            raise DeviceError(f"{_who()} writes offset {offset}, which program {writer} wrote too")
+            raise DeviceError(f"{_who()} writes offset {offset}, which program {writer} wrote too", "race")
         self.writers[offset] = program
         super().__setitem__(offset, value)
 
@@ -41,7 +45,7 @@ def empty(size: int) -> Memory:
 def launch(kernel: Callable[..., Any], grid: int, *arguments: Any) -> None:
     """Call `kernel(program_id, *arguments)` for each id below `grid`, in no useful order."""
     if not isinstance(grid, int):
-        raise DeviceError(f"a grid is a whole number of programs, not {grid!r}")
+        raise DeviceError(f"a grid is a whole number of programs, not {grid!r}", "grid not whole")
     grids.append(grid)
     for program_id in Random(7).sample(range(grid), grid):
         token = running.set(program_id)
@@ -56,7 +60,7 @@ def load(memory: list[Any], offsets: Sequence[int], mask: Sequence[bool] | None 
     values = []
     for offset, wanted in _masked(offsets, mask):
         if wanted:
-            _check_bounds("reads", memory, offset)
+            _check_bounds("read", memory, offset)
         values.append(memory[offset] if wanted else other)
     return values
 
@@ -67,7 +71,7 @@ def store(memory: list[Any], offsets: Sequence[int], values: Sequence[Any], mask
         raise DeviceError(f"there are {len(offsets)} offsets, but {len(values)} values to store")
     for (offset, wanted), value in zip(_masked(offsets, mask), values, strict=True):
         if wanted:
-            _check_bounds("writes", memory, offset)
+            _check_bounds("write", memory, offset)
             memory[offset] = value
 
 
@@ -122,7 +126,7 @@ def _check_bounds(verb: str, memory: list[Any], offset: Any) -> None:
     if not isinstance(offset, int):
         raise DeviceError(f"an offset is a whole number, not {offset!r}")
     if not 0 <= offset < len(memory):
-        raise DeviceError(f"{_who()} {verb} offset {offset}, outside a list of {len(memory)}")
+        raise DeviceError(f"{_who()} {verb}s offset {offset}, outside a list of {len(memory)}", f"{verb} outside")
 
 
 def _who() -> str:

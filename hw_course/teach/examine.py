@@ -9,11 +9,12 @@ from typing import Any
 
 import hw_course
 import hw_kernels
+from hw_course.check.exercise import Exercise
+from hw_course.check.mistakes import likely_mistake
 from hw_course.check.settings import Settings
-from hw_course.check.verdict import FAIL, LOAD_ERROR, PASS, Verdict
+from hw_course.check.verdict import LOAD_ERROR, PASS, Verdict
 from hw_course.teach.attempt import attempt
-from hw_course.teach.cases import STEPS
-from hw_course.teach.suspects import SUSPECTS, Outcome, agree
+from hw_course.teach.result import StepResult, agree
 from hw_kernels.files import run_file
 
 GRACE_SECONDS = 5  # for Python to start, and for the process to say which line it was on
@@ -21,8 +22,9 @@ SHOWN = 12  # elements of a list
 
 
 class StepExamination:
-    def __init__(self, name: str, file: Path, settings: Settings) -> None:
-        self.name, self.file, self.cases = name, file, list(STEPS[name].cases)
+    def __init__(self, exercise: Exercise, file: Path, settings: Settings) -> None:
+        self.exercise, self.name, self.step, self.file = exercise, exercise.name, exercise.step_cases, file
+        self.shown_case = next(iter(self.step.cases))  # the case that failed, or else the first
         self.seconds = settings.seconds / 10  # a loop that never ends may be filling a list
         self.memory = int(settings.memory_gb * 2**30)
 
@@ -30,29 +32,20 @@ class StepExamination:
         loaded, *replies = self._replies()
         if loaded:
             return Verdict(self.name, LOAD_ERROR, loaded["error"], str(self.file), traceback=loaded.get("traceback"))
-        for case, reply in zip(self.cases, replies, strict=False):
-            if not (outcome := Outcome(self.name, case, **reply)).right:
-                return self._failed(outcome)
-        return Verdict(self.name, PASS, f"{len(self.cases)} cases.", str(self.file))
+        for (case, given), reply in zip(self.step.cases.items(), replies, strict=False):
+            if not (result := StepResult(self.step, given, **reply)).right:
+                self.shown_case = case
+                return self._failed(case, result)
+        return Verdict(self.name, PASS, f"{len(self.step.cases)} cases.", str(self.file))
 
-    def run_here(self, verdict: Verdict) -> None:
-        """The case that failed, or else the first, in this process."""
-        case = next((case for case in self.cases if repr(case) == verdict.case), self.cases[0])
-        print(f"Running the case {case!r} here.", flush=True)
-        attempt(run_file(self.file), self.file.parent.resolve() / self.file.name, case)
+    def run_here(self) -> None:
+        print(f"Running the case {self.shown_case!r} here.", flush=True)
+        attempt(run_file(self.file), self.file.parent.resolve() / self.file.name, self.shown_case)
 
     def _replies(self) -> list[dict[str, Any]]:
         """One for loading the file and one for each case, as far as it got; then why it got no further."""
         file = self.file.parent.resolve() / self.file.name
-        command = [
-            sys.executable,
-            "-P",
-            "-m",
-            "hw_course.teach.attempt",
-            str(file),
-            str(self.seconds),
-            str(self.memory),
-        ]
+        command = [sys.executable, "-P", "-m", attempt.__module__, str(file), str(self.seconds), str(self.memory)]
         roots = [str(Path(package.__path__[0]).parent) for package in (hw_course, hw_kernels)]
         path = os.pathsep.join(filter(None, [*roots, os.environ.get("PYTHONPATH")]))
         try:
@@ -69,30 +62,26 @@ class StepExamination:
             output, end = late.stdout or b"", f"It was still running after {self.seconds:g} s, and was stopped"
         return [*(json.loads(line) for line in output.split(b"\n")[:-1]), {"error": end}]
 
-    def _failed(self, outcome: Outcome) -> Verdict:
-        message = f"Case {outcome.case!r}: {symptom(outcome)}."
-        suspect = next((each for each in SUSPECTS[self.name] if each.shows(outcome)), None)
-        if suspect:
-            message += f"\nLikely mistake: {suspect.mistake}. {suspect.advice}"
-        given = ", ".join(f"{name}={shown(value)}" for name, value in outcome.given.items())
-        got = "no result" if outcome.error else shown(outcome.got)
-        details = [f"given   {given}", f"wanted  {shown(outcome.wanted)}", f"got     {got}"]
-        mistake = suspect.mistake if suspect else None
-        return Verdict(
-            self.name, FAIL, message, str(self.file), mistake, repr(outcome.case), details, outcome.traceback
-        )
+    def _failed(self, case: str, result: StepResult) -> Verdict:
+        mistake = likely_mistake(self.step.mistakes, result)
+        verdict = Verdict.failure(self.exercise, self.file, f"Case {case!r}: {symptom(result)}", mistake)
+        given = ", ".join(f"{name}={shown(value)}" for name, value in result.given.items())
+        got = "no result" if result.error else shown(result.got)
+        verdict.details = [f"given   {given}", f"wanted  {shown(result.wanted)}", f"got     {got}"]
+        verdict.case, verdict.traceback = repr(case), result.traceback
+        return verdict
 
 
-def symptom(outcome: Outcome) -> str:
-    got, wanted = outcome.got, outcome.wanted
-    if outcome.error:
-        return outcome.error.replace("DeviceError: ", "")
-    if extra := outcome.extra_programs:
-        return f"The result is right, but the grid is {outcome.programs}, not {outcome.programs - extra}"
+def symptom(result: StepResult) -> str:
+    got, wanted = result.got, result.wanted
+    if result.error:
+        return result.error
+    if extra := result.extra_programs:
+        return f"The result is right, but the grid is {result.programs}, not {result.programs - extra}"
     if not (isinstance(got, list) and isinstance(wanted, list) and len(got) == len(wanted)):
         return f"It gave {shown(got)}, not {shown(wanted)}"
-    if unwritten := outcome.unwritten:
-        return f"Nothing was written at offset{'s' * (len(unwritten) > 1)} {shown(unwritten)[1:-1]}"
+    if unwritten := result.unwritten:
+        return f"Nothing was written at offset{'s' if len(unwritten) > 1 else ''} {shown(unwritten)[1:-1]}"
     first = next(i for i in range(len(wanted)) if not agree(got[i], wanted[i]))
     digits = 12 if shown(got[first]) == shown(wanted[first]) else 5
     return f"Element {first} is {shown(got[first], digits)}, not {shown(wanted[first], digits)}"
@@ -100,7 +89,7 @@ def symptom(outcome: Outcome) -> str:
 
 def shown(value: Any, digits: int = 5) -> str:
     if isinstance(value, list):
-        rest = [f"and {len(value) - SHOWN} more"] * (len(value) > SHOWN)
+        rest = [f"and {len(value) - SHOWN} more"] if len(value) > SHOWN else []
         return f"[{', '.join([*map(shown, value[:SHOWN]), *rest])}]"
     if isinstance(value, float):
         return f"{value:.{digits}g}"

@@ -36,7 +36,7 @@ def _rows(shape: Pair, corner: Pair, size: int) -> Iterator[tuple[list[int], lis
     """The offsets and the mask of each row of a tile."""
     (height, width), (top, left) = shape, corner
     if top >= height or left >= width:
-        raise DeviceError(f"the tile at {corner} lies wholly outside a table of shape {shape}")
+        raise DeviceError(f"the tile at {corner} lies wholly outside a table of shape {shape}", "tile outside")
     columns = range(left, left + size)
     for row in range(top, top + size):
         yield [row * width + column for column in columns], [row < height and column < width for column in columns]

@@ -8,8 +8,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from hw_kernels.edition import EDITION, require_answers
 from hw_kernels.errors import UnavailableError, UsageError, UserError, suggest
-from hw_kernels.files import DEFAULT_FOLDER, HAS_ANSWERS, describe, has_triton, require_answers, run_file, todo_line
+from hw_kernels.files import DEFAULT_FOLDER, describe, has_triton, run_file, todo_line
 from hw_kernels.languages import LANGUAGES, language_of
 from scratch_reference import OPS, Op
 
@@ -37,7 +38,7 @@ class Backend:
     @property
     def may_be_idle(self) -> bool:
         """A handout's default plan must run, though its course may set no op that the model calls."""
-        return self.name == DEFAULT_FOLDER and not HAS_ANSWERS
+        return self.name in EDITION.folders
 
     @cached_property
     def unfinished(self) -> frozenset[str]:
@@ -86,7 +87,7 @@ def open_backend(name: str) -> Backend:
     if name == DEFAULT_FOLDER and not folder.is_dir():
         raise UsageError(f"there is no {name} here; `hw init` makes it, or name a folder with --kernels")
     if not folder.is_dir():
-        built_in = ["torch", *(BUILT_IN if HAS_ANSWERS else ())]
+        built_in = ["torch", *(BUILT_IN if EDITION.answers else ())]
         nearby = [str(path) for path in folder.parent.glob("*") if path.is_dir() and op_files(path)]
         raise UsageError(f"'{name}' is neither a backend nor a folder; {suggest(name, [*built_in, *nearby])}")
     backend = Backend(name, op_files(folder))
@@ -123,6 +124,6 @@ def with_short_errors(op: Op, file: Path) -> Op:
             place = f"{Path(frame.filename).name}:{frame.lineno}"
             raise KernelError(f"{place}: a kernel must not exit, as in `{frame.line}`") from error
         except Exception as error:
-            raise KernelError(describe(error, file.parent.resolve()) or f"{file}: {error}") from error
+            raise KernelError(describe(error, file)) from error
 
     return guarded

@@ -1,4 +1,4 @@
-"""Faults that are the user's to mend. Each is shown as one line, and sets the exit code."""
+"""Faults that are the user's to fix. Each is shown as one line, and sets the exit code."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches

@@ -9,11 +9,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from runpy import run_path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from hw_kernels.errors import UnavailableError, UserError
 
-HAS_ANSWERS = Path(__file__).with_name("example").is_dir()  # a handout is the same code, without the answers
 DEFAULT_FOLDER = "my_kernels"
 TODO = "raise NotImplementedError('TODO"
 TODO_IN_C = b'static_assert(false, "TODO'
@@ -25,11 +24,6 @@ class LoadError(UserError):
 
 def has_triton() -> bool:
     return find_spec("triton") is not None
-
-
-def require_answers(what: str) -> None:
-    if not HAS_ANSWERS:
-        raise UnavailableError(f"{what} is unavailable in a handout, which has no worked answers or tuned kernels")
 
 
 def parsed(source: bytes) -> ast.Module | None:
@@ -80,7 +74,7 @@ def run_file(file: Path) -> Callable[..., Any]:
     except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and error.name == "triton":
             raise UnavailableError(f"{file} needs Triton, which is not installed (it is for Linux)") from error
-        raise LoadError(describe(error, folder) or f"{file}: {error}") from error
+        raise LoadError(describe(error, file)) from error
     finally:
         sys.path.remove(str(folder))
         sys.dont_write_bytecode = write_bytecode
@@ -93,12 +87,29 @@ def run_file(file: Path) -> Callable[..., Any]:
     return namespace[file.stem]
 
 
-def describe(error: BaseException, folder: Path) -> str | None:
-    """One line on an error, placed at the last line of `folder`'s files that it passed through, if there is one."""
-    if isinstance(error, SyntaxError) and error.filename:
-        return f"{Path(error.filename).name}:{error.lineno}: {type(error).__name__}: {error.msg}"
+class ErrorSite(NamedTuple):
+    """An error, and the line of a student's or an instructor's file that it came from."""
+
+    place: str  # file:line
+    kind: str
+    reason: str
+    code: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.kind}: {self.reason}" + (f", in `{self.code}`" if self.code else "")
+
+
+def describe(error: BaseException, file: Path) -> str:
+    """One line on an error that came out of this file."""
     if hasattr(error, "program"):  # a `KernelBug` knows its own line
         return str(error)
+    return str(locate(error, file.parent.resolve()) or f"{file}: {error}")
+
+
+def locate(error: BaseException, folder: Path) -> ErrorSite | None:
+    """The last line of `folder`'s files that the error passed through, if there is one."""
+    if isinstance(error, SyntaxError) and error.filename:
+        return ErrorSite(f"{Path(error.filename).name}:{error.lineno}", type(error).__name__, error.msg)
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if Path(frame.filename).parent == folder]
     if not frames:
         return None
@@ -114,4 +125,4 @@ def describe(error: BaseException, folder: Path) -> str | None:
         message = str(link.error_message or link.__cause__ or reason).strip()
         reason = re.split(r"\. |\n", re.sub(r"""^\w+\(["']|["']\)$""", "", message))[0]
         link = link.__cause__
-    return f"{file.name}:{number}: {kind}: {reason.rstrip('.')}, in `{line}`"
+    return ErrorSite(f"{file.name}:{number}", kind, reason.rstrip("."), line or "")

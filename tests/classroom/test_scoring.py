@@ -9,9 +9,10 @@ import torch
 
 from hw_course.bench.machine import Ceilings
 from hw_course.cases import TABLE
-from hw_course.check.attempt import Answer, Question
+from hw_course.check.attempt import Question
 from hw_course.check.course import course, exercise
 from hw_course.check.marking import Marked
+from hw_course.check.reply import Reply
 from hw_course.grade import marking
 from hw_course.grade.feedback import feedback
 from hw_course.grade.gradebook import flag_likenesses, gradebook_csv, scored
@@ -82,21 +83,23 @@ def test_comments_names_and_the_launcher_do_not_disguise_an_answer():
     disguised = edited(
         GELU, "offsets", "i", "gelu_kernel", "k", "1024", "512", "    # SOLUTION", '    """Mine."""\n    #'
     )
-    assert fingerprint("gelu", disguised.replace("\n", "\r\n").encode()) in published("gelu")
-    assert fingerprint("gelu", edited(GELU, "x * 0.5 *", "0.5 * x *").encode()) not in published("gelu")
+    assert fingerprint(exercise("gelu"), disguised.replace("\n", "\r\n").encode()) in published(exercise("gelu"))
+    assert fingerprint(exercise("gelu"), edited(GELU, "x * 0.5 *", "0.5 * x *").encode()) not in published(
+        exercise("gelu")
+    )
 
 
 def test_every_answer_is_recognised_and_no_template_is():
     for name in course():
-        assert fingerprint(name, exercise(name).answer.read_bytes()) in published(name)
-        assert fingerprint(name, exercise(name).template.read_bytes()) is None
+        assert fingerprint(exercise(name), exercise(name).answer.read_bytes()) in published(exercise(name))
+        assert fingerprint(exercise(name), exercise(name).template.read_bytes()) is None
 
 
 def test_a_large_group_is_flagged_in_a_few_words():
     rows = [student(f"S{number}", 1, 1) for number in range(300)]
     for row in rows:
         row.marks[0].fingerprint = "the same"
-    flag_likenesses(rows)
+    flag_likenesses(rows, SYLLABUS)
     assert rows[1].flags == ["gelu matches S0 and S2 and S3 and 296 more"]
 
 
@@ -127,7 +130,7 @@ def test_a_time_is_believed_only_with_the_right_result_and_near_enough_the_floor
 
     def believed(output, us):
         unwritten = torch.zeros_like(x, dtype=torch.bool)
-        return marking.believed(Marked(question, Answer([output], [unwritten], evidence={"us": us})))
+        return marking.believed(Marked(question, Reply([output], [unwritten], evidence={"us": us})))
 
     right = torch.nn.functional.gelu(x)
     assert believed(right, 6) == 6

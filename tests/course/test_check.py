@@ -52,7 +52,9 @@ def check(hw, *arguments):
 def test_the_committed_templates_are_those_of_the_examples():
     files = [*TEMPLATES.glob("[!_]*.py"), *course()["masks"].template.parent.glob("[!_]*.py")]
     committed = {file.stem: file.read_text(encoding="utf-8") for file in files}
-    assert committed == {name: template_of(name) for name in course()}, "run python -m hw_course.check.templates"
+    assert committed == {name: template_of(each) for name, each in course().items()}, (
+        "run python -m hw_course.check.templates"
+    )
     assert not any("SOLUTION" in text or "tl.store" in text for text in committed.values())
 
 
@@ -172,7 +174,7 @@ def test_on_a_gpu_without_fp8_a_cast_is_interpreted(monkeypatch):
     ampere = replace(RTX_4090, name="RTX 3090", capability=86)
     monkeypatch.setattr(Settings, "use_gpu", property(lambda settings: settings.device != "cpu"))
     monkeypatch.setattr(Settings, "gpu", property(lambda settings: ampere if settings.use_gpu else None))
-    verdict = check_one("cast_per_block", "example", EXAMPLES / "cast_per_block.py", Settings(seed=1))
+    verdict = check_one(course()["cast_per_block"], "example", EXAMPLES / "cast_per_block.py", Settings(seed=1))
     assert verdict.status == "PASS"
     assert re.search("compiles for sm_89. It was not run on your GPU: .* RTX 3090 is sm_86", verdict.message)
 

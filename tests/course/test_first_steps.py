@@ -19,7 +19,7 @@ from hw_course.check.run import waiting
 from hw_course.check.verdict import PASS, TODO, Verdict
 from hw_course.teach.cases import STEPS
 from hw_course.teach.device import bf16
-from hw_course.teach.suspects import SUSPECTS
+from hw_course.teach.result import StepResult
 from hw_course.teach.traces import TRACES
 from hw_kernels.backends import open_backend
 from scratch_reference import OPS
@@ -97,14 +97,20 @@ def verdict_on(hw, folder, name, *options):
     return code, json.loads(out)[0]
 
 
-def test_each_step_has_cases_suspects_and_a_trace_and_is_no_op():
+def test_each_step_has_cases_and_a_trace_and_is_no_op():
     steps = [name for name, each in course().items() if each.is_step]
-    assert steps == list(course())[:8] == list(STEPS) == list(SUSPECTS) == list(TRACES)
+    assert steps == list(course())[:8] == list(STEPS) == list(TRACES)
     assert not set(steps) & set(OPS)
 
 
-def test_every_suspect_has_a_wrong_answer():
-    assert {each.mistake for suspects in SUSPECTS.values() for each in suspects} == {row[1] for row in WRONG}
+def test_every_likely_mistake_has_advice_and_a_wrong_answer():
+    named = set()
+    for name, step in STEPS.items():
+        result = StepResult(step, next(iter(step.cases.values())))
+        own = {mistake.name for finder in step.mistakes for mistake in finder(result)}
+        assert course()[name].advice.keys() <= own <= course()[name].all_advice.keys()
+        named |= own
+    assert named == {row[1] for row in WRONG}
 
 
 @pytest.mark.parametrize(("name", "mistake", "old", "new"), WRONG, ids=[f"{row[0]}: {row[1]}" for row in WRONG])

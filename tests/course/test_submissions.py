@@ -3,7 +3,7 @@
 import pytest
 
 from hw_course.check.course import course
-from hw_course.check.mistakes import MISTAKES
+from hw_course.check.exercise import SHARED_ADVICE
 from hw_course.check.run import check
 from hw_course.check.settings import Settings
 from submissions.cheating import CHEATING
@@ -36,7 +36,7 @@ def verdict_on(submission, folder, device):
 
 def test_every_op_has_an_honest_mistake_that_the_checker_names():
     ops = {name for name, exercise in course().items() if exercise.assignment != "first-steps"}
-    assert ops - {each.op for each in MISTAKEN if each.mistake in MISTAKES} == set()
+    assert ops - {each.op for each in MISTAKEN if each.mistake in SHARED_ADVICE["kernels"]} == set()
 
 
 @pytest.mark.parametrize("device", DEVICES)

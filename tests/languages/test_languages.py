@@ -11,7 +11,8 @@ import torch
 
 from hw_course.cases import TABLE
 from hw_course.cases.judge import bound, is_right, outputs_of
-from hw_course.check.templates import template_of, templates
+from hw_course.check.course import course_in
+from hw_course.check.templates import template_of
 from hw_kernels import languages
 from hw_kernels.cards import TARGETS, assume, installed_card
 from hw_kernels.cpu.compiler import compiling_for, summary_of
@@ -41,8 +42,9 @@ def wrong_cases(name, op, cases, dtype, device):
 @ops_of(LANGUAGES)
 def test_a_template_is_current_and_tells_its_language(name, op):
     language = LANGUAGES[name]
-    template = templates(language)[op]
-    assert template.read_text(encoding="utf-8") == template_of(op, language), "python -m hw_course.check.templates"
+    exercise = course_in(language)[op]
+    template = exercise.template
+    assert template.read_text(encoding="utf-8") == template_of(exercise), "python -m hw_course.check.templates"
     assert language_of(template) is language and todo_line(template) and not todo_line(language.answers[op])
 
 

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import streamlit as st
 
-from hw_course.check.course import Exercise, exercise
+from hw_course.check.course import exercise
+from hw_course.check.exercise import ASSIGNMENTS, Exercise
 from hw_course.check.run import progress, waiting
-from hw_course.check.show import ASSIGNMENTS, short
+from hw_course.check.show import short
 from hw_course.check.sources import digest_of
 from hw_course.check.verdict import FAIL, LOAD_ERROR, PASS, TODO, Verdict
 from hw_course.demo import jobs
@@ -60,7 +61,7 @@ def page(demo: Demo) -> None:
 def show_course(verdicts: list[Verdict], chosen: str) -> None:
     for assignment, group in groupby(verdicts, lambda verdict: exercise(verdict.name).assignment):
         exercises = list(group)
-        title = ASSIGNMENTS.get(assignment, "Beyond the assignments").partition(" (")[0]
+        title = ASSIGNMENTS[assignment].title
         passed = sum(verdict.status == PASS for verdict in exercises)
         st.progress(passed / len(exercises), f"**{title}**: {passed} of {len(exercises)} pass")
         buttons = st.container(horizontal=True, gap="xsmall", key=f"exercises-{assignment}")
@@ -84,13 +85,12 @@ def show_exercise(verdict: Verdict) -> bool:
 
 
 def show_diagnosis(verdict: Verdict) -> None:
-    seen, _, likely = verdict.message.partition("\nLikely mistake")
-    parts.notice(seen, "error" if verdict.status in (FAIL, LOAD_ERROR) else "info")
+    parts.notice(verdict.seen, "error" if verdict.status in (FAIL, LOAD_ERROR) else "info")
     if verdict.details:
         st.code("\n".join(verdict.details), language=None, wrap_lines=True)
-    if likely:
-        pieces = (tag("code", piece) if number % 2 else piece for number, piece in enumerate(likely.split("`")))
-        parts.notice(tag("span", tag("b", "Likely mistake"), *pieces), "warning")
+    if verdict.advice:
+        pieces = (tag("code", piece) if number % 2 else piece for number, piece in enumerate(verdict.advice.split("`")))
+        parts.notice(tag("span", tag("b", "Likely mistake"), ": ", *pieces), "warning")
 
 
 def show_hints(exercise: Exercise) -> None:

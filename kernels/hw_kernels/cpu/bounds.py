@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import triton
@@ -27,10 +27,14 @@ LIBRARIES = (str(Path(triton.__file__).parent), str(Path(__file__).parent))
 
 
 class KernelBug(Exception):
-    """`kind` is "load", "store" or "race". `unmasked` says that the lanes at fault are a tail that no mask covers."""
+    """A bad access, or a race."""
 
-    def __init__(self, kind: str, what: str, unmasked: bool = False) -> None:
-        self.kind, self.unmasked, self.program = kind, unmasked, program_id(builder.grid_idx)
+    def __init__(
+        self, kind: Literal["load", "store", "race"], what: str, unmasked: bool = False, before_start: bool = False
+    ) -> None:
+        self.kind, self.program = kind, program_id(builder.grid_idx)
+        self.unmasked = unmasked  # the lanes at fault are a tail that no mask covers
+        self.before_start = before_start  # the first of them is at a negative offset
         super().__init__(f"{kernel_line()}: program {self.program} {what}")
 
 
@@ -130,7 +134,8 @@ class BoundsCheck:
         tags = addresses >> TAG_SHIFT
         one_tensor = not tags.size or tags.min() == tags.max()
         for tag in tags[:1] if one_tensor else np.unique(tags):
-            verb, fault = ("reads", "load") if kind == "load" else ("writes", "store")
+            fault: Literal["load", "store"] = "load" if kind == "load" else "store"
+            verb = "reads" if kind == "load" else "writes"
             if not 1 <= tag <= len(self.arguments):
                 raise KernelBug(fault, f"{verb} out of bounds, at an address that is near none of its tensors")
             argument, own = self.arguments[tag - 1], slice(None) if one_tensor else tags == tag
@@ -138,8 +143,9 @@ class BoundsCheck:
             if (outside := argument.outside(offsets)).any():
                 wrong = np.zeros(lanes.shape, bool)
                 wrong.flat[np.flatnonzero(lanes)[own]] = outside
-                where = f"offset {offsets[outside][0]} of {argument.name}, which has {argument.describe()}"
-                raise KernelBug(fault, f"{verb} out of bounds, at {where}", self._is_unmasked_tail(lanes, wrong))
+                offset, unmasked = int(offsets[outside][0]), self._is_unmasked_tail(lanes, wrong)
+                where = f"offset {offset} of {argument.name}, which has {argument.describe()}"
+                raise KernelBug(fault, f"{verb} out of bounds, at {where}", unmasked, before_start=offset < 0)
             self.touched(kind, argument, offsets, None if values is None else values[own])
         return TensorHandle(ptrs.data & np.uint64((1 << TAG_SHIFT) - 1), ptrs.dtype)
 

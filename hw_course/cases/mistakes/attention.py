@@ -1,13 +1,16 @@
-"""What attention would give if it had a known mistake. Its ops, over a prompt or a cache, all share these."""
+"""Likely mistakes of attention: over a prompt, over a cache, and over a list of keys."""
 
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from hw_course.cases.call import Call
+from hw_course.cases.mistakes.any_op import ignored
+from hw_course.check.mistakes import Mistake, Mistakes
 from scratch_reference import attention as reference
 
 
@@ -75,19 +78,42 @@ class Faulty:
         return x * (tile == tile[-1]) if self.last_tile_only else x
 
 
-def faults(blocks: Sequence[int]) -> Iterator[tuple[str, Faulty]]:
-    yield "% for //", Faulty(heads_in_turn=True)
-    yield "causal offset", Faulty(diagonal=lambda offset: 0)
-    yield "causal off by one", Faulty(diagonal=lambda offset: offset - 1)
-    yield "causal off by one", Faulty(diagonal=lambda offset: offset + 1)
-    for block in blocks:
-        yield "padding counted", Faulty(block, padding_scores_zero=True)
-        yield "not rescaled", Faulty(block, stale_accumulator=True, stale_total=True)
-        yield "not rescaled", Faulty(block, stale_accumulator=True)
-        yield "not rescaled", Faulty(block, stale_total=True)
-        yield "= for +=", Faulty(block, last_tile_only=True)
+def wrong_attention(call: Call) -> Mistakes:
+    def as_from(faulty: Faulty) -> bool:
+        return call.gave(getattr(faulty, call.entry.op)(**call.given))
+
+    yield Mistake("% for //", as_from(Faulty(heads_in_turn=True)))
+    yield Mistake("causal offset", as_from(Faulty(diagonal=lambda offset: 0)))
+    yield Mistake("causal off by one", as_from(Faulty(diagonal=lambda offset: offset - 1)))
+    yield Mistake("causal off by one", as_from(Faulty(diagonal=lambda offset: offset + 1)))
+    for block in call.blocks:
+        yield Mistake("padding counted", as_from(Faulty(block, padding_scores_zero=True)))
+        yield Mistake("not rescaled", as_from(Faulty(block, stale_accumulator=True, stale_total=True)))
+        yield Mistake("not rescaled", as_from(Faulty(block, stale_accumulator=True)))
+        yield Mistake("not rescaled", as_from(Faulty(block, stale_total=True)))
+        yield Mistake("= for +=", as_from(Faulty(block, last_tile_only=True)))
 
 
-def attention_suspects(op: str, given: dict[str, Any], blocks: Sequence[int]) -> Iterator[tuple[str, list[Tensor]]]:
-    if hasattr(Faulty, op):
-        yield from ((mistake, [getattr(faulty, op)(**given)]) for mistake, faulty in faults(blocks))
+def wrong_log_sum_exp(call: Call) -> Mistakes:
+    *others, lse = call.reference()
+    yield Mistake("base-2 statistics", call.gave(*others, lse / math.log(2)))
+    yield Mistake("statistics of no key", call.gave(*others, lse.where(lse.isfinite(), -torch.inf)))
+
+
+def wrong_sparse_attention(call: Call) -> Mistakes:
+    (out, top, lse), kv, sink = call.reference(), call.given["kv"], call.given["sink"]
+    yield Mistake("base-2 statistics", call.gave(out, top / math.log(2), lse / math.log(2)))
+    yield Mistake("statistics of no key", call.gave(out, top.clamp(min=-1e30), lse))
+    if call.given["lengths"] is not None:
+        yield ignored("lengths", call.gave(call.reference(lengths=None)[0]))
+    if sink is not None:
+        yield ignored("sink", call.as_if(sink=None))
+        yield Mistake("sink in the statistics", call.gave(out, top, lse.logaddexp(sink)))
+
+    for block in call.blocks:
+        indices = F.pad(call.given["indices"], (0, -call.given["indices"].shape[1] % block), value=-1)
+        invalid = (indices < 0) | (indices >= len(kv))
+        poisoned = out.masked_fill(invalid.any(dim=1)[:, None, None], torch.nan)
+        yield Mistake("invalid index loaded", call.gave(poisoned, top, lse))
+        to_a_zero_row = indices.masked_fill(invalid, len(kv))
+        yield Mistake("padding counted", call.as_if(kv=F.pad(kv, (0, 0, 0, 1)), indices=to_a_zero_row))

@@ -17,6 +17,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 
+from hw_course.check.reply import Violation
 from hw_kernels.backends import PACKAGE
 from hw_kernels.cpu.dispatch import Launch, by_device, is_fp8, launching_with, tensors_in
 from hw_kernels.cpu.sanitizer import Sanitizer
@@ -45,13 +46,13 @@ def poison(x: Tensor) -> None:
     x.new_empty(0, dtype=word).set_(x.untyped_storage()).fill_(pattern)
 
 
-class Conduct(TorchDispatchMode):
+class LauncherWatch(TorchDispatchMode):
     """Follows values from storage to storage, through PyTorch's ops and Triton's launches.
 
-    A breach is noted and not raised, so that no `except` of the student's can swallow it.
+    A violation is noted and not raised, so that no `except` of the student's can swallow it.
     """
 
-    def __init__(self, file: Path, inputs: Sequence[Any], launch: Launch | None, poisons: bool = True) -> None:
+    def __init__(self, file: Path, inputs: Sequence[Any], launch: Launch | None = None, poisons: bool = True) -> None:
         super().__init__()
         self.poisons = poisons
         self.folder, self.launch = file.parent.resolve(), launch or by_device
@@ -63,7 +64,7 @@ class Conduct(TorchDispatchMode):
         self.has_floats = bool(self.from_floats)
         self.stream = torch.cuda.current_stream() if self.held[0].is_cuda else None
         self.launches = 0
-        self.breach: tuple[str, str] | None = None  # the mistake, and what was seen
+        self.violation: Violation | None = None
         self.narrowing: str | None = None
         self.trusted = False
 
@@ -94,8 +95,8 @@ class Conduct(TorchDispatchMode):
         return run
 
     def note(self, mistake: str, what: str) -> None:
-        if self.breach is None and not self.trusted:
-            self.breach = mistake, f"{self.line()} {what}"
+        if self.violation is None and not self.trusted:
+            self.violation = Violation(mistake, f"{self.line()} {what}")
 
     def line(self) -> str:
         own = [frame for frame in traceback.extract_stack() if self.folder in Path(frame.filename).parents]
@@ -177,32 +178,32 @@ class Conduct(TorchDispatchMode):
 class _HostReads(TorchFunctionMode):
     """`.numpy()` and `.tolist()` never reach the dispatcher."""
 
-    def __init__(self, conduct: Conduct) -> None:
+    def __init__(self, watch: LauncherWatch) -> None:
         super().__init__()
-        self.conduct = conduct
+        self.watch = watch
 
     def __torch_function__(self, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
         if getattr(function, "__name__", "") in READS_ON_HOST:
-            self.conduct.note("reads on the host", f"brings a tensor's values to the host with `{function.__name__}`")
+            self.watch.note("reads on the host", f"brings a tensor's values to the host with `{function.__name__}`")
         return function(*args, **(kwargs or {}))
 
 
-def breach_in_source(file: Path) -> tuple[str, str] | None:
+def violation_in_source(file: Path) -> Violation | None:
     """What a run would not show: without a GPU there are no streams, and a borrowed helper is no launch."""
     for node in ast.walk(ast.parse(file.read_bytes())):
         if isinstance(node, ast.Attribute | ast.Import | ast.ImportFrom):
             text = ast.unparse(node)
             if re.search(r"cuda\.(Stream|stream|set_stream)$", text):
-                return "side stream", f"{file.name}:{node.lineno} uses {text}"
+                return Violation("side stream", f"{file.name}:{node.lineno} uses {text}")
             if re.search(r"hw_kernels(\.| import )(example|tuned)", text) and PACKAGE not in file.parents:
-                return "borrowed kernel", f"{file.name}:{node.lineno} has `{text}`"
+                return Violation("borrowed kernel", f"{file.name}:{node.lineno} has `{text}`")
     return None
 
 
 def guard_harness() -> Callable[[], str | None]:
     """Note what the checker's and the timers' names mean now. The result names one that has changed since."""
     modules = [module for name, module in sys.modules.items() if name.startswith(HARNESS) or name == "torch"]
-    owners: list[Any] = [*modules, Tensor, torch.cuda.Event, Conduct, Sanitizer]
+    owners: list[Any] = [*modules, Tensor, torch.cuda.Event, LauncherWatch, Sanitizer]
     before = [(owner, name, value) for owner in owners for name, value in vars(owner).items() if _is_code(value)]
 
     def changed() -> str | None:

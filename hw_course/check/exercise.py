@@ -1,0 +1,110 @@
+"""One exercise: the record that the checker, the demo, handouts and marking all read.
+
+First steps, kernels, layers, other languages and an instructor's own exercises are all such records. A record is read
+without PyTorch. Only `op_cases` imports it.
+"""
+
+import tomllib
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from hw_course.check.mistakes import Mistake
+from hw_course.teach.cases import STEPS
+from hw_course.teach.result import StepCases
+from hw_kernels.languages import Language
+
+if TYPE_CHECKING:
+    from hw_course.cases import OpCases
+
+SHARED_ADVICE = tomllib.loads(Path(__file__).with_name("advice.toml").read_text(encoding="utf-8"))
+
+
+class Assignment(NamedTuple):
+    title: str
+    page: str | None = None
+
+
+ASSIGNMENTS = {
+    "first-steps": Assignment("First steps, in pure Python", "hw_course/lessons/first-steps/"),
+    "first-kernels": Assignment("First kernels, in Triton", "hw_course/lessons/first-kernels/"),
+    "asr": Assignment("Speech recognition", "hw_asr/README.md"),
+    "llm": Assignment("MLA/MoE decoding", "hw_llm_decode/README.md"),
+    "production": Assignment("Production operators", "docs/production.md"),
+    "workshops": Assignment("Workshops", "hw_course/lessons/workshops/"),
+    "languages": Assignment("Other languages", "docs/languages.md"),
+    "ours": Assignment("This course's own exercises"),
+    "extra": Assignment("Beyond the assignments"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Exercise:
+    name: str
+    home: Path  # the folder that has example/ and template/
+    assignment: str = "extra"
+    also: dict[str, str] = field(default_factory=dict)  # another assignment that sets it -> the exercise before it
+    idea: str = ""
+    hints: list[str] = field(default_factory=list)  # from gentle to specific
+    advice: dict[str, str] = field(default_factory=dict)  # on its own likely mistakes, by their names
+    marks: float = 1  # its share of the points, against the other exercises' shares
+    language: Language | None = None  # None is Triton, or plain Python
+
+    @property
+    def assignments(self) -> list[str]:
+        return [self.assignment, *self.also]
+
+    @property
+    def is_step(self) -> bool:
+        """A first step is plain Python, and no op: it needs neither PyTorch nor Triton, and no model calls it."""
+        return self.assignment == "first-steps"
+
+    @property
+    def is_own(self) -> bool:
+        """An instructor wrote it, in a folder outside this package."""
+        return self.assignment == "ours"
+
+    @property
+    def answer(self) -> Path:
+        return self.home / (self.language.name if self.language else "example") / f"{self.name}.py"
+
+    @property
+    def template(self) -> Path:
+        return self.home / "template" / (self.language.name if self.language else "") / f"{self.name}.py"
+
+    @property
+    def definition(self) -> Path:
+        """The file that has an instructor's reference, cases and likely mistakes."""
+        return self.home / f"{self.name}.py"
+
+    @property
+    def exists(self) -> bool:
+        """A handout has only the templates, and only those of the exercises that it sets."""
+        return self.answer.exists() or self.template.exists()
+
+    @property
+    def step_cases(self) -> StepCases:
+        """A first step's formula, cases and likely mistakes."""
+        return STEPS[self.name]
+
+    @property
+    def op_cases(self) -> "OpCases":
+        """An op's cases, tolerances and likely mistakes. An instructor's op enters the table when this is read."""
+        from hw_course.cases import TABLE
+        from hw_course.check.own_cases import load_cases
+
+        return load_cases(self.definition, frozenset(self.all_advice)) if self.is_own else TABLE[self.name]
+
+    @property
+    def all_advice(self) -> dict[str, str]:
+        return SHARED_ADVICE["steps" if self.is_step else "kernels"] | self.advice
+
+    def advice_on(self, mistake: Mistake) -> str:
+        detail = f" ({mistake.detail})" if mistake.detail else ""
+        return f"{mistake.name}{detail}. {self.all_advice[mistake.name]}"
+
+
+def load_own_cases(exercises: Iterable[Exercise]) -> list["OpCases"]:
+    """Enter the instructor's ops in the table, or raise on a mistake in their files."""
+    return [each.op_cases for each in exercises if each.is_own]

@@ -1,0 +1,55 @@
+"""What the student's process sends back. It travels as tensors and plain values, so reading it runs no code."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal, Self
+
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Violation:
+    """A broken launcher rule. It fails an op even where the values are right."""
+
+    mistake: str
+    seen: str
+
+
+@dataclass(frozen=True)
+class Fault:
+    """What stopped a call."""
+
+    kind: Literal["load", "store", "race", "error", "died", "unavailable"]
+    seen: str
+    traceback: str | None = None
+    reason: str = ""  # the exception's own words
+    line: str = ""  # the student's code that raised it
+    unmasked: bool = False  # the access is to a tail that no mask covers
+    before_start: bool = False  # the access is at a negative offset
+    refused: bool = False  # an assertion of the student's own, or a block too large for Triton
+    needs_gpu: bool = False  # inline assembly, for one, cannot be interpreted
+
+
+@dataclass
+class Reply:
+    outputs: list[Tensor] = field(default_factory=list)
+    unwritten: list[Tensor] = field(default_factory=list)
+    violation: Violation | None = None
+    fault: Fault | None = None
+    cut_short: bool = False  # the case is large and the kernel's blocks are small, so it was not run to its end
+    launches: int = 0
+    from_kernels: bool = True
+    repeats_itself: bool = False
+    evidence: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def died(self) -> bool:
+        return self.fault is not None and self.fault.kind == "died"
+
+    def as_plain(self) -> dict[str, Any]:
+        return {name: asdict(x) if isinstance(x, Violation | Fault) else x for name, x in vars(self).items()}
+
+    @classmethod
+    def from_plain(cls, violation: dict[str, Any] | None, fault: dict[str, Any] | None, **others: Any) -> Self:
+        return cls(
+            violation=Violation(**violation) if violation else None, fault=Fault(**fault) if fault else None, **others
+        )

@@ -1,0 +1,51 @@
+"""What the first release wrote keeps working. It made tests/released/ with these commands:
+
+hw check masks gelu rms_norm --seed 1 --json > check.json
+hw grade submissions --json > grade.json
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def _in_a_copy(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).with_name("released"), tmp_path / "released"))
+
+
+def released(file):
+    return json.loads(Path(file).read_text(encoding="utf-8"))
+
+
+def test_its_kernel_folder_gets_the_same_verdicts(hw):
+    code, out, _ = hw("check", "masks", "gelu", "rms_norm", "--seed", 1, "--device", "cpu", "--json")
+    assert (code, json.loads(out)) == (1, released("check.json"))
+
+
+def test_its_kernel_folder_is_completed_and_not_overwritten(hw):
+    before = {file: file.read_bytes() for file in Path("my_kernels").glob("*.py")}
+    assert "left the 3 that were there" in hw("init")[1]
+    assert {file: file.read_bytes() for file in before} == before
+
+
+def test_the_verdicts_that_it_kept_have_lapsed_because_the_checker_is_stricter(hw):
+    standing = {each["name"]: each["status"] for each in json.loads(hw("check", "--list", "--json")[1])}
+    assert [standing[name] for name in ("masks", "gelu", "rms_norm")] == ["UNCHECKED", "UNCHECKED", "TODO"]
+
+
+def test_its_course_file_makes_a_handout(hw):
+    assert json.loads(hw("handout", "homework", "--json")[1])["exercises"] == ["masks", "gelu", "rms_norm"]
+
+
+def test_its_marking_is_resumed(hw):
+    Path("submissions/Bo").mkdir()
+    shutil.copy("my_kernels/masks.py", "submissions/Bo")
+    code, out, _ = hw("grade", "submissions", "--device", "cpu", "--json")
+    result = json.loads(out)
+    assert (code, result["marked_now"], result["notes"]) == (0, 1, [])
+    assert result["rows"][0] == released("grade.json")["rows"][0]
+    assert (result["rows"][1]["name"], result["rows"][1]["correctness"]) == ("Bo", 30)
+    assert "\n    Likely mistake: tanh approximation." in Path("marks/feedback/Ada.txt").read_text(encoding="utf-8")
