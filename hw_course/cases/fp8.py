@@ -60,7 +60,7 @@ HALF_A_GIGABYTE: dict[str, Any] = {"tokens": 24576, "width": 7168}  # read and w
 
 @cases(
     *CASTS[:-1],
-    *(Case(f"groups of {group}", tokens=3, width=150, group=group) for group in (16, 32, 64)),
+    *(Case(f"groups of {group}", tokens=3, width=150, group=group) for group in (16, 32, 48, 64)),
     Case("whole rows", tokens=19, width=150, group=150),
     Case("whole wide rows", once=True, tokens=2, width=2100, group=2100),
     CASTS[-1],
@@ -81,7 +81,7 @@ def cast_per_channel(make: Maker, round_scale: bool = False, **sizes: Any) -> Ar
     *CASTS[:-1],
     *(
         Case(f"blocks of {rows} by {columns}", tokens=131, width=150, rows=rows, columns=columns)
-        for rows, columns in [(32, 32), (32, 128), (128, 32)]
+        for rows, columns in [(32, 32), (32, 128), (128, 32), (48, 100)]
     ),
     CASTS[-1],
     Case("bench", **HALF_A_GIGABYTE),
@@ -103,7 +103,7 @@ def cast_per_block(
     Case("per block", once=True, tokens=131, width=150, rows=128, columns=128),
     Case("strided", tokens=37, width=70, rows=32, columns=32, strided=True),
     Case("fp32 output", tokens=3, width=37, rows=1, columns=32, dtype=torch.float32),
-    large(tokens=150, width=300, rows=128, columns=128),
+    large(tokens=150, width=300, rows=64, columns=64),
     large("many tiles, small blocks", tokens=150, width=300, rows=16, columns=16),
     Case("model", tokens=512, width=2048, rows=128, columns=128),
     Case("bench per token", rows=1, columns=128, **HALF_A_GIGABYTE),
@@ -122,7 +122,9 @@ def cast_back(
     Case("ragged", tokens=19, hidden=150),
     Case("strided", tokens=19, hidden=150, routed=True, strided=True),
     Case("whole rows", tokens=19, hidden=150, group=150),
-    Case("groups of 32", tokens=3, hidden=70, group=32),
+    Case("groups of 32", tokens=19, hidden=70, group=32),
+    Case("narrower than a group", tokens=3, hidden=21),
+    Case("groups of 48", tokens=3, hidden=150, group=48),
     Case("large values", tokens=3, hidden=150, magnitude=100),
     Case("small values", tokens=3, hidden=150, magnitude=1e-3),
     Case("limit", tokens=3, hidden=150, limit=0.75),
@@ -168,7 +170,7 @@ def scaled_cost(cost: Cost, weight_scales: Tensor) -> Cost:
     Case("shallow", M=3, N=21, K=37),
     Case("strided", M=19, N=131, K=150, strided=True),
     Case("64 rows to a scale", M=3, N=150, K=150, rows=64),
-    Case("8 rows to a scale", M=3, N=21, K=150, rows=8),
+    Case("8 rows to a scale", M=3, N=24, K=150, rows=8),
     Case("only the weight in fp8", M=19, N=131, K=150, cast=False),
     Case("one row", M=1, N=37, K=300, rows=16, cast=False),
     Case("one row in fp8", M=1, N=21, K=150),
@@ -206,6 +208,7 @@ def only_grouped_rows(outputs: Sequence[Tensor], x: Tensor, *others: Any) -> Seq
     Case("masked layout", counts=[3, 0, 18], N=21, K=150, room=20),
     Case("strided", counts=[3, 7], N=21, K=150, rows=16, strided=True),
     Case("64 rows to a scale", counts=[3, 2], N=70, K=37, rows=64),
+    Case("8 rows to a scale", once=True, counts=[3, 2], N=24, K=37, rows=8),
     Case("only the weights in fp8", counts=[3, 0, 18], N=21, K=150, rows=16, room=20, cast=False),
     Case("a crowded expert", counts=[1, 140], N=16, K=144),
     Case("deep", counts=[16], N=16, K=2100),

@@ -29,8 +29,9 @@ def in_other_tiles(small: Sequence[Question], blocks: Sequence[str], card: Card,
     config, configs = 0, 1
     while config < configs:
         tiling = Tiling(card=card.portable(), config=config)
+        differs = bool(blocks or config)  # from what the small cases have been run in already
         questions = [
-            *(question._replace(tiling=tiling) for question in (in_fp32 if config else ())),
+            *(question._replace(tiling=tiling) for question in in_fp32 if differs),
             ragged._replace(tiling=replace(tiling, trial_run=True)),
             *(question._replace(tiling=tiling) for question in as_in_a_model),
         ]
