@@ -12,8 +12,7 @@ import json
 import multiprocessing
 from collections import Counter
 from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
-from functools import partial
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -79,10 +78,11 @@ def main() -> None:
         log.seek(0)
         caught = dict(map(json.loads, log))
         waiting = [each for each in mutants if not caught.get(each.label)]
-        with ProcessPoolExecutor(
-            options.jobs, multiprocessing.get_context("spawn"), torch.set_num_threads, (1,)
-        ) as pool:
-            for mutant, how in zip(waiting, pool.map(partial(how_caught, device=options.device), waiting), strict=True):
+        context = multiprocessing.get_context("spawn")
+        with ProcessPoolExecutor(options.jobs, context, initializer=torch.set_num_threads, initargs=[1]) as pool:
+            running = {pool.submit(how_caught, each, options.device): each for each in waiting}
+            for done in as_completed(running):
+                mutant, how = running[done], done.result()
                 caught[mutant.label] = how
                 print(json.dumps([mutant.label, how]), file=log)
                 if how is None:

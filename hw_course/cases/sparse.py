@@ -24,11 +24,13 @@ def sparse_cost(
 
 
 def index_lists(make: Maker, queries: int, keys: int, topk: int, flaw: str | None) -> Tensor:
-    """Each query's keys, in no order. None lists the first key or the last, where a clamped index would land."""
+    """Each query's keys, in no order. Only "ends" lists the first key or the last, where a clamped index lands."""
     offsets = make.shuffled(max(queries, keys))[:queries, None]
     indices = 1 + (make.shuffled(keys - 2)[:topk] + offsets) % (keys - 2)
     if flaw == "invalid":
         indices[0, 1::3], indices[1, 2::4], indices[1, :2] = -1, keys, 2147480000
+    if flaw == "ends":
+        indices[0, 0], indices[1, 0] = 0, keys - 1
     if flaw == "late":
         indices[:, :-2] = -7
     if flaw == "repeated":
@@ -48,6 +50,7 @@ SMALL: dict[str, Any] = {"keys": 40, "heads": 2, "widths": (16, 8)}
     Case("ragged", queries=3, keys=50, topk=19, heads=19, widths=(24, 6)),
     Case("invalid indices", queries=3, topk=21, flaw="invalid", **SMALL),
     Case("the first tiles masked", queries=1, topk=37, flaw="late", **SMALL),
+    Case("the first key and the last", once=True, queries=2, topk=5, flaw="ends", **SMALL),
     Case("repeated indices", queries=2, topk=7, flaw="repeated", **SMALL),
     Case("a query with no key", queries=3, topk=5, flaw="empty", **SMALL),
     Case("lengths", queries=4, topk=21, lengths=[21, 3, 0, 17], **SMALL),

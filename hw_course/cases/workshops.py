@@ -46,6 +46,7 @@ def rms_norm_backward(make: Maker, shape: tuple[int, ...]) -> Arguments:
     Case("empty parts", queries=3, parts=4, D=21, empty=[(0, 0), (0, 1), (2, 3)]),
     Case("a query with no key", queries=3, parts=2, D=21, empty=[(0, 1), (1, 0), (1, 1)]),
     Case("many parts", queries=2, parts=70, D=150),
+    Case("more parts than channels", once=True, queries=2, parts=70, D=6),
     Case("model", queries=512, parts=16, D=128),
 )
 def merge_attention(
