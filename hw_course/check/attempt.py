@@ -22,15 +22,8 @@ from hw_course.check.saved import load_call
 from hw_course.check.tilings import SMALL_TILES, Tiling
 from hw_kernels.backends import BUILT_IN, KernelError, open_backend
 from hw_kernels.cards import Card, assume
+from hw_kernels.cpu import compiler
 from hw_kernels.cpu.bounds import KernelBug
-from hw_kernels.cpu.compiler import (
-    compiler_for,
-    divides_roughly,
-    front_end_for,
-    keeping_assembly,
-    registers_and_spills,
-    summary_of,
-)
 from hw_kernels.cpu.dispatch import tensors_in
 from hw_kernels.cpu.sanitizer import Sanitizer, TooManyAccesses
 from hw_kernels.files import locate
@@ -133,23 +126,23 @@ class Attempts:
         reply = Reply(evidence={"kernels": []})
         kernels: list[Any] = []
         arguments = self.entry.blank_arguments(case, card.half)
-        watch = LauncherWatch(self.file, arguments, compiler_for(card, kernels))
+        watch = LauncherWatch(self.file, arguments, compiler.compiler_for(card, kernels))
         exact = self.entry.error == 0  # then the assembly is searched for an approximate division
         with self._noting_faults(reply):
-            with keeping_assembly() if exact else nullcontext(), assume(card), watch.watching():
+            with compiler.keeping_assembly() if exact else nullcontext(), assume(card), watch.watching():
                 self._call(arguments, watch)
             for kernel in dict.fromkeys(kernels):
-                registers = registers_and_spills(kernel) if count_registers else (0, 0)
-                name, _, shared_bytes = summary_of(kernel)
+                registers = compiler.registers_and_spills(kernel) if count_registers else (0, 0)
+                name, _, shared_bytes = compiler.summary_of(kernel)
                 reply.evidence["kernels"].append((name, shared_bytes, *registers))
-            reply.evidence["divides_roughly"] = exact and any(map(divides_roughly, kernels))
+            reply.evidence["divides_roughly"] = exact and any(map(compiler.divides_roughly, kernels))
         reply.launches, reply.violation = watch.launches, watch.violation
         return reply
 
     def compile_config(self, case: Case, tiling: Tiling, card: Card) -> Reply:
         """Whether the compiler accepts another autotune config. One that does not fit the card is no fault."""
         reply, arguments = Reply(), self.entry.blank_arguments(case, card.half)
-        watch = LauncherWatch(self.file, arguments, front_end_for(card), poisons=False)
+        watch = LauncherWatch(self.file, arguments, compiler.front_end_for(card), poisons=False)
         with self._noting_faults(reply), tiling.applied(reply.evidence), watch.watching():
             self._call(arguments, watch)
         return reply
@@ -186,19 +179,16 @@ class Attempts:
         needs_gpu = "not supported in interpreter" in site.reason
         return Fault("error", str(site), trace, site.reason, site.code, refused=refused, needs_gpu=needs_gpu)
 
-    def _tensors(self, outputs: list[Any]) -> list[Tensor]:
+    def _note_values(self, reply: Reply, outputs: list[Any]) -> None:
         if stray := [type(each).__name__ for each in outputs if not isinstance(each, Tensor)]:
             raise TypeError(f"{self.entry.op} must return tensors, not {stray[0]}")
-        return outputs
-
-    def _note_values(self, reply: Reply, outputs: list[Any]) -> None:
-        reply.outputs = [x.to("cpu", copy=True) for x in self._tensors(outputs)]
+        reply.outputs = [x.detach().to("cpu", copy=True) for x in outputs]
         reply.unwritten = [torch.zeros(x.shape, dtype=torch.bool) for x in reply.outputs]
 
     def _note_outputs(self, reply: Reply, outputs: list[Any], watch: LauncherWatch) -> None:
+        self._note_values(reply, outputs)
+        reply.from_kernels = all(storage_of(x) in watch.from_kernels for x in outputs)
         sanitizer = watch.sanitizer
-        reply.from_kernels = all(storage_of(x) in watch.from_kernels for x in self._tensors(outputs))
-        reply.outputs = [x.detach().to("cpu", copy=True) for x in outputs]
         reply.unwritten = [
             is_poison(copy) | sanitizer.unwritten(x) if sanitizer else is_poison(copy)
             for x, copy in zip(outputs, reply.outputs, strict=True)

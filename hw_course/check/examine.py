@@ -62,13 +62,10 @@ class Examination:
         Attempts(self.kernels, self.exercise).answer(question._replace(same_tensors=False))
 
     def questions(self, device: str) -> list[Question]:
-        cases = [
-            *self.entry.small_cases,
-            self.entry.ragged_case.stretched(Random(self.seed)),
-        ]
+        fresh = self.entry.ragged_case.stretched(Random(self.seed))
         return [
             Question(self.op, case, dtype, self.seed + number, device)
-            for number, case in enumerate(cases)
+            for number, case in enumerate([*self.entry.small_cases, fresh])
             for dtype in (DTYPES[:1] if case.once else DTYPES)
         ]
 
@@ -85,7 +82,8 @@ class Examination:
         self.cases_run = len(questions)
         failure = self._run_cases(questions) or self._repeated(questions[0]) or self._in_other_tiles(questions)
         reply = self.failing.reply if self.failing else None
-        if not (failure and reply and reply.fault and reply.fault.needs_gpu) or reply.violation:
+        needs_gpu = reply and reply.fault and reply.fault.needs_gpu and not reply.violation
+        if failure is None or not needs_gpu:
             return failure
         if not self.settings.use_gpu:
             return Verdict(self.op, UNAVAILABLE, f"Only a GPU can run this. {failure.message}", str(self.file))

@@ -55,7 +55,7 @@ class Isolated:
                     return self._stopped(f"It was still running after {seconds:g} s, and was stopped")
                 if self._memory() > self.memory_gb * 2**30:
                     return self._stopped(f"It took more than {self.memory_gb:g} GB of memory, and was stopped")
-            return Reply.from_plain(**torch.load(io.BytesIO(self.pipe.recv_bytes()), weights_only=True))
+            return torch.load(io.BytesIO(self.pipe.recv_bytes()), weights_only=True)
         except (EOFError, OSError):
             self.process.join(GRACE_SECONDS)
             code = self.process.exitcode or 0
@@ -119,5 +119,5 @@ def _serve(pipe: Connection, kind: type[Attempts], kernels: str, exercise: Exerc
             fault = Fault("unavailable" if isinstance(error, UnavailableError) else "error", str(error), trace)
             reply = Reply(fault=fault)
         signal.setitimer(signal.ITIMER_REAL, 0)
-        torch.save(reply.as_plain(), buffer := io.BytesIO())
+        torch.save(reply, buffer := io.BytesIO())
         pipe.send_bytes(buffer.getbuffer())

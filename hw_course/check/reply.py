@@ -1,8 +1,9 @@
-"""What the student's process sends back. It travels as tensors and plain values, so reading it runs no code."""
+"""What the student's process sends back. It holds only tensors and plain values, so reading it runs no code."""
 
-from dataclasses import asdict, dataclass, field
-from typing import Any, Literal, Self
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
+import torch
 from torch import Tensor
 
 
@@ -45,11 +46,6 @@ class Reply:
     def died(self) -> bool:
         return self.fault is not None and self.fault.kind == "died"
 
-    def as_plain(self) -> dict[str, Any]:
-        return {name: asdict(x) if isinstance(x, Violation | Fault) else x for name, x in vars(self).items()}
 
-    @classmethod
-    def from_plain(cls, violation: dict[str, Any] | None, fault: dict[str, Any] | None, **others: Any) -> Self:
-        return cls(
-            violation=Violation(**violation) if violation else None, fault=Fault(**fault) if fault else None, **others
-        )
+# `torch.load` refuses any other class, and these three run no code when they are made.
+torch.serialization.add_safe_globals([Reply, Fault, Violation])

@@ -4,7 +4,7 @@ import re
 import textwrap
 from pathlib import Path
 
-from hw_course.check.course import course_in
+from hw_course.check.course import KERNELS_HOME, course_in
 from hw_course.check.exercise import Exercise
 from hw_course.check.sources import imports
 from hw_kernels.errors import UserError
@@ -39,7 +39,8 @@ def template_of(exercise: Exercise) -> str:
     source, regions = REGION.subn(todo, answer.read_text(encoding="utf-8").removesuffix("\n") + "\n")
     if not regions or STRAY_MARK.search(source):
         raise UserError(f"{answer}: put the code to cut out between `# SOLUTION: a hint` and `# END SOLUTION`")
-    if helpers := [each for each in imports(source.encode()) if answer.with_stem(each).exists() and exercise.is_own]:
+    helpers = [each for each in imports(source.encode()) if answer.with_stem(each).exists()]
+    if helpers and exercise.is_own:
         raise UserError(f"{answer}: students do not get {helpers[0]}.py, so move its code into this file")
     layout = LAYOUT if "@triton.jit" in source else ""
     how = " --kernels FOLDER`." if exercise.language else "`; --hint and --debug help."
@@ -47,18 +48,17 @@ def template_of(exercise: Exercise) -> str:
 
 
 def starting_code(exercise: Exercise) -> bytes:
-    """What a student is given. An instructor's folder keeps no templates, so theirs are cut afresh."""
-    if exercise.is_own and exercise.answer.exists():
-        return template_of(exercise).encode()
-    return exercise.template.read_bytes()
+    """What a student is given. It is cut afresh from the answer; a handout has no answers, and keeps templates."""
+    return template_of(exercise).encode() if exercise.answer.exists() else exercise.template.read_bytes()
 
 
 def regenerate() -> None:
+    """Write the backend `template`, which has the packaged ops."""
     for language in (None, *LANGUAGES.values()):
         origin = (
             f'"""Made from `{language.name if language else "example"}` by `python -m hw_course.check.templates`."""\n'
         )
-        for exercise in (each for each in course_in(language).values() if not each.is_own):
+        for exercise in (each for each in course_in(language).values() if each.home == KERNELS_HOME):
             exercise.template.parent.mkdir(exist_ok=True)
             exercise.template.with_name("__init__.py").write_text(origin)
             exercise.template.write_text(template_of(exercise), encoding="utf-8")

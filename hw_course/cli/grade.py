@@ -12,7 +12,7 @@ from hw_course.cli.output import console, print_json, remark, working
 from hw_course.grade.syllabus import find_course_file, read_syllabus, what_is_set
 
 if TYPE_CHECKING:
-    from hw_course.grade.gradebook import Row
+    from hw_course.grade.gradebook import StudentRow
 
 
 def grade(
@@ -52,7 +52,7 @@ def grade(
     return result.exit_code
 
 
-def table(rows: Sequence["Row"]) -> Table:
+def table(rows: Sequence["StudentRow"]) -> Table:
     figures = (Column(heading, justify="right", no_wrap=True) for heading in ("correctness", "speed"))
     shown = Table(Column("name", overflow="fold"), *figures, "to look at", box=None, pad_edge=False)
     for row in rows:

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from textwrap import fill, indent, wrap
 
 from hw_course.check.verdict import FAIL
-from hw_course.grade.gradebook import Row
+from hw_course.grade.gradebook import StudentRow
 from hw_course.grade.records import Mark
 from hw_course.grade.syllabus import Syllabus
 
 
-def feedback(row: Row, syllabus: Syllabus) -> str:
+def feedback(row: StudentRow, syllabus: Syllabus) -> str:
     heading = f"{syllabus.title}: {row.name}"
     if row.correctness is None:
         return f"{heading}\n\nNot marked: {row.problem}.\n"
@@ -18,7 +18,7 @@ def feedback(row: Row, syllabus: Syllabus) -> str:
     return "\n\n".join([heading, "\n".join(totals(row, syllabus)), *exercises]) + "\n"
 
 
-def totals(row: Row, syllabus: Syllabus) -> Iterator[str]:
+def totals(row: StudentRow, syllabus: Syllabus) -> Iterator[str]:
     points = syllabus.points
     yield f"Correctness: {row.correctness:g} of {points.correctness:g}."
     if row.speed is not None:

@@ -19,7 +19,7 @@ NAMED = 3  # of the classmates whose kernel is the same
 
 
 @dataclass
-class Row:
+class StudentRow:
     """One student. Points that nothing has earned or lost yet are None, never 0."""
 
     name: str
@@ -43,10 +43,10 @@ class Row:
         return own | {"subtotal": self.subtotal, "exercises": exercises}
 
 
-def scored(name: str, record: Record, syllabus: Syllabus) -> Row:
+def scored(name: str, record: Record, syllabus: Syllabus) -> StudentRow:
     """Each exercise counts as its record's marks say. A kernel that is not right has no speed points."""
     marks = sorted(record.marks, key=lambda mark: syllabus.exercises.index(mark.name))
-    row = Row(name, gpu=record.gpu, seconds=record.seconds, marks=marks)
+    row = StudentRow(name, gpu=record.gpu, seconds=record.seconds, marks=marks)
     weights = {name: each.marks for name, each in syllabus.set_exercises.items()}
     right = fmean([mark.status == PASS for mark in marks], [weights[mark.name] for mark in marks])
     row.correctness = round(syllabus.points.correctness * right, 2)
@@ -58,7 +58,7 @@ def scored(name: str, record: Record, syllabus: Syllabus) -> Row:
     return row
 
 
-def flag_likenesses(rows: Sequence[Row], syllabus: Syllabus) -> None:
+def flag_likenesses(rows: Sequence[StudentRow], syllabus: Syllabus) -> None:
     authors = defaultdict(list)
     for row, mark in fingerprinted(rows):
         authors[mark.name, mark.fingerprint].append(row.name)
@@ -72,7 +72,7 @@ def flag_likenesses(rows: Sequence[Row], syllabus: Syllabus) -> None:
             row.flags.append(f"{mark.name} matches {' and '.join(named)}" + (f" and {rest} more" if rest else ""))
 
 
-def fingerprinted(rows: Sequence[Row]) -> Iterator[tuple[Row, Mark]]:
+def fingerprinted(rows: Sequence[StudentRow]) -> Iterator[tuple[StudentRow, Mark]]:
     return ((row, mark) for row in rows for mark in row.marks if mark.fingerprint)
 
 
@@ -83,7 +83,7 @@ def instructors_points(gradebook: str) -> dict[str, float | str]:
     return {name: float(text) if re.fullmatch(r"-?\d+(\.\d+)?", text) else text for name, text in typed.items()}
 
 
-def gradebook_csv(rows: Sequence[Row], syllabus: Syllabus, given: Mapping[str, float | str]) -> str:
+def gradebook_csv(rows: Sequence[StudentRow], syllabus: Syllabus, given: Mapping[str, float | str]) -> str:
     keys = ["name", "correctness", "speed", "subtotal", "instructor", "problem", "flags", "gpu", *syllabus.exercises]
     lines = [dict.fromkeys(keys) | row.as_json() | {mark.name: mark.status for mark in row.marks} for row in rows]
     return as_csv([line | {"instructor": given.get(as_cell(line["name"]))} for line in lines], keys)

@@ -9,7 +9,7 @@ from threading import Event
 
 from hw_course.check import forkserver
 from hw_course.check.run import import_the_kernel_checker
-from hw_course.grade.gradebook import Row, scored
+from hw_course.grade.gradebook import StudentRow, scored
 from hw_course.grade.listing import Refused, readable, some
 from hw_course.grade.records import Record, Records, digest_of
 from hw_course.grade.submissions import Submission
@@ -28,7 +28,7 @@ class Grader:
     def record(self, name: str, work: Work) -> Record | None:
         return self.records.current(name, digest_of(work.files, self.syllabus))
 
-    def is_enough(self, marked: Record | Row | None) -> bool:
+    def is_enough(self, marked: Record | StudentRow | None) -> bool:
         """A GPU's marks have all that a CPU's would."""
         return marked is not None and bool(marked.marks) and (marked.gpu is not None or self.device == "cpu")
 
@@ -81,13 +81,13 @@ class Grader:
             pool.shutdown(wait=False, cancel_futures=True)
         return errors
 
-    def row(self, submission: Submission, error: str | None) -> Row:
+    def row(self, submission: Submission, error: str | None) -> StudentRow:
         try:
             work = submission.work(self.syllabus.exercises)
         except Refused as refusal:
-            return Row(submission.name, problem=str(refusal))
+            return StudentRow(submission.name, problem=str(refusal))
         record = self.record(submission.name, work)
-        row = scored(submission.name, record, self.syllabus) if record else Row(submission.name)
+        row = scored(submission.name, record, self.syllabus) if record else StudentRow(submission.name)
         if not self.is_enough(record):
             row.problem = f"{error or 'marking did not reach it'}; run again"
         if work.folder is None:

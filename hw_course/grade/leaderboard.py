@@ -8,7 +8,7 @@ from statistics import geometric_mean
 from typing import NamedTuple
 
 from hw_course.check.verdict import PASS
-from hw_course.grade.gradebook import Row
+from hw_course.grade.gradebook import StudentRow
 from hw_course.grade.syllabus import Syllabus
 from hw_course.reports.page import render
 
@@ -26,7 +26,7 @@ class Board:
     exercises: dict[str, list[tuple[int, Entry]]]
 
 
-def leaderboard_html(rows: Sequence[Row], syllabus: Syllabus) -> str:
+def leaderboard_html(rows: Sequence[StudentRow], syllabus: Syllabus) -> str:
     marked = [row for row in rows if row.marks]
     passes = Counter(mark.name for row in marked for mark in row.marks if mark.status == PASS)
     found = list(boards(marked, syllabus))
@@ -42,7 +42,7 @@ def leaderboard_html(rows: Sequence[Row], syllabus: Syllabus) -> str:
     )
 
 
-def boards(rows: Sequence[Row], syllabus: Syllabus) -> Iterator[Board]:
+def boards(rows: Sequence[StudentRow], syllabus: Syllabus) -> Iterator[Board]:
     for gpu in sorted({row.gpu for row in rows if row.gpu}):
         overall, exercises = [], {name: list[Entry]() for name in syllabus.exercises}
         for row in (row for row in rows if row.gpu == gpu):

@@ -7,7 +7,7 @@ from itertools import count
 from pathlib import Path
 
 from hw_course.grade.feedback import feedback
-from hw_course.grade.gradebook import Row, gradebook_csv, instructors_points
+from hw_course.grade.gradebook import StudentRow, gradebook_csv, instructors_points
 from hw_course.grade.leaderboard import leaderboard_html
 from hw_course.grade.syllabus import Syllabus
 from hw_kernels.errors import UserError
@@ -15,7 +15,7 @@ from hw_kernels.errors import UserError
 GRADEBOOK, LEADERBOARD, FEEDBACK = "gradebook.csv", "leaderboard.html", "feedback"
 
 
-def publish(rows: Sequence[Row], syllabus: Syllabus, out: Path) -> list[str]:
+def publish(rows: Sequence[StudentRow], syllabus: Syllabus, out: Path) -> list[str]:
     """Returns a note for each file that had been edited."""
     receipts, gradebook = Receipts(out / "records" / ".written"), out / GRADEBOOK
     letters = {out / FEEDBACK / f"{row.name}.txt": row for row in rows}

@@ -12,7 +12,7 @@ from typing import Any
 
 from hw_course.check.exercise import load_own_cases
 from hw_course.check.run import NEEDS_TRITON
-from hw_course.grade.gradebook import Row, flag_likenesses
+from hw_course.grade.gradebook import StudentRow, flag_likenesses
 from hw_course.grade.grader import Grader
 from hw_course.grade.publishing import publish
 from hw_course.grade.records import SCHEMA, Records
@@ -30,7 +30,7 @@ GRADER_GB = 8  # beside the kernel's own, for the references in fp64
 
 @dataclass(frozen=True)
 class Result:
-    rows: list[Row]
+    rows: list[StudentRow]
     marked_now: int
     notes: list[str]
 

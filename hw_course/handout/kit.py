@@ -4,7 +4,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 from hw_course.check.course import course_in
-from hw_course.check.exercise import load_own_cases
+from hw_course.check.exercise import Exercise, load_own_cases
 from hw_course.check.own_folder import OWN_FOLDER
 from hw_course.check.templates import starting_code
 from hw_course.grade.syllabus import DEFAULT_FILE, Syllabus
@@ -24,7 +24,7 @@ TAKEN = {  # a folder -> the files to take from it; ** is any depth
     "scratch_reference": "*.py",
     "hw_asr": "*.py README.md",
     "hw_llm_decode": "*.py README.md",
-    "hw_course": "*.py */*.py */templates/* cases/mistakes/*.py compare/recorded/*.json teach/template/__init__.py",
+    "hw_course": "*.py */*.py */templates/* cases/mistakes/*.py compare/recorded/*.json",
     "hw_course/check": "advice.toml exercises/*.toml",
     "hw_course/bench": "page.txt samples/*",
     "hw_course/demo": "pages/*.py pages/*.css pages/*.js launcher/demo.py launcher/.streamlit/config.toml",
@@ -50,13 +50,11 @@ def require_clone() -> None:
 def make_kit(syllabus: Syllabus, course_file: Path | None) -> Kit:
     require_clone()
     load_own_cases(syllabus.own_exercises)  # so that a mistake in them never reaches a student
-    kit = {file.relative_to(ROOT).as_posix(): file.read_bytes() for file in [*taken(), *set_templates(syllabus)]}
+    kit = {file.relative_to(ROOT).as_posix(): file.read_bytes() for file in taken()} | set_templates(syllabus)
     kit = {path: content for path, content in kit.items() if not any(fnmatch(path, each) for each in LEFT_OUT)}
     kit |= {f"{DEFAULT_FOLDER}/{name}.py": starting_code(each) for name, each in syllabus.set_exercises.items()}
-    for own in syllabus.own_exercises:
-        for file in (own.definition, own.definition.with_suffix(".toml")):
-            kit[f"{OWN_FOLDER}/{file.name}"] = file.read_bytes()
-        kit[f"{OWN_FOLDER}/template/{own.name}.py"] = starting_code(own)
+    for exercise in syllabus.own_exercises:
+        kit |= own_files(exercise)
     kit |= {
         ".gitignore": GITIGNORE,
         "README.md": readme(syllabus).encode(),
@@ -71,7 +69,15 @@ def taken() -> list[Path]:
     return sorted(file for pattern in patterns for file in ROOT.glob(pattern) if file.is_file())
 
 
-def set_templates(syllabus: Syllabus) -> list[Path]:
+def set_templates(syllabus: Syllabus) -> Kit:
     """In every language that has them. They are how a handout knows its exercises."""
     everything = (each for language in (None, *LANGUAGES.values()) for each in course_in(language).values())
-    return [each.template for each in everything if each.name in syllabus.exercises and not each.is_own]
+    chosen = (each for each in everything if each.name in syllabus.exercises and not each.is_own)
+    return {each.template.relative_to(ROOT).as_posix(): starting_code(each) for each in chosen}
+
+
+def own_files(exercise: Exercise) -> Kit:
+    """All of an instructor's exercise but its answer."""
+    files = exercise.definition, exercise.definition.with_suffix(".toml")
+    copied = {f"{OWN_FOLDER}/{file.name}": file.read_bytes() for file in files}
+    return copied | {f"{OWN_FOLDER}/template/{exercise.name}.py": starting_code(exercise)}

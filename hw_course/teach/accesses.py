@@ -104,7 +104,7 @@ def time_limit() -> Iterator[None]:
 
 def picture(launch: Launched, only: tuple[int, ...] | None) -> Iterator[Text]:
     constants = ", ".join(f"{name}={value}" for name, value in launch.constants.items())
-    yield Text(f"{launch.kernel}, on a grid of {launch.grid}" + f", with {constants}" * bool(constants), "bold")
+    yield Text(f"{launch.kernel}, on a grid of {launch.grid}" + (f", with {constants}" if constants else ""), "bold")
     if not prod(launch.grid) or (only and launch.number_of(only) is None):
         yield Text("There is no such program in this grid." if only else "The grid has no programs, so nothing ran.")
         return
@@ -131,7 +131,8 @@ def key(launch: Launched, only: tuple[int, ...] | None) -> Text:
     else:
         for number, ids in enumerate(islice(product(*map(range, launch.grid)), MOST_IN_KEY)):
             line += Text.assemble(mark(number), f" {ids if len(ids) > 1 else ids[0]}   ")
-        line.append(f"and so on{', round again after Z' * (count > len(MARKS))}   " * (count > MOST_IN_KEY))
+        if count > MOST_IN_KEY:
+            line.append("and so on, round again after Z   " if count > len(MARKS) else "and so on   ")
     return Text.assemble(line, mark(SEVERAL), " several programs   ", mark(NOBODY), " none")
 
 

@@ -125,7 +125,7 @@ def test_stray_files_stay_behind(tmp_path, monkeypatch):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text("stray" * (name != "benchmark.sh"))
     monkeypatch.setattr(kit, "ROOT", tmp_path)
-    monkeypatch.setattr(kit, "set_templates", lambda syllabus: [])
+    monkeypatch.setattr(kit, "set_templates", lambda syllabus: {})
     assert b"stray" not in [file.read_bytes() for file in files_in(handout_of(tmp_path, FEW)).values()]
 
 

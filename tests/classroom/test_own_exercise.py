@@ -9,13 +9,13 @@ from pathlib import Path
 from zipfile import ZipFile
 
 import pytest
+from test_gradescope import results_of
+from test_handout import files_in, inside, its_hw, json_of
 
 from hw_course.cases import TABLE
 from hw_course.handout.kit import ROOT
 from scratch_reference import OPS
 from students import GELU, edited, write
-from test_gradescope import results_of
-from test_handout import files_in, inside, its_hw, json_of
 
 PAGE = (ROOT / "docs/class.md").read_text(encoding="utf-8").partition("## An exercise of your own")[2].split("\n## ")[0]
 FILES = dict(re.findall(r"(?s)```(?:toml|python)\n# (\S+)\n(.*?)```", PAGE))

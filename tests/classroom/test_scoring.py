@@ -13,6 +13,7 @@ from hw_course.check.attempt import Question
 from hw_course.check.course import course, exercise
 from hw_course.check.marking import Marked
 from hw_course.check.reply import Reply
+from hw_course.check.templates import starting_code
 from hw_course.grade import marking
 from hw_course.grade.feedback import feedback
 from hw_course.grade.gradebook import flag_likenesses, gradebook_csv, scored
@@ -92,7 +93,7 @@ def test_comments_names_and_the_launcher_do_not_disguise_an_answer():
 def test_every_answer_is_recognised_and_no_template_is():
     for name in course():
         assert fingerprint(exercise(name), exercise(name).answer.read_bytes()) in published(exercise(name))
-        assert fingerprint(exercise(name), exercise(name).template.read_bytes()) is None
+        assert fingerprint(exercise(name), starting_code(exercise(name))) is None
 
 
 def test_a_large_group_is_flagged_in_a_few_words():

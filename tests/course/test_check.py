@@ -35,7 +35,7 @@ def mine(hw, tmp_path, monkeypatch):
 def fill(folder, name, old="", new=""):
     """Put the example's regions in place of the template's TODOs, and then make one edit."""
     answers = (region["answer"] for region in REGION.finditer(course()[name].answer.read_text(encoding="utf-8")))
-    source = TODO.sub(lambda _: next(answers), course()[name].template.read_text(encoding="utf-8"))
+    source = TODO.sub(lambda _: next(answers), template_of(course()[name]))
     assert old in source
     (folder / f"{name}.py").write_text(source.replace(old, new), encoding="utf-8")
 
@@ -50,12 +50,11 @@ def check(hw, *arguments):
 
 
 def test_the_committed_templates_are_those_of_the_examples():
-    files = [*TEMPLATES.glob("[!_]*.py"), *course()["masks"].template.parent.glob("[!_]*.py")]
-    committed = {file.stem: file.read_text(encoding="utf-8") for file in files}
-    assert committed == {name: template_of(each) for name, each in course().items()}, (
-        "run python -m hw_course.check.templates"
-    )
-    assert not any("SOLUTION" in text or "tl.store" in text for text in committed.values())
+    committed = {file.stem: file.read_text(encoding="utf-8") for file in TEMPLATES.glob("[!_]*.py")}
+    templates = {name: template_of(each) for name, each in course().items()}
+    of_ops = {name: text for name, text in templates.items() if not course()[name].is_step}
+    assert committed == of_ops, "run python -m hw_course.check.templates"
+    assert not any("SOLUTION" in text or "tl.store" in text for text in templates.values())
 
 
 def test_every_exercise_has_a_place_and_hints():

@@ -1,1 +1,0 @@
-"""Made from `example` by `python -m hw_course.check.templates`."""
