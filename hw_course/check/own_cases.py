@@ -1,5 +1,6 @@
 """Run the file that has an instructor's reference, cases and likely mistakes, and refuse one that cannot work."""
 
+import pickle
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -42,6 +43,7 @@ def problems(op: str, advised: frozenset[str]) -> Iterator[str]:
     if not (len(entry.cases) > 2 and entry.cases[0].small and entry.cases[1].small and entry.model_cases):
         yield "the cases must start with two small ones, and have a `model(...)` to compile and to time"
     for case in entry.cases:
+        pickle.dumps(case)  # it is sent to the student's process
         arguments = entry.blank_arguments(case, torch.float32)
         if not (isinstance(arguments, tuple) and arguments and isinstance(arguments[0], Tensor)):
             yield f"`{entry.build.__name__}` must return a tuple of arguments, with a tensor first"

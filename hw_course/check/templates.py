@@ -8,6 +8,7 @@ from hw_course.check.course import KERNELS_HOME, course_in
 from hw_course.check.exercise import Exercise
 from hw_course.check.sources import imports
 from hw_kernels.errors import UserError
+from hw_kernels.files import parsed
 from hw_kernels.languages import LANGUAGES, Language
 
 REGION = re.compile(
@@ -37,6 +38,8 @@ def template_of(exercise: Exercise) -> str:
 
     name, answer = exercise.name, exercise.answer
     source, regions = REGION.subn(todo, answer.read_text(encoding="utf-8").removesuffix("\n") + "\n")
+    if parsed(answer.read_bytes()) is None:
+        raise UserError(f"{answer} is not valid Python; `hw check {name} --solution` says where")
     if not regions or STRAY_MARK.search(source):
         raise UserError(f"{answer}: put the code to cut out between `# SOLUTION: a hint` and `# END SOLUTION`")
     helpers = [each for each in imports(source.encode()) if answer.with_stem(each).exists()]

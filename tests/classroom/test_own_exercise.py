@@ -133,6 +133,8 @@ def test_a_class_is_marked_from_another_directory_and_again_when_a_case_changes(
         (DEFINITION, "ragged(N=37)", "ragged(M=37)", "unexpected keyword argument 'M'"),
         (DEFINITION, "make.input(N), 0.25", "make.input(N)", "`inputs` must return a tuple"),
         (DEFINITION, "as_if(slope=0)", "as_if(slop=0)", "TypeError"),
+        (DEFINITION, "N=64", "N=lambda: 64", "pickle"),
+        (ANSWER, "return out", "return out)", "is not valid Python"),
         (ANSWER, "    # END SOLUTION\n", "", "between `# SOLUTION: a hint` and `# END SOLUTION`"),
         (ANSWER, "    return out", "    # Solution\n    return out", "between `# SOLUTION: a hint`"),
     ],

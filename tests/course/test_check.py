@@ -13,7 +13,8 @@ import pytest
 import torch
 
 from hw_course.cases import TABLE
-from hw_course.check.course import EXAMPLES, TEMPLATES, course
+from hw_course.check.course import EXAMPLES, TEMPLATES, course, exercise
+from hw_course.check.own_cases import mistakes_on
 from hw_course.check.run import check_one
 from hw_course.check.saved import save_call
 from hw_course.check.settings import Settings
@@ -59,6 +60,12 @@ def test_the_committed_templates_are_those_of_the_examples():
 
 def test_every_exercise_has_a_place_and_hints():
     assert {name for name, each in course().items() if each.assignment == "extra" or len(each.hints) < 3} == set()
+
+
+def test_every_likely_mistake_of_an_op_has_advice():
+    for op, entry in TABLE.items():
+        named = {name for case in entry.small_cases if case.patience == 1 for name in mistakes_on(entry, case)}
+        assert named <= exercise(op).all_advice.keys(), op
 
 
 def test_fresh_templates_are_all_todo(hw, mine):
