@@ -1,4 +1,4 @@
-"""Templates are the examples with their marked regions cut out. `python -m hw_course.check.templates` remakes them."""
+"""A template is a worked answer with its marked regions cut out. As a program, this remakes the backend `template`."""
 
 import re
 import textwrap
@@ -37,9 +37,9 @@ def template_of(exercise: Exercise) -> str:
         return f"{comment}\n{indent}{IN_ITS_PLACE[mark]}\n"
 
     name, answer = exercise.name, exercise.answer
-    source, regions = REGION.subn(todo, answer.read_text(encoding="utf-8").removesuffix("\n") + "\n")
     if parsed(answer.read_bytes()) is None:
         raise UserError(f"{answer} is not valid Python; `hw check {name} --solution` says where")
+    source, regions = REGION.subn(todo, answer.read_text(encoding="utf-8-sig").removesuffix("\n") + "\n")
     if not regions or STRAY_MARK.search(source):
         raise UserError(f"{answer}: put the code to cut out between `# SOLUTION: a hint` and `# END SOLUTION`")
     helpers = [each for each in imports(source.encode()) if answer.with_stem(each).exists()]

@@ -50,7 +50,8 @@ class Syllabus:
     points: Points = Points()
     speed: Speed = Speed()
     limits: Limits = Limits()
-    own_folder: Path = field(default_factory=find_own_folder, compare=False)  # this is found, and is no key of the file
+    # The folder is found beside the file. `compare=False` marks it as no key of the file.
+    own_folder: Path = field(default_factory=find_own_folder, compare=False)
 
     @cached_property
     def set_exercises(self) -> dict[str, Exercise]:
