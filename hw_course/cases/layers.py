@@ -76,6 +76,7 @@ def routed_tokens(make: Maker, tokens: int, width: int, routed: int, routing: Ro
     Case("several tokens", tokens=5, width=21, hidden=19, routed=5, routing=Routing(2, shared=1)),
     Case("more experts than channels", once=True, tokens=2, width=5, hidden=7, routed=20, routing=Routing(8)),
     Case("sigmoid groups", tokens=1, width=21, hidden=19, routed=9, routing=Routing(2, True, 3, 2, True, 2.5, 1)),
+    Case("biased tokens", once=True, tokens=16, width=21, hidden=5, routed=9, routing=Routing(4, sigmoid=True)),
     Case("strided", tokens=1, width=21, hidden=19, routed=5, routing=Routing(2, shared=2), strided=True),
     Case("model decode", tokens=1, width=1024, hidden=512, routed=32, routing=Routing(8, normalize=True, scale=0.22)),
     Case("bench decode", tokens=1, width=2048, hidden=1408, routed=64, routing=V2_LITE),
