@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hw_kernels.cards import Card
+from hw_kernels.cpu.dispatch import launch
 
 
 class Compiled(NamedTuple):
@@ -22,8 +23,6 @@ class ForeignKernel(ABC):
     file: Path  # where it was written
 
     def __getitem__(self, grid: tuple[int, ...]) -> Callable[..., None]:
-        from hw_kernels.cpu.dispatch import launch
-
         return partial(launch, self, grid=grid, warmup=False)
 
     @abstractmethod

@@ -13,7 +13,6 @@ from triton.runtime.jit import JITFunction
 from hw_kernels.cards import RTX_4090, Card, card_of
 from hw_kernels.cpu.interpreter import interpret
 from hw_kernels.errors import UnavailableError
-from hw_kernels.foreign import ForeignKernel
 from hw_kernels.versions import warn_of_untried_triton
 
 Launch = Callable[..., Any]  # (kernel, *args, grid, warmup, **kwargs)
@@ -34,12 +33,17 @@ def by_device(kernel: JITFunction, *args: Any, **kwargs: Any) -> Any:
     return interpret(kernel, *args, **kwargs)
 
 
+def is_foreign(kernel: Any) -> bool:
+    """A `ForeignKernel` is in CUDA C or cuTile, and knows by itself how to run and to compile."""
+    return not isinstance(kernel, JITFunction)
+
+
 def can_interpret(kernel: JITFunction) -> bool:
-    return not (isinstance(kernel, ForeignKernel) or kernel.is_gluon())
+    return not (is_foreign(kernel) or kernel.is_gluon())
 
 
 def on_gpu(kernel: JITFunction, *args: Any, **kwargs: Any) -> Any:
-    if isinstance(kernel, ForeignKernel):
+    if is_foreign(kernel):
         del kwargs["warmup"]
         return kernel.run(*args, **kwargs)
     try:
