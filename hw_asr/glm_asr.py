@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from hw_asr.audio import SAMPLE_RATE
 from hw_asr.encoder import Encoder, EncoderConfig, Names
@@ -17,7 +16,7 @@ from hw_kernels.plan import Plan
 from hw_llm_decode.config import read_config, read_rope, stop_tokens
 from hw_llm_decode.model import Decoder
 from hw_llm_decode.published import GLM_ASR
-from hw_llm_decode.session import Session
+from hw_llm_decode.session import Session, SpareSession
 from hw_llm_decode.weights import Weights
 
 NAMES = Names("input_layernorm", "o_proj", "post_attention_layernorm", "mlp.", "norm")
@@ -58,14 +57,14 @@ class GlmAsr(Recognizer):
 
         # One prompt can hold many windows. Half of the context is kept for what is said in them.
         self.longest_piece = max(1, config.context // (2 * shape.frames // MERGED)) * self.window
-        self.template = torch.tensor([BEFORE_AUDIO + AFTER_AUDIO]).to(weights.device)
+        self.template = torch.tensor(BEFORE_AUDIO + AFTER_AUDIO).to(weights.device)
         self._windows: Windows[Tensor] = Windows(self, self.window)
-        self._session: Session | None = None
+        self._spare = SpareSession[Session]()
 
     def begin(self, pieces: Sequence[Piece]) -> Session:
         windows = [piece.audio.split(self.window) for piece in pieces]
         encoded = iter(self._windows.hear([window for each in windows for window in each], self.audio_tokens))
-        before, after = self.decoder.embed(self.template)[0].split([len(BEFORE_AUDIO), len(AFTER_AUDIO)])
+        before, after = self.decoder.embed(self.template).split([len(BEFORE_AUDIO), len(AFTER_AUDIO)])
         prompts = [
             torch.cat([before, *(next(encoded)[: tokens_for(len(window))] for window in each), after])
             for each in windows
@@ -74,11 +73,10 @@ class GlmAsr(Recognizer):
         if max(lengths) >= self.decoder.context:
             raise UserError(f"audio of {max(lengths)} tokens leaves no room in a context of {self.decoder.context}")
 
-        if self._session is None or self._session.batch != len(pieces):
-            argmax = self.decoder.ops.argmax
-            self._session = Session(self, self.decoder, len(pieces), lambda logits, _: argmax(logits))
-        self._session.prefill(pad_sequence(prompts, batch_first=True), lengths)
-        return self._session
+        seats, argmax = len(pieces), self.decoder.ops.argmax
+        session = self._spare.take(seats, lambda: Session(self, self.decoder, seats, lambda logits, _: argmax(logits)))
+        session.extend_embedded(torch.cat(prompts), {session.admit(): length for length in lengths})
+        return session
 
     def audio_tokens(self, audio: Tensor) -> Tensor:
         """audio [windows, samples] -> [windows, frames / MERGED, the decoder's width]"""

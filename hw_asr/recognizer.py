@@ -37,7 +37,7 @@ class Recognizer(Model, ABC):
 
     @abstractmethod
     def begin(self, pieces: Sequence[Piece]) -> Session:
-        """Listen to a batch of pieces. The session that comes back has chosen each one's first token."""
+        """Listen to a batch of pieces. The caller owns the session, which has chosen each one's first token."""
 
     @abstractmethod
     def language_code(self, language: str | None) -> str | None:
@@ -51,9 +51,9 @@ class Recognizer(Model, ABC):
         pieces = list(self.pieces(clips, language))
         heard: list[list[list[int]]] = [[] for _ in clips]
         for start in range(0, len(pieces), batch):
-            session = self.begin(group := pieces[start : start + batch])
-            steps = session.stream(session.decoder.context, self.stops, watch)
-            for piece, ids in zip(group, session.collect(steps), strict=True):
+            with self.begin(group := pieces[start : start + batch]) as session:
+                answers = session.collect(session.stream(session.decoder.context, self.stops, watch))
+            for piece, ids in zip(group, answers, strict=True):
                 heard[piece.recording.number].append(ids)
         return [self.transcript(parts) for parts in heard]
 

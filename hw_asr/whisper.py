@@ -1,6 +1,7 @@
 """Whisper, of any size: greedy transcription without timestamps."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import cast
 
 import torch
@@ -14,10 +15,20 @@ from hw_asr.windows import Windows
 from hw_kernels.errors import UserError, suggest
 from hw_kernels.plan import Plan
 from hw_llm_decode.config import stop_tokens
-from hw_llm_decode.session import Session
+from hw_llm_decode.session import Session, SpareSession
 from hw_llm_decode.weights import Weights
 
 NAMES = Names("self_attn_layer_norm", "out_proj", "final_layer_norm", "", "layer_norm")
+
+
+class WhisperSession(Session):
+    """It also owns the encoder's graph, because that graph writes into this session's cache."""
+
+    def __init__(self, model: "Whisper", batch: int) -> None:
+        decoder, encoder, never = model.decoder, model.encoder, model.never
+        super().__init__(model, decoder, batch, lambda logits, _: decoder.ops.argmax(logits + never))
+        cache, windows = cast(WhisperCache, self.cache), Windows[None](model, model.longest_piece)
+        self.listen = partial(windows.hear, encode=lambda audio: decoder.listen(encoder(audio), cache))
 
 
 class Whisper(Recognizer):
@@ -46,15 +57,11 @@ class Whisper(Recognizer):
         self.task += [settings["no_timestamps_token_id"]] if "no_timestamps_token_id" in settings else []
         self.never = self._forbidding(settings.get("suppress_tokens") or [])
         self.never_first = self.never + self._forbidding(settings.get("begin_suppress_tokens") or [])
-        self._session: Session | None = None
+        self._spare = SpareSession[WhisperSession]()
 
     def begin(self, pieces: Sequence[Piece]) -> Session:
-        session = self._session_for(len(pieces))
-        cache = cast(WhisperCache, session.cache)
-        self._windows.hear(
-            [piece.audio for piece in pieces], lambda audio: self.decoder.listen(self.encoder(audio), cache)
-        )
-
+        session = self._spare.take(len(pieces), lambda: WhisperSession(self, len(pieces)))
+        session.listen([piece.audio for piece in pieces])
         session.restart()
         session.step(torch.full((len(pieces),), self.start))
         if self.languages:
@@ -85,15 +92,6 @@ class Whisper(Recognizer):
             for piece, guess in zip(pieces, guesses.tolist(), strict=True):
                 piece.recording.language = piece.recording.language or codes[guess]
         return torch.tensor([self.languages[str(piece.recording.language)] for piece in pieces])
-
-    def _session_for(self, batch: int) -> Session:
-        """The last session is kept, with its cache and its graphs, for as long as batches keep their size."""
-        if self._session is None or self._session.batch != batch:
-            argmax, never = self.decoder.ops.argmax, self.never
-            self._session = None  # free the old cache before making the new
-            self._session = Session(self, self.decoder, batch, lambda logits, _: argmax(logits + never))
-            self._windows: Windows[None] = Windows(self, self.longest_piece)
-        return self._session
 
     def _forbidding(self, tokens: Iterable[int]) -> Tensor:
         """What to add to the logits so that these tokens are never chosen."""

@@ -1,23 +1,41 @@
 """Whisper's decoder. Each token attends to the tokens before it, and then to the audio."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from hw_asr.layers import FeedForward, read_linear, read_norm, read_projections
+from hw_kernels.errors import UsageError
 from hw_kernels.plan import Plan
-from hw_llm_decode.cache import Cache
+from hw_llm_decode.batch import Batch
 from hw_llm_decode.weights import Weights
 
 
-class WhisperCache(Cache):
-    """Beside the tokens' rows, each layer keeps the audio's keys and values, which are the same at every step."""
+class WhisperCache:
+    """For each layer and seat: the keys and values of the tokens, and those of the audio, which never change.
 
-    def __init__(self, weights: Weights, layers: int, batch: int, width: int, heads: int, frames: int) -> None:
-        super().__init__(weights, layers, batch, 2 * width)
-        self.audio = self.rows.new_empty(layers, 2, batch, frames, heads, width // heads)
-        self.frames = torch.full((batch,), frames, dtype=torch.int32, device=weights.device)
+    The audio takes three times as much room as the longest text, so pages would save little. Each seat has one page,
+    as long as the context.
+    """
+
+    def __init__(self, config: dict[str, Any], weights: Weights, seats: int) -> None:
+        layers, heads = config["decoder_layers"], config["decoder_attention_heads"]
+        frames = config["max_source_positions"]
+        self.capacity, head = config["max_target_positions"], (heads, config["d_model"] // heads)
+        self.text = torch.empty(layers, seats, self.capacity, 2, *head, dtype=weights.dtype, device=weights.device)
+        self.audio = self.text.new_empty(layers, 2, seats, frames, *head)
+        self.frames = torch.full((seats,), frames, dtype=torch.int32, device=weights.device)
+        self.block_table = torch.arange(seats, dtype=torch.int32, device=weights.device)[:, None]
+
+    @property
+    def nbytes(self) -> int:
+        return self.text.nbytes + self.audio.nbytes + self.frames.nbytes
+
+    def fit(self, lengths: Mapping[int, int], least: int = 0) -> bool:
+        """Every length fits already, so nothing ever moves."""
+        return False
 
 
 class WhisperBlock:
@@ -43,7 +61,7 @@ class WhisperBlock:
     def __call__(self, x: Tensor, positions: Tensor, cache: WhisperCache) -> Tensor:
         ops = self.ops
         q, k, v = ops.layer_norm_linear(x, *self.self_norm, *self.self_qkv).unflatten(2, (3, self.heads, -1)).unbind(2)
-        mixed = ops.cached_attention(q, k, v, *cache.keys_and_values(self.layer, self.heads), positions, self.scale)
+        mixed = ops.cached_attention(q, k, v, *cache.text[self.layer].unbind(2), positions, self.scale)
         x = ops.linear(mixed.flatten(2), *self.self_output, x)
 
         q = ops.layer_norm_linear(x, *self.cross_norm, *self.cross_q)[:, 0].unflatten(1, (self.heads, -1))
@@ -66,11 +84,8 @@ class WhisperDecoder:
         self.norm = read_norm(weights, "layer_norm", config["d_model"])
         self.scopes = [*(block.ops for block in self.blocks), self.ops]
 
-    def new_cache(self, batch: int) -> WhisperCache:
-        width, heads, frames = (
-            self.config[key] for key in ("d_model", "decoder_attention_heads", "max_source_positions")
-        )
-        return WhisperCache(self.weights, len(self.blocks), batch, width, heads, frames)
+    def new_cache(self, seats: int) -> WhisperCache:
+        return WhisperCache(self.config, self.weights, seats)
 
     def listen(self, encoded: Tensor, cache: WhisperCache) -> None:
         """Fill the cache from the encoder's output [batch, frames, width]."""
@@ -80,12 +95,15 @@ class WhisperDecoder:
     def embed(self, ids: Tensor) -> Tensor:
         return self.ops.embedding(ids, self.table)
 
-    def __call__(self, x: Tensor, positions: Tensor, cache: WhisperCache) -> Tensor:
-        """x [batch, 1, width], positions [batch, 1] -> [batch, 1, width]"""
-        x = x + self.ops.embedding(positions, self.positions)
+    def __call__(self, batch: Batch, cache: WhisperCache) -> Tensor:
+        """-> [seats, width]"""
+        if not batch.is_step:
+            raise UsageError("Whisper's decoder reads one token at a time: use `step`")
+        positions = batch.positions[:, None]
+        x = batch.tokens[:, None] + self.ops.embedding(positions, self.positions)
         for block in self.blocks:
             x = block(x, positions, cache)
-        return x
+        return x[:, 0]
 
     def logits(self, x: Tensor) -> Tensor:
         return self.ops.layer_norm_linear(x, *self.norm, self.table, None, torch.float32)

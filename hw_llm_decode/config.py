@@ -5,9 +5,8 @@ from typing import Any
 
 from hw_kernels.errors import UserError
 from hw_llm_decode.rotary import yarn_mscale
+from hw_llm_decode.tensor_names import FAMILIES, TensorNames
 from scratch_reference.moe import Routing
-
-FAMILIES = ("llama", "granitemoe", "deepseek_v2", "deepseek_v3")
 
 # Settings that change a layer's mathematics, and the one value of each that the layers here implement.
 ASSUMED = {
@@ -48,7 +47,6 @@ class Experts:
     hidden: int
     routing: Routing
     first_layer: int  # the layers before it are dense
-    stacked: bool  # Granite stores all of a layer's experts in one tensor; DeepSeek stores each alone
 
 
 @dataclass(frozen=True)
@@ -63,6 +61,7 @@ class DecoderConfig:
     rope: dict[str, Any]
     attention: Grouped | Latent
     experts: Experts | None
+    names: TensorNames
     # Granite's constants; every other family has 1.
     embedding_scale: float
     residual_scale: float
@@ -71,7 +70,7 @@ class DecoderConfig:
 
 def read_config(config: dict[str, Any]) -> DecoderConfig:
     family = config.get("model_type")
-    if family not in FAMILIES:
+    if not isinstance(family, str) or family not in FAMILIES:
         raise UserError(f"the architecture '{family}' is not a language model that we have: {', '.join(FAMILIES)}")
     for key, assumed in ASSUMED.items():
         if config.get(key, assumed) != assumed:
@@ -88,6 +87,7 @@ def read_config(config: dict[str, Any]) -> DecoderConfig:
         rope=rope,
         attention=read_latent(config, rope) if family.startswith("deepseek") else read_grouped(config),
         experts=None if family == "llama" else read_granite_experts(config) if granite else read_experts(config),
+        names=FAMILIES[family],
         embedding_scale=float(granite.get("embedding_multiplier", 1)),
         residual_scale=float(granite.get("residual_multiplier", 1)),
         logit_scale=1 / granite.get("logits_scaling", 1),
@@ -119,7 +119,7 @@ def read_latent(config: dict[str, Any], rope: dict[str, Any]) -> Latent:
 def read_granite_experts(config: dict[str, Any]) -> Experts:
     # A softmax over the chosen logits is a softmax over all of them, normalised again.
     routing = Routing(config["num_experts_per_tok"], normalize=True, scale=float(config.get("residual_multiplier", 1)))
-    return Experts(config["num_local_experts"], config["intermediate_size"], routing, first_layer=0, stacked=True)
+    return Experts(config["num_local_experts"], config["intermediate_size"], routing, first_layer=0)
 
 
 def read_experts(config: dict[str, Any]) -> Experts:
@@ -136,7 +136,7 @@ def read_experts(config: dict[str, Any]) -> Experts:
         shared=config.get("n_shared_experts") or 0,
     )
     first_layer = config.get("first_k_dense_replace", 0)
-    return Experts(config["n_routed_experts"], config["moe_intermediate_size"], routing, first_layer, stacked=False)
+    return Experts(config["n_routed_experts"], config["moe_intermediate_size"], routing, first_layer)
 
 
 def stop_tokens(*settings: dict[str, Any]) -> frozenset[int]:

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
-import torch
 from torch import Tensor
 
 from hw_kernels.errors import UserError
@@ -19,7 +18,7 @@ from hw_llm_decode.config import read_config, stop_tokens
 from hw_llm_decode.loading import Model, load, open_weights
 from hw_llm_decode.model import Decoder
 from hw_llm_decode.sampling import GREEDY, Sampling
-from hw_llm_decode.session import Session, Watch
+from hw_llm_decode.session import Session, SpareSession, Watch
 from hw_llm_decode.variant import AS_PUBLISHED, Variant
 from hw_llm_decode.weights import Weights
 
@@ -40,7 +39,7 @@ class LanguageModel(Model):
         self.decoder = Decoder(read_config(self.checkpoint.config), weights, plan, variant)
         self.scopes = self.decoder.scopes
         self.stops = stop_tokens(self.checkpoint.generation, self.checkpoint.config)
-        self._sessions: dict[tuple[int, Sampling], Session] = {}
+        self._spare = SpareSession[Session]()
 
     def rebuilt(self, plan: Plan) -> Self:
         return type(self)(self.weights, plan, self.decoder.variant)
@@ -54,8 +53,8 @@ class LanguageModel(Model):
         watch: Watch | None = None,
     ) -> list[Completion]:
         """Answer the prompts as one batch. With `raw` they skip the chat template, and are simply continued."""
-        session = self.begin([self.encode(prompt, raw) for prompt in prompts], sampling)
-        answers = session.collect(session.stream(max_new_tokens, self.stops, watch))
+        with self.begin([self.encode(prompt, raw) for prompt in prompts], sampling) as session:
+            answers = session.collect(session.stream(max_new_tokens, self.stops, watch))
         return [Completion(prompt, self.decode(ids), ids) for prompt, ids in zip(prompts, answers, strict=True)]
 
     def stream(
@@ -65,30 +64,28 @@ class LanguageModel(Model):
         from tokenizers.decoders import DecodeStream
 
         pieces, tokenizer = DecodeStream(skip_special_tokens=True), self.checkpoint.tokenizer.backend_tokenizer
-        for step in self.begin([self.encode(prompt, raw)], sampling).stream(max_new_tokens, self.stops):
-            yield pieces.step(tokenizer, step[0]) or ""
+        with self.begin([self.encode(prompt, raw)], sampling) as session:
+            for step in session.stream(max_new_tokens, self.stops):
+                yield pieces.step(tokenizer, step[0]) or ""
 
     def begin(self, prompts: Sequence[Sequence[int]], sampling: Sampling = GREEDY) -> Session:
-        """Read prompts of token ids. The session that comes back has chosen each one's first token."""
-        ids = self._padded(prompts)
+        """Read prompts of token ids in a session of their own, which then has chosen each one's first token."""
+        if not prompts:
+            raise UserError("there is no prompt, so there is nothing to continue")
+        if (longest := max(map(len, prompts))) >= (context := self.decoder.context):
+            raise UserError(f"a prompt of {longest} tokens leaves no room in the model's context of {context}")
         session = self.session(len(prompts), sampling)
-        session.prefill(self.decoder.embed(ids), [len(prompt) for prompt in prompts])
+        session.extend({session.admit(): prompt for prompt in prompts})
         return session
 
     def score(self, ids: Sequence[int]) -> Tensor:
         """The logits after every token of one text, [tokens, vocabulary]."""
-        tokens, cache = self._padded([ids]), self.decoder.new_cache(1)
-        cache.grow(len(ids))
-        cache.allot({0: len(ids)})
-        positions = torch.arange(len(ids), device=tokens.device)[None]
-        return self.decoder.logits(self.decoder(self.decoder.embed(tokens), positions, cache))[0]
+        session = self._new_session(1, GREEDY)  # it records no graph, so the spare session is left as it is
+        return session.score({session.admit(): ids})
 
     def session(self, batch: int, sampling: Sampling = GREEDY) -> Session:
-        """The last session is kept, with its cache and its graph, for as long as it fits what is asked."""
-        if (batch, sampling) not in self._sessions:
-            choose = sampling.chooser(self.decoder.ops.argmax, self.decoder.context, self.weights.device)
-            self._sessions = {(batch, sampling): Session(self, self.decoder, batch, choose)}
-        return self._sessions[batch, sampling]
+        """An empty session with this many seats. Close it, or use `with`, and the next one can reuse its graphs."""
+        return self._spare.take((batch, sampling), partial(self._new_session, batch, sampling))
 
     def encode(self, prompt: str, raw: bool = False) -> list[int]:
         if re.search("[\ud800-\udfff]", prompt):  # how Python keeps the bytes that it could not decode
@@ -105,17 +102,9 @@ class LanguageModel(Model):
     def decode(self, ids: Sequence[int]) -> str:
         return str(self.checkpoint.tokenizer.backend_tokenizer.decode(ids, skip_special_tokens=True))
 
-    def _padded(self, prompts: Sequence[Sequence[int]]) -> Tensor:
-        if not prompts or not all(prompts):
-            raise UserError("a prompt is empty, so there is nothing to continue")
-        longest, config = max(map(len, prompts)), self.decoder.config
-        if longest >= config.context:
-            raise UserError(f"a prompt of {longest} tokens leaves no room in the model's context of {config.context}")
-        if not all(min(prompt) >= 0 and max(prompt) < config.vocabulary for prompt in prompts):
-            raise UserError(f"a prompt has a token outside the model's vocabulary of {config.vocabulary}")
-        return torch.tensor(
-            [[*prompt, *[0] * (longest - len(prompt))] for prompt in prompts], device=self.weights.device
-        )
+    def _new_session(self, batch: int, sampling: Sampling) -> Session:
+        choose = sampling.chooser(self.decoder.ops.argmax, self.decoder.context, self.weights.device)
+        return Session(self, self.decoder, batch, choose)
 
 
 def load_language_model(

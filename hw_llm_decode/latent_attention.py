@@ -6,10 +6,9 @@ import torch
 from torch import Tensor
 
 from hw_kernels.plan import Ops
-from hw_llm_decode.attention import GroupedAttention, Place, causal_attention
-from hw_llm_decode.cache import PagedCache
+from hw_llm_decode.attention import GroupedAttention, Shared, causal_attention
 from hw_llm_decode.config import DecoderConfig, Latent
-from hw_llm_decode.projection import Projection, is_prompt
+from hw_llm_decode.products import Products
 from hw_llm_decode.variant import Variant
 from hw_llm_decode.weights import Weights
 
@@ -28,56 +27,65 @@ class LatentAttention:
         prompt = ("head_linear", "sparse_mla_prefill") if variant.sparse else ("linear", "attention")
         return "rms_norm", "rope", "cache_append", "absorbed_mla", *prompt
 
-    def __init__(self, config: DecoderConfig, weights: Weights, layer: int, ops: Ops) -> None:
-        shape = cast(Latent, config.attention)
-        self.config, self.shape, self.layer, self.ops = config, shape, layer, ops
-        self.cache_width = shape.latent + shape.rotary
-        self.gain = weights.tensor("input_layernorm.weight", config.width)
-        own, q = weights.under("self_attn"), shape.heads * (shape.nope + shape.rotary)
+    def __init__(self, config: DecoderConfig, weights: Weights, ops: Ops) -> None:
+        shape, names = cast(Latent, config.attention), config.names
+        self.config, self.shape, self.ops, self.products = config, shape, ops, Products(ops)
+        self.cache_width, q = shape.latent + shape.rotary, shape.heads * (shape.nope + shape.rotary)
+        self.gain = weights.tensor(names.attention_norm, config.width)
         if shape.query_rank:
-            self.query_gain = own.tensor("q_a_layernorm.weight", shape.query_rank)
-            self.query_up = Projection(own, {"q_b_proj.weight": q}, shape.query_rank, ops)
-        query = "q_a_proj.weight" if shape.query_rank else "q_proj.weight"
-        rows: dict[str | None, int] = {query: shape.query_rank or q, "kv_a_proj_with_mqa.weight": self.cache_width}
-        self.down = Projection(own, rows, config.width, ops)
-        self.latent_gain = own.tensor("kv_a_layernorm.weight", shape.latent)
-        # Never in fp8: absorbing reads this matrix down its columns, across the scales.
-        self.up = own.tensor("kv_b_proj.weight", shape.heads * (shape.nope + shape.value_width), shape.latent)
+            self.query_gain = weights.tensor(names.query_norm, shape.query_rank)
+            self.query_up = weights.weight(names.query_up, (q, shape.query_rank))
+        query = names.query_down if shape.query_rank else names.query
+        self.down = weights.packed_weight({query: shape.query_rank or q, names.kv_down: self.cache_width}, config.width)
+        self.latent_gain = weights.tensor(names.latent_norm, shape.latent)
+        # A plain tensor in every format: absorbing reads this matrix down its columns, across any scales.
+        self.up = weights.tensor(names.kv_up, shape.heads * (shape.nope + shape.value_width), shape.latent)
         key_up, self.value_up = self.up.unflatten(0, (shape.heads, -1)).split([shape.nope, shape.value_width], dim=1)
-        self.key_up = own.derived("key_up", lambda: key_up.transpose(1, 2).contiguous())  # [heads, latent, nope]
-        self.output = Projection(own, {"o_proj.weight": config.width}, shape.heads * shape.value_width, ops)
+        self.key_up = weights.derived("key_up", lambda: key_up.transpose(1, 2).contiguous())  # [heads, latent, nope]
+        self.output = weights.weight(names.output, (config.width, shape.heads * shape.value_width))
 
-    def __call__(self, x: Tensor, place: Place, cache: PagedCache) -> Tensor:
-        down = self.down.after_norm(x, self.gain, self.config.eps)
-        q, kv = down[..., : -self.cache_width], down[..., -self.cache_width :]
+    def __call__(self, x: Tensor, shared: Shared, pages: Tensor) -> Tensor:
+        products, batch = self.products, shared.batch
+        down = products.norm_linear(x, self.gain, self.config.eps, self.down, batch)
+        q, kv = down[:, : -self.cache_width], down[:, -self.cache_width :]
         if self.shape.query_rank:
-            q = self.query_up.after_norm(q, self.query_gain, LATENT_EPS)
-        attend = self.prompt if is_prompt(x) else self.step
-        return self.output.added_to(x, attend(q.unflatten(2, (self.shape.heads, -1)), kv, place, cache).flatten(2))
+            q = products.norm_linear(q, self.query_gain, LATENT_EPS, self.query_up, batch)
+        attend = self.step if batch.is_step else self.chunks
+        mixed = attend(q.unflatten(1, (self.shape.heads, -1)), kv, shared, pages)
+        return products.linear(mixed.flatten(1), self.output, x, batch)
 
-    def step(self, q: Tensor, kv: Tensor, place: Place, cache: PagedCache) -> Tensor:
+    def step(self, q: Tensor, kv: Tensor, shared: Shared, pages: Tensor) -> Tensor:
+        batch, cos, sin = shared.batch, shared.cos[:, None], shared.sin[:, None]
         return self.ops.absorbed_mla(
-            q, kv, self.latent_gain, LATENT_EPS, place.cos, place.sin, self.key_up, self.value_up,
-            cache.pages[self.layer], cache.block_table, place.positions, self.shape.scale,
-        )  # fmt: skip
+            q[:, None], kv[:, None], self.latent_gain, LATENT_EPS, cos, sin, self.key_up, self.value_up,
+            pages, batch.block_table, batch.positions[:, None], self.shape.scale,
+        )[:, 0]  # fmt: skip
 
-    def prompt(self, q: Tensor, kv: Tensor, place: Place, cache: PagedCache) -> Tensor:
-        ops, shape, (positions, cos, sin, chosen_keys) = self.ops, self.shape, place
-        latent = ops.rms_norm(kv[..., : shape.latent], self.latent_gain, LATENT_EPS)
-        k_rope = ops.rope(kv[:, :, None, shape.latent :], cos, sin, True)  # one for all heads
-        rows = torch.cat([latent, k_rope[:, :, 0]], dim=-1)
-        ops.cache_append(cache.pages[self.layer], rows, positions, cache.block_table)
-        q_nope, q_rope = q[..., : shape.nope], ops.rope(q[..., shape.nope :], cos, sin, True)
+    def chunks(self, q: Tensor, kv: Tensor, shared: Shared, pages: Tensor) -> Tensor:
+        ops, shape, batch = self.ops, self.shape, shared.batch
+        latent = ops.rms_norm(kv[:, : shape.latent], self.latent_gain, LATENT_EPS)
+        k_rope = shared.rotated(ops, kv[:, None, shape.latent :], interleaved=True)  # one for all heads
+        rows = torch.cat([latent, k_rope[:, 0]], dim=-1)
+        shared.store(ops, pages, rows)
+        q_nope, q_rope = q[..., : shape.nope], shared.rotated(ops, q[..., shape.nope :], interleaved=True)
 
-        if chosen_keys is not None:
-            query = torch.cat([ops.head_linear(q_nope.flatten(0, 1), self.key_up), q_rope.flatten(0, 1)], dim=-1)
-            mixed, _, _ = ops.sparse_mla_prefill(query, rows.flatten(0, 1), chosen_keys, shape.scale, shape.latent)
-            return ops.head_linear(mixed, self.value_up).unflatten(0, q.shape[:2])
+        if shared.chosen_rows is not None:
+            query = torch.cat([ops.head_linear(q_nope, self.key_up), q_rope], dim=-1)
+            every_row = pages.flatten(0, 1)
+            mixed, _, _ = ops.sparse_mla_prefill(query, every_row, shared.chosen_rows, shape.scale, shape.latent)
+            return ops.head_linear(mixed, self.value_up)
 
-        expanded = ops.linear(latent, self.up).unflatten(2, (shape.heads, -1))
-        k_nope, v = expanded.split([shape.nope, shape.value_width], dim=3)
-        k = torch.cat([k_nope, k_rope.expand(-1, -1, shape.heads, -1)], dim=-1)
-        return causal_attention(ops, torch.cat([q_nope, q_rope], dim=-1), k, v, shape.scale)
+        q = torch.cat([q_nope, q_rope], dim=-1)
+        chunks = ((each.own(q), *self.expanded(batch.history(each, pages, rows))) for each in batch.chunks)
+        return causal_attention(ops, chunks, shape.scale)
+
+    def expanded(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """The cache's rows [sequences, tokens, latent + rotary] -> keys and values [sequences, tokens, heads, ...]"""
+        shape = self.shape
+        latent, k_rope = rows.split([shape.latent, shape.rotary], dim=2)
+        by_head = self.ops.linear(latent, self.up).unflatten(2, (shape.heads, -1))
+        k_nope, v = by_head.split([shape.nope, shape.value_width], dim=3)
+        return torch.cat([k_nope, k_rope[:, :, None].expand(-1, -1, shape.heads, -1)], dim=-1), v
 
 
 class RewrittenAttention(GroupedAttention):
@@ -92,24 +100,24 @@ class RewrittenAttention(GroupedAttention):
     def uses(variant: Variant) -> tuple[str, ...]:
         return "rope", "cache_append", "mla_decode", "sparse_mla_prefill" if variant.sparse else "attention"
 
-    def attend(self, q: Tensor, k: Tensor, v: Tensor, place: Place, cache: PagedCache) -> Tensor:
-        ops, scale, (positions, cos, sin, chosen_keys) = self.ops, self.shape.scale, place
-        pages, latent = cache.pages[self.layer], self.cache_width // 2
-        q, k = ops.rope(q, cos, sin), ops.rope(k, cos, sin)
-        rows = torch.cat([v.flatten(2), k.flatten(2)], dim=-1)
-        ops.cache_append(pages, rows, positions, cache.block_table)
-        if is_prompt(q) and chosen_keys is None:
-            return causal_attention(ops, q, k, v, scale)
+    def attend(self, q: Tensor, k: Tensor, v: Tensor, shared: Shared, pages: Tensor) -> Tensor:
+        ops, scale, batch, latent = self.ops, self.shape.scale, shared.batch, self.cache_width // 2
+        q, k = shared.rotated(ops, q), shared.rotated(ops, k)
+        shared.store(ops, pages, torch.cat([v.flatten(1), k.flatten(1)], dim=-1))
+        if not batch.is_step and shared.chosen_rows is None:
+            values, keys = pages.unflatten(2, (2, self.shape.kv_heads, -1)).unbind(2)
+            chunks = ((c.own(q), batch.history(c, keys, k), batch.history(c, values, v)) for c in batch.chunks)
+            return causal_attention(ops, chunks, scale)
 
-        query = q.new_zeros(*q.shape[:3], self.cache_width)
-        self.own_group(query[..., latent:]).copy_(q.unflatten(2, (self.shape.kv_heads, -1)))
-        if chosen_keys is None:
-            mixed, _ = ops.mla_decode(query, pages, cache.block_table, positions[:, 0] + 1, scale, latent)
+        query = q.new_zeros(*q.shape[:2], self.cache_width)
+        self.own_group(query[..., latent:]).copy_(q.unflatten(1, (self.shape.kv_heads, -1)))
+        if batch.is_step:
+            mixed, _ = ops.mla_decode(query[:, None], pages, batch.block_table, batch.positions + 1, scale, latent)
         else:
-            mixed, _, _ = ops.sparse_mla_prefill(query.flatten(0, 1), rows.flatten(0, 1), chosen_keys, scale, latent)
-        return self.own_group(mixed.reshape(*q.shape[:3], latent)).flatten(2, 3)
+            mixed, _, _ = ops.sparse_mla_prefill(query, pages.flatten(0, 1), shared.chosen_rows, scale, latent)
+        return self.own_group(mixed.reshape(*q.shape[:2], latent)).flatten(1, 2)
 
     def own_group(self, x: Tensor) -> Tensor:
-        """[batch, tokens, heads, groups × D] -> a view of each head's own D, [batch, tokens, groups, its heads, D]"""
+        """[tokens, heads, groups × D] -> a view of each head's own D, [tokens, groups, its heads, D]"""
         groups = self.shape.kv_heads
-        return x.unflatten(3, (groups, -1)).unflatten(2, (groups, -1)).diagonal(dim1=2, dim2=4).movedim(-1, 2)
+        return x.unflatten(2, (groups, -1)).unflatten(1, (groups, -1)).diagonal(dim1=1, dim2=3).movedim(-1, 1)

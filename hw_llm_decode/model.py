@@ -1,21 +1,21 @@
 """The decoder: an embedding, a stack of attention and feed-forward layers, and a head."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from hw_kernels.errors import UsageError
 from hw_kernels.plan import Plan
-from hw_llm_decode.attention import GroupedAttention, Place
-from hw_llm_decode.cache import AnyCache, Cache, PagedCache
+from hw_llm_decode.attention import GroupedAttention, Shared
+from hw_llm_decode.batch import Batch
+from hw_llm_decode.cache import PagedCache
 from hw_llm_decode.config import DecoderConfig, Latent
 from hw_llm_decode.feed_forward import Dense, Mixture
 from hw_llm_decode.latent_attention import LatentAttention, RewrittenAttention
-from hw_llm_decode.projection import Projection, is_prompt
+from hw_llm_decode.products import OP_NAMES
 from hw_llm_decode.rotary import Rotary
-from hw_llm_decode.variant import AS_PUBLISHED, Variant
+from hw_llm_decode.variant import AS_PUBLISHED, Variant, Window
 from hw_llm_decode.weights import Weights
 
 
@@ -26,30 +26,30 @@ class Block:
             experts = None
         grouped = RewrittenAttention if variant.latent else GroupedAttention
         attention = LatentAttention if isinstance(shape, Latent) else grouped
-        uses = attention.uses(variant) + Projection.uses(weights) + (Mixture if experts else Dense).uses(weights)
+        products = (OP_NAMES[weights.format][role] for role in ("norm_linear", "linear", "moe" if experts else "mlp"))
         idle = () if experts and experts.routing.normalize else ("normalize_weights",)
-        self.ops = plan.bind(f"decoder.{layer}", uses, idle)
-        self.attention = attention(config, weights, layer, self.ops)
+        self.ops = plan.bind(f"decoder.{layer}", (*attention.uses(variant), *products), idle)
+        self.attention = attention(config, weights, self.ops)
         self.feed_forward = Mixture(config, experts, weights, self.ops) if experts else Dense(config, weights, self.ops)
 
-    def __call__(self, x: Tensor, place: Place, cache: Any) -> Tensor:
-        return self.feed_forward(self.attention(x, place, cache))
+    def __call__(self, x: Tensor, shared: Shared, pages: Tensor) -> Tensor:
+        return self.feed_forward(self.attention(x, shared, pages), shared.batch)
 
 
 class Decoder:
     def __init__(self, config: DecoderConfig, weights: Weights, plan: Plan, variant: Variant = AS_PUBLISHED) -> None:
         self.config, self.weights, self.context, self.variant = config, weights, config.context, variant
         self.latent = variant.latent or isinstance(config.attention, Latent)
-        if not self.latent and variant != AS_PUBLISHED:
-            option = "--sparse" if variant.sparse else "--cache-pages"
-            raise UsageError(f"{option} is for latent attention; add --attention latent to rewrite this model's so")
+        if variant.sparse and not self.latent:
+            raise UsageError("--sparse is for latent attention; add --attention latent to rewrite this model's so")
+        names = config.names
         self.ops = plan.bind("decoder.head", ("embedding", "norm_linear", "argmax"))
-        self.table = weights.tensor("model.embed_tokens.weight", config.vocabulary, config.width)
+        self.table = weights.tensor(names.embedding, config.vocabulary, config.width)
         self.blocks = [
-            Block(config, weights.under(f"model.layers.{n}"), n, plan, variant) for n in range(config.layers)
+            Block(config, weights.under(names.layer.format(n)), n, plan, variant) for n in range(config.layers)
         ]
-        self.gain = weights.tensor("model.norm.weight", config.width)
-        self.head = self.table if config.tied else weights.tensor("lm_head.weight", *self.table.shape)
+        self.gain = weights.tensor(names.final_norm, config.width)
+        self.head = self.table if config.tied else weights.tensor(names.head, *self.table.shape)
         shape = config.attention
         self.rotary = Rotary(
             config.rope, shape.rotary if isinstance(shape, Latent) else shape.head_width, weights.device
@@ -66,25 +66,29 @@ class Decoder:
         if window := self.variant.sparse:
             yield f"Sparse prompts: a token sees the first {window.first} keys, and the last {window.recent}."
 
-    def new_cache(self, batch: int) -> AnyCache:
-        sizes = len(self.blocks), batch, self.blocks[0].attention.cache_width
-        return (
-            PagedCache(self.weights, *sizes, self.variant.cache_pages) if self.latent else Cache(self.weights, *sizes)
-        )
+    def new_cache(self, seats: int) -> PagedCache:
+        width = self.blocks[0].attention.cache_width
+        return PagedCache(self.weights, len(self.blocks), seats, width, self.variant.cache_pages)
 
     def embed(self, ids: Tensor) -> Tensor:
-        """ids [batch, tokens] -> [batch, tokens, width]"""
+        """ids [tokens] -> [tokens, width]"""
         return self.ops.embedding(ids, self.table, self.config.embedding_scale)
 
-    def __call__(self, x: Tensor, positions: Tensor, cache: AnyCache) -> Tensor:
-        """x [batch, tokens, width], positions [batch, tokens] -> [batch, tokens, width]"""
-        window = self.variant.sparse if is_prompt(x) else None
-        chosen_keys = window.indices(len(x), x.shape[1], x.device) if window else None
-        place = Place(positions, *self.rotary(positions), chosen_keys)
-        for block in self.blocks:
-            x = block(x, place, cache)
+    def __call__(self, batch: Batch, cache: PagedCache) -> Tensor:
+        """-> [tokens, width]"""
+        window = None if batch.is_step else self.variant.sparse
+        shared = Shared(batch, *self.rotary(batch.positions), chosen_rows(batch, window) if window else None)
+        x = batch.tokens
+        for block, pages in zip(self.blocks, cache.pages, strict=True):
+            x = block(x, shared, pages)
         return x
 
     def logits(self, x: Tensor) -> Tensor:
         """x [..., width] -> fp32 [..., vocabulary]. In 16 bits, the best two logits would often tie."""
         return self.ops.norm_linear(x, self.gain, self.config.eps, self.head, self.config.logit_scale, torch.float32)
+
+
+def chosen_rows(batch: Batch, window: Window) -> Tensor:
+    """The cache's rows that each token attends to, int32 [tokens, keys]. An unused place holds −1."""
+    keys = window.keys_of(batch.positions, longest=max(chunk.cached + chunk.new for chunk in batch.chunks))
+    return batch.rows_at(keys.clamp(min=0)).where(keys >= 0, -1).int()

@@ -28,7 +28,7 @@ class Rotary:
         self.frequencies = frequencies.lerp(frequencies / rope.get("factor", 1), slowed.clamp(0, 1)).to(device)
 
     def __call__(self, positions: Tensor) -> tuple[Tensor, Tensor]:
-        """positions [batch, tokens] -> fp32 cos and sin [batch, tokens, pairs]"""
+        """positions [...] -> fp32 cos and sin [..., pairs]"""
         angles = positions[..., None] * self.frequencies
         if self.magnitude == 1:
             return angles.cos(), angles.sin()

@@ -1,12 +1,24 @@
-"""A batch of sequences being decoded, for any of the models."""
+"""A session: a cache and its CUDA graphs, with a fixed number of seats for sequences. It serves all of the models.
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import Any, Protocol
+>>> with model.session(2) as session:
+...     seat = session.admit()
+...     session.extend({seat: [5, 6, 7]})   # reads a prompt, and chooses the token after it
+...     session.step()                      # reads that token, and chooses the next
+...     session.rewind(seat, 1)
+...     session.release(seat)
+"""
+
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import accumulate
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 import torch
 from torch import Tensor
 
-from hw_llm_decode.cache import PAGE_SIZE, AnyCache
+from hw_kernels.errors import UsageError, UserError
+from hw_llm_decode.batch import Batch
+from hw_llm_decode.cache import Cache, write_from_host
 from hw_llm_decode.graphs import Replay
 from hw_llm_decode.loading import Model
 from hw_llm_decode.sampling import Choose
@@ -18,115 +30,211 @@ GRAPH_BATCH = 4  # with more prompts than this, or longer ones, the kernels take
 
 class AnyDecoder(Protocol):
     context: int
+    table: Tensor  # of embeddings, [vocabulary, width]
 
-    def new_cache(self, batch: int) -> AnyCache: ...
+    def new_cache(self, seats: int) -> Cache: ...
     def embed(self, ids: Tensor) -> Tensor: ...
-    def __call__(self, x: Tensor, positions: Tensor, cache: Any) -> Tensor: ...
+    def __call__(self, batch: Batch, cache: Any) -> Tensor: ...
     def logits(self, x: Tensor) -> Tensor: ...
 
 
 class Session:
-    """The cache, the next tokens and their positions. All are on the device, so a step needs nothing from the host."""
+    """It belongs to whoever asked for it, until they close it. `batch` is its number of seats."""
 
     def __init__(self, model: Model, decoder: AnyDecoder, batch: int, choose: Choose) -> None:
         self.decoder, self.batch, self.choose = decoder, batch, choose
-        self.cache = decoder.new_cache(batch)
-        self.tokens = torch.zeros(batch, 1, dtype=torch.int64, device=model.weights.device)
-        self.positions = torch.zeros_like(self.tokens)
-        self.longest = 0  # the largest of the positions, kept on the host
-        self.lengths: dict[int, int] = {}  # likewise, of each sequence that is still running
+        self.cache, self.device = decoder.new_cache(batch), model.weights.device
+        self.lengths: dict[int, int] = {}  # for each seat that is taken, how many tokens it has in the cache
+        self.tokens = torch.zeros(batch, 1, dtype=torch.int64, device=self.device)  # those that were chosen last
         self.logits = torch.empty(0)  # [batch, vocabulary]: those that `tokens` were chosen from
         self.graphed = model.eager_because is None
+        self.on_close: Callable[[Any], None] | None = None
+
+        # A step needs nothing from the host, so the device has its own copy of the lengths, and of who is seated.
+        self._on_device = torch.zeros(2, batch, dtype=torch.int64, device=self.device)
+        self.positions, self._seated = self._on_device[:, :, None]
+        self._lengths_on_device: dict[int, int] = {}
         self._replay_step: Replay[Tensor] = Replay(model)
-        self._replay_prefill: Replay[Tensor] = Replay(model)
+        self._replay_prompts: Replay[Tensor] = Replay(model)
         self._padded_prompts: Tensor | None = None
 
-    def restart(self) -> None:
-        self.positions.zero_()
-        self.longest = 0
+    def __enter__(self) -> Self:
+        return self
 
-    def reserve(self, tokens: int) -> None:
-        """Make room for sequences this long. The cache doubles, so its cost follows the length that is reached."""
-        if moved := tokens > self.cache.capacity:
-            least = PAGE_SIZE if not self.graphed else GRAPH_CAPACITY // (1 if self.batch <= GRAPH_BATCH else 4)
-            self.cache.grow(min(max(least, 1 << (tokens - 1).bit_length()), self.decoder.context))
-        if self.cache.allot(self.lengths, roomy=self.graphed) or moved:
-            self._replay_step.forget()
-            self._replay_prefill.forget()
+    def __exit__(self, *exception: object) -> None:
+        self.close()
 
-    def prefill(self, x: Tensor, lengths: Sequence[int]) -> None:
-        """Begin with the embedded prompts x [batch, tokens, width], and choose each one's first token.
+    @property
+    def longest(self) -> int:
+        return max(self.lengths.values(), default=0)
 
-        Shorter prompts are padded on the right. No real token looks at the padding, which comes after it, and
-        decoding writes over its rows in the cache; so no kernel needs to know about it.
-        """
-        self.longest, self.lengths = x.shape[1], dict(enumerate(lengths))
-        self.reserve(self.longest)
-        self.positions.copy_(torch.tensor(lengths)[:, None], non_blocking=True)
-        if not (self.graphed and self.batch <= GRAPH_BATCH and self.longest <= GRAPH_PROMPT <= self.cache.capacity):
-            self.logits = self._prefill(x)
+    def admit(self) -> int:
+        """Give a new, empty sequence the first free seat."""
+        seat = next((seat for seat in range(self.batch) if seat not in self.lengths), None)
+        if seat is None:
+            raise UsageError(f"all {self.batch} seats of the session are taken; release one first")
+        self.lengths[seat] = 0
+        return seat
+
+    def extend(self, ids: Mapping[int, Sequence[int]]) -> None:
+        """Read more tokens of some sequences, given by seat, and choose the next token of each of them."""
+        self.extend_embedded(*self._embedded(ids))
+
+    def extend_embedded(self, x: Tensor, counts: Mapping[int, int]) -> None:
+        """The same for x [tokens, width], which holds `counts[seat]` embedded tokens for each seat in turn."""
+        every_seat = list(counts) == list(range(self.batch))
+        fits_the_graph = self.graphed and every_seat and self.batch <= GRAPH_BATCH and not self.longest
+        cached = self._grow(counts)
+        if fits_the_graph and self.longest <= GRAPH_PROMPT <= self.cache.capacity:
+            self._read_padded(x.split(list(counts.values())))
             return
-        if self._padded_prompts is None:
-            self._padded_prompts = x.new_empty(self.batch, GRAPH_PROMPT, x.shape[2])
-        padded = self._padded_prompts.zero_()
-        padded[:, : self.longest] = x
-        self.logits = self._replay_prefill(lambda: self._prefill(padded))
+        seats, ends = torch.tensor([list(counts), list(accumulate(counts.values()))], device=self.device)
+        hidden = self.decoder(Batch.of_chunks(x, counts, cached, self.cache.block_table), self.cache)
+        logits = self.decoder.logits(hidden[ends - 1])
+        self.tokens[seats] = self.choose(logits, self.positions[seats])[:, None]
+        if not every_seat:
+            others = self.logits if len(self.logits) else logits.new_zeros(self.batch, logits.shape[1])
+            logits = others.index_copy(0, seats, logits)
+        self.logits = logits
+
+    def score(self, ids: Mapping[int, Sequence[int]]) -> Tensor:
+        """Read more tokens as `extend` does, but choose none. Gives the logits after each, [tokens, vocabulary]."""
+        x, counts = self._embedded(ids)
+        cached = self._grow(counts)
+        return self.decoder.logits(self.decoder(Batch.of_chunks(x, counts, cached, self.cache.block_table), self.cache))
 
     def step(self, tokens: Tensor | None = None) -> None:
-        """Read one more token of each sequence, those last chosen unless others are given, and choose the next."""
+        """Read one more token of every sequence, those last chosen unless others are given, and choose the next."""
+        longer = {seat: length + 1 for seat, length in self.lengths.items()}
+        self._make_room(longer)
+        self._send_lengths()
         if tokens is not None:
             self.tokens.copy_(tokens.view(-1, 1), non_blocking=True)
-        self.longest += 1
-        self.lengths = {row: length + 1 for row, length in self.lengths.items()}
-        self.reserve(self.longest)
         self.logits = self._replay_step(self._step)
+        self.lengths, self._lengths_on_device = longer, longer.copy()
+
+    def rewind(self, seat: int, tokens: int) -> None:
+        """Forget a sequence's last tokens. Its chosen token is then out of date, so say what is to be read next."""
+        self._check_seat(seat)
+        if not 0 <= tokens <= self.lengths[seat]:
+            raise UsageError(f"seat {seat} has {self.lengths[seat]} tokens, so it cannot be rewound by {tokens}")
+        self.lengths[seat] -= tokens
+
+    def release(self, seat: int) -> None:
+        """End a sequence. Its seat and its pages are free for others, and its row of a step's results means nothing."""
+        self._check_seat(seat)
+        del self.lengths[seat]
+
+    def restart(self) -> None:
+        """Put a new, empty sequence in every seat."""
+        self.lengths = dict.fromkeys(range(self.batch), 0)
+
+    def close(self) -> None:
+        """End every sequence. The model may now give this cache and these graphs to its next caller."""
+        self.lengths = {}
+        on_close, self.on_close = self.on_close, None
+        if on_close:
+            on_close(self)
 
     def stream(self, limit: int, stops: Collection[int] = (), watch: "Watch | None" = None) -> Iterator[dict[int, int]]:
-        """Each step's tokens by sequence, until all have stopped, or `limit` or the context is reached.
+        """Each step's tokens by seat, until all have stopped, or `limit` or the context is reached.
 
-        `watch` is shown the session, and the step's number, before that step's tokens and logits are overwritten.
+        A sequence that stops is released. `watch` is shown the session, and the step's number, before that step's
+        tokens and logits are overwritten.
         """
-        running, steps = list(range(self.batch)), min(limit, self.decoder.context - self.longest)
+        steps = min(limit, self.decoder.context - self.longest)
         for number in range(steps):
             if watch:
                 watch(self, number)
-            remaining = steps - 1 - number
-            arrival = self._send_tokens()
+            is_last = number == steps - 1
+            arrival = self._fetch_tokens()
             # Under graphs, queue the next step before waiting for this one, so the GPU never waits for Python.
-            if remaining and self.graphed:
+            if self.graphed and not is_last:
                 self.step()
             tokens = arrival()
-            running = [row for row in running if tokens[row] not in stops]
-            if not running:
+            for seat in [seat for seat in self.lengths if tokens[seat] in stops]:
+                self.release(seat)
+            if not self.lengths:
                 return
-            self.lengths = {row: self.lengths[row] for row in self.lengths.keys() & running}
-            yield {row: tokens[row] for row in running}
-            if remaining and not self.graphed:
+            yield {seat: tokens[seat] for seat in self.lengths}
+            if not (self.graphed or is_last):
                 self.step()
 
     def collect(self, steps: Iterator[dict[int, int]]) -> list[list[int]]:
-        """A stream's tokens, as one list for each sequence."""
+        """A stream's tokens, as one list for each seat."""
         sequences: list[list[int]] = [[] for _ in range(self.batch)]
         for step in steps:
-            for row, token in step.items():
-                sequences[row].append(token)
+            for seat, token in step.items():
+                sequences[seat].append(token)
         return sequences
 
-    def _prefill(self, x: Tensor) -> Tensor:
-        hidden = self.decoder(x, torch.arange(x.shape[1], device=x.device).expand(self.batch, -1), self.cache)
-        return self._choose_after(hidden[torch.arange(self.batch, device=x.device), self.positions[:, 0] - 1])
+    def _check_seat(self, seat: int) -> None:
+        if seat not in self.lengths:
+            raise UsageError(f"there is no sequence in seat {seat}; `admit` gives a seat")
+
+    def _embedded(self, ids: Mapping[int, Sequence[int]]) -> tuple[Tensor, dict[int, int]]:
+        packed, vocabulary = [token for each in ids.values() for token in each], len(self.decoder.table)
+        if not (ids and all(map(len, ids.values()))):
+            raise UserError("a prompt is empty, so there is nothing to continue")
+        if not 0 <= min(packed) <= max(packed) < vocabulary:
+            raise UserError(f"a prompt has a token outside the model's vocabulary of {vocabulary}")
+        counts = {seat: len(each) for seat, each in ids.items()}
+        return self.decoder.embed(torch.tensor(packed, device=self.device)), counts
+
+    def _grow(self, counts: Mapping[int, int]) -> dict[int, int]:
+        """Lengthen these sequences, and return the lengths from before. If there is no room, nothing changes."""
+        for seat in counts:
+            self._check_seat(seat)
+        before = self.lengths
+        longer = before | {seat: before[seat] + count for seat, count in counts.items()}
+        self._make_room(longer)
+        self.lengths = longer
+        self._send_lengths()
+        return before
+
+    def _make_room(self, lengths: Mapping[int, int]) -> None:
+        if (longest := max(lengths.values(), default=0)) > (context := self.decoder.context):
+            raise UserError(f"a sequence of {longest} tokens does not fit the model's context of {context}")
+        roomy = GRAPH_CAPACITY if self.batch <= GRAPH_BATCH else GRAPH_CAPACITY // 4
+        if self.cache.fit(lengths, least=min(roomy, context) if self.graphed else 0):
+            self._replay_step.forget()
+            self._replay_prompts.forget()
+
+    def _send_lengths(self) -> None:
+        if self.lengths != self._lengths_on_device:
+            seats = range(self.batch)
+            lengths, seated = [self.lengths.get(s, 0) for s in seats], [int(s in self.lengths) for s in seats]
+            write_from_host(self._on_device, [lengths, seated])
+            self._lengths_on_device = self.lengths.copy()
 
     def _step(self) -> Tensor:
-        hidden = self.decoder(self.decoder.embed(self.tokens), self.positions, self.cache)
-        self.positions += 1
-        return self._choose_after(hidden[:, 0])
+        batch = Batch(self.decoder.embed(self.tokens[:, 0]), self.positions[:, 0], self.cache.block_table)
+        hidden = self.decoder(batch, self.cache)
+        self.positions += self._seated
+        return self._choose_after(hidden)
+
+    def _read_padded(self, prompts: Sequence[Tensor]) -> None:
+        """No real token looks at the padding, which comes after it, and decoding writes over its rows in the cache."""
+        if self._padded_prompts is None:
+            self._padded_prompts = prompts[0].new_empty(self.batch, GRAPH_PROMPT, prompts[0].shape[1])
+        padded, seats = self._padded_prompts.zero_(), range(self.batch)
+        for row, prompt in zip(padded, prompts, strict=True):
+            row[: len(prompt)] = prompt
+
+        def read() -> Tensor:
+            counts, cached = dict.fromkeys(seats, GRAPH_PROMPT), dict.fromkeys(seats, 0)
+            batch = Batch.of_chunks(padded.flatten(0, 1), counts, cached, self.cache.block_table)
+            hidden = self.decoder(batch, self.cache).view_as(padded)
+            return self._choose_after(hidden[torch.arange(self.batch, device=self.device), self.positions[:, 0] - 1])
+
+        self.logits = self._replay_prompts(read)
 
     def _choose_after(self, hidden: Tensor) -> Tensor:
         logits = self.decoder.logits(hidden)
         self.tokens.copy_(self.choose(logits, self.positions)[:, None])
         return logits
 
-    def _send_tokens(self) -> Callable[[], list[int]]:
+    def _fetch_tokens(self) -> Callable[[], list[int]]:
         """Start copying the tokens to the host. The result waits for that copy, and for nothing queued after it."""
         tokens = self.tokens[:, 0].to("cpu", non_blocking=True)
         if not self.tokens.is_cuda:
@@ -141,3 +249,22 @@ class Session:
 
 
 Watch = Callable[[Session, int], None]
+S = TypeVar("S", bound=Session)
+
+
+class SpareSession(Generic[S]):
+    """A model keeps the session that was closed last, because recording its graphs again would take a while."""
+
+    def __init__(self) -> None:
+        self.spare: dict[Hashable, S] = {}
+
+    def take(self, kind: Hashable, make: Callable[[], S]) -> S:
+        """The spare session if it is of this kind, and otherwise a new one. Nobody else gets it until it is closed."""
+        session = self.spare.pop(kind, None)
+        self.spare.clear()  # free an old cache before making a new one
+        session = session or make()
+        session.on_close = partial(self._keep, kind)
+        return session
+
+    def _keep(self, kind: Hashable, session: S) -> None:
+        self.spare = {kind: session}

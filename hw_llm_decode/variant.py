@@ -25,20 +25,18 @@ class Window(NamedTuple):
             raise UsageError(f"--sparse takes FIRST,RECENT, such as 4,128, with RECENT at least 1; not '{text}'")
         return cls(int(match[1]), int(match[2]))
 
-    def indices(self, batch: int, tokens: int, device: torch.device) -> Tensor:
-        """int32 [batch × tokens, keys], into the whole batch's rows. An unused place holds −1."""
-        query = torch.arange(tokens, dtype=torch.int32, device=device)[:, None]
-        first, back = query[: self.first].T, query[: self.recent].T
-        keys = torch.cat([first.where(first <= query - back.numel(), -1), query - back], dim=1)  # no key twice
-        starts = tokens * torch.arange(batch, dtype=torch.int32, device=device)[:, None, None]
-        return (keys + starts).where(keys >= 0, -1).flatten(0, 1)
+    def keys_of(self, positions: Tensor, longest: int) -> Tensor:
+        """positions [tokens], all under `longest` -> their keys' positions [tokens, keys]; negative where unused."""
+        query, counting = positions[:, None], torch.arange(longest, device=positions.device)
+        first, back = counting[: self.first], counting[: self.recent]
+        return torch.cat([first.where(first <= query - len(back), -1), query - back], dim=1)  # no key twice
 
 
 @dataclass(frozen=True)
 class Variant:
     latent: bool = False  # rewrite grouped-query attention so that it runs through the MLA ops
     sparse: Window | None = None  # for prompts; a decode step still sees every key
-    cache_pages: int | None = None  # the most that the latent cache may hold
+    cache_pages: int | None = None  # the most that the cache may hold
 
     @classmethod
     def parse(cls, attention: str | None = None, sparse: str | None = None, cache_pages: int | None = None) -> Self:

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -9,7 +11,18 @@ from torch import Tensor
 from hw_llm_decode.checkpoint import Checkpoint
 from hw_llm_decode.quantize import Pieces, as_published, quantized
 
-Matrix = tuple[Tensor, ...]  # a weight and, if it is in fp8, its scales
+
+class Format(StrEnum):
+    FULL = "full"  # in the model's dtype
+    FP8 = "fp8"  # with a scale for each block of 128 × 128
+
+
+class Weight(NamedTuple):
+    """A matrix of a decoder's layer, or a stack of them. Only `Products` needs to know its format."""
+
+    values: Tensor
+    scales: Tensor | None
+    format: Format
 
 
 @dataclass(frozen=True)
@@ -22,13 +35,17 @@ class Weights:
     checkpoint: Checkpoint
     device: torch.device
     dtype: torch.dtype
-    fp8: bool = False  # the matrices of a language model's layers are; all else is in `dtype`
+    fp8: bool = False  # If true, the layers' matrices are stored in fp8. All other tensors use dtype.
     prefix: str = ""
     made: dict[str, Tensor] = field(default_factory=dict)
 
     @property
     def nbytes(self) -> int:
         return sum(tensor.nbytes for tensor in self.made.values())
+
+    @property
+    def format(self) -> Format:
+        return Format.FP8 if self.fp8 else Format.FULL
 
     def under(self, name: str) -> "Weights":
         return replace(self, prefix=f"{self.prefix}{name}.")
@@ -47,18 +64,18 @@ class Weights:
         """A tensor whose `pieces` are read straight into their places, so that no second copy is ever held."""
         return self.derived(key, lambda: self._read(shape, pieces, dtype))
 
-    def packed_matrix(self, rows: dict[str | None, int], columns: int) -> Matrix:
-        return self.matrix(*packing(rows, (columns,)))
+    def packed_weight(self, rows: dict[str | None, int], columns: int) -> Weight:
+        return self.weight(*packing(rows, (columns,)))
 
-    def matrix(self, key: str, shape: tuple[int, ...], pieces: Pieces | None = None) -> Matrix:
-        """`assembled`, for a weight or a stack of them that may be in fp8. Only one is ever held unrounded."""
+    def weight(self, key: str, shape: tuple[int, ...], pieces: Pieces | None = None) -> Weight:
+        """`assembled`, in the model's format. In fp8, only one weight at a time is ever held unrounded."""
         pieces = pieces or (lambda out: [(key, out)])
         if not self.fp8:
-            return (self.assembled(key, shape, pieces),)
+            return Weight(self.assembled(key, shape, pieces), scales=None, format=Format.FULL)
         keys = self.prefix + key, f"{self.prefix}{key} scales"
         if keys[0] not in self.made:
             self.made.update(zip(keys, self._read_fp8(shape, pieces), strict=True))
-        return tuple(self.made[each] for each in keys)
+        return Weight(self.made[keys[0]], self.made[keys[1]], Format.FP8)
 
     def derived(self, key: str, make: Callable[[], Tensor]) -> Tensor:
         if self.prefix + key not in self.made:

@@ -109,3 +109,33 @@ def rope_cached_attention(
 ) -> Tensor:
     """`cached_attention` on a query and a key that are first rotated, half-split, by cos and sin [batch, 1, pairs]."""
     return cached_attention(rope(q, cos, sin), rope(k, cos, sin), v, keys, values, positions, scale)
+
+
+def paged_attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    cos: Tensor,
+    sin: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    block_table: Tensor,
+    positions: Tensor,
+    scale: float,
+    *,
+    rope_cached_attention: Part,
+    cache_append: Callable[..., None],
+) -> Tensor:
+    """`rope_cached_attention` on paged caches: keys and values [pages, page_size, kv_heads, D].
+
+    Each sequence's pages are copied side by side, and the new rows are copied back. A fused kernel needs neither copy:
+    it looks up each page in block_table [batch, most_pages].
+    """
+    used = torch.arange(block_table.shape[1], device=q.device) <= positions // keys.shape[1]
+    own_pages = block_table.where(used, 0)  # an unused entry may hold anything
+    copies = [cache[own_pages].flatten(1, 2) for cache in (keys, values)]
+    out = rope_cached_attention(q, k, v, cos, sin, *copies, positions, scale)
+    sequences = torch.arange(len(q), device=q.device)[:, None]
+    for cache, copy in zip((keys, values), copies, strict=True):
+        cache_append(cache.view(*cache.shape[:2], -1), copy[sequences, positions].flatten(2), positions, block_table)
+    return out

@@ -95,13 +95,13 @@ def sample_input(family, size, seed=0):
 
 def our_run(model, inputs, steps, forced=None):
     """Tokens [batch, steps] and their logits. With `forced` tokens, those are read in place of the chosen ones."""
-    session = model.begin([*model.pieces(inputs)] if hasattr(model, "pieces") else inputs)
     tokens, logits = [], []
-    for step in range(steps):
-        if step:
-            session.step(None if forced is None else forced[:, step - 1])
-        tokens.append(session.tokens[:, 0].clone())
-        logits.append(session.logits.clone())
+    with model.begin([*model.pieces(inputs)] if hasattr(model, "pieces") else inputs) as session:
+        for step in range(steps):
+            if step:
+                session.step(None if forced is None else forced[:, step - 1])
+            tokens.append(session.tokens[:, 0].clone())
+            logits.append(session.logits.clone())
     return torch.stack(tokens, dim=1), torch.stack(logits, dim=1)
 
 

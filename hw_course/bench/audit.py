@@ -37,7 +37,7 @@ def audit(task: Task, run: Recording, row: Row) -> None:
         tokens.append(session.tokens.clone())
         floors.append(floor.ms if floor else 0.0)
 
-    check_logits(row, task, run.logits, run.tokens, logits, tokens)
+    check_logits(row, task, run.logits, run.tokens, logits, tokens, run.running)
     if floor:
         first_token_floor, step_floor = floors[0], (floors[-1] - floors[0]) / max(len(floors) - 1, 1)
         whole_floor = run.batches * first_token_floor + run.steps * step_floor
@@ -47,11 +47,18 @@ def audit(task: Task, run: Recording, row: Row) -> None:
 
 
 def check_logits(
-    row: Row, task: Task, our_logits: Steps, our_tokens: Steps, torch_logits: Steps, torch_tokens: Steps
+    row: Row,
+    task: Task,
+    our_logits: Steps,
+    our_tokens: Steps,
+    torch_logits: Steps,
+    torch_tokens: Steps,
+    running: list[list[bool]],
 ) -> None:
-    """For each step: the logits of `some_rows` of the batch, and the tokens of all."""
-    logits, wanted = torch.cat(our_logits), torch.cat(torch_logits)
-    tokens, wanted_tokens = (torch.cat([*map(some_rows, each)]) for each in (our_tokens, torch_tokens))
+    """For each step: the logits of `some_rows` of the batch, the tokens of all, and which sequences were running."""
+    counted = torch.cat([some_rows(torch.tensor(step)) for step in running])
+    logits, wanted = torch.cat(our_logits)[counted], torch.cat(torch_logits)[counted]
+    tokens, wanted_tokens = (torch.cat([*map(some_rows, each)])[counted] for each in (our_tokens, torch_tokens))
     limit = logit_error_limit(task.weights)
     row.top1_agreement = (tokens == wanted_tokens).float().mean().item()
     row.logit_error = logit_errors(logits, wanted).median().item()

@@ -51,16 +51,16 @@ class Task(ABC):
 
     def run(self, model: Any, watch: Watch) -> Any:
         """The work that is timed. By default: one batch, for a fixed number of tokens, whatever they are."""
-        session = self.begin(model)
-        return session.collect(session.stream(self.new_tokens, watch=watch))
+        with self.begin(model) as session:
+            return session.collect(session.stream(self.new_tokens, watch=watch))
 
     def follow(self, model: Any, tokens: Sequence[Tensor]) -> Iterator[Session]:
         """The first batch again, fed the tokens that an earlier run chose. Yields the session after each choice."""
-        session = self.begin(model)
-        yield session
-        for each in tokens[:-1]:
-            session.step(each)
+        with self.begin(model) as session:
             yield session
+            for each in tokens[:-1]:
+                session.step(each)
+                yield session
 
     @abstractmethod
     def build(self, weights: Weights, plan: Plan) -> Model: ...

@@ -36,6 +36,7 @@ class Recording:
         self.on_gpu, self.tick = device.type == "cuda", tick
         self.tokens: list[Tensor] = []
         self.logits: list[Tensor] = []
+        self.running: list[list[bool]] = []  # by seat: the results of a sequence that has ended mean nothing
         self.batches = self.steps = self.generated = self.prompt_tokens = self.cache_bytes = 0
         self.marks: list[Any] = []
 
@@ -53,7 +54,8 @@ class Recording:
             self.mark()
             self.tokens.append(session.tokens.clone())
             self.logits.append(some_rows(session.logits).clone())
-            self.prompt_tokens, self.cache_bytes = session.longest - step, session.cache.nbytes
+            self.running.append([seat in session.lengths for seat in range(session.batch)])
+            self.prompt_tokens, self.cache_bytes = self.prompt_tokens or session.longest, session.cache.nbytes
         self.tick()
 
     def mark(self) -> None:

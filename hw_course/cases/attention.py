@@ -180,6 +180,15 @@ def rope_cached_attention(make: Maker, **sizes: Any) -> Arguments:
     return q, k, v, *make.angles(len(q), 1, min(q.shape[-1] // 2, 40)), *others
 
 
+@cases(*STEPS, writes=[5, 6], dots=True)
+def paged_attention(make: Maker, lengths: list[int], capacity: int, heads: tuple[int, int], D: int) -> Arguments:
+    q, k, v, cos, sin, _, _, positions, scale = rope_cached_attention(
+        make, lengths=lengths, capacity=capacity, heads=heads, D=D
+    )
+    cache, table = paged(make, lengths, 64 if capacity > 64 else 5, 2 * heads[1] * D, spare=1)
+    return q, k, v, cos, sin, *cache.unflatten(2, (2, -1, D)).unbind(2), table, positions, scale
+
+
 def mla_cost(q: Tensor, cache: Tensor, table: Tensor, lengths: Tensor, scale: float, latent: int) -> Cost:
     tokens, (_, queries, heads, width) = int(lengths.sum()), q.shape
     return Cost(2 * queries * heads * (width + latent) * tokens, [(cache, tokens * cache[0, 0].nbytes)])

@@ -64,9 +64,10 @@ class Contender:
         """What the benchmark would say of its accuracy."""
         task, script = self.workload.task, self.workload.script
         row = task.new_row(self.plan)
-        check_logits(row, task, self.logits, self.tokens, script.logits, script.tokens)
+        check_logits(row, task, self.logits, self.tokens, script.logits, script.tokens, script.running)
         if task.trained:
-            same = script.batches == 1 and all(map(torch.equal, self.tokens, script.tokens))
+            agree = (torch.stack(self.tokens) == torch.stack(script.tokens))[torch.tensor(script.running)]
+            same = script.batches == 1 and agree.all()
             output = script.output if same else task.run(self.model, lambda *_: self.workload.tick())
             task.score(self.model, output, row)
             task.judge(row, self.workload.reference)

@@ -47,13 +47,14 @@ def generate(workshop: Workshop, name: str, plan: str, prompt: str, limit: int, 
     workshop.stage("Generating")
     answer, given, written = Answer(), model.encode(prompt, raw), list[int]()
     began = published = time.perf_counter()
-    for step in model.begin([given]).stream(limit, model.stops, workshop.tick):
-        now = time.perf_counter()
-        written.append(step[0])
-        answer.arrivals.append(now - began)
-        if now - published > HEARTBEAT:  # a GPU writes tokens faster than they could be sent
-            answer.text, published = model.decode(written).rstrip("\ufffd"), now  # less any half of a character
-            workshop.publish(answer)
+    with model.begin([given]) as session:
+        for step in session.stream(limit, model.stops, workshop.tick):
+            now = time.perf_counter()
+            written.append(step[0])
+            answer.arrivals.append(now - began)
+            if now - published > HEARTBEAT:  # a GPU writes tokens faster than they could be sent
+                answer.text, published = model.decode(written).rstrip("\ufffd"), now  # less any half of a character
+                workshop.publish(answer)
 
     answer.text, answer.usage = model.decode(written), usage_of(model, workshop.stage)
     workshop.publish(answer)

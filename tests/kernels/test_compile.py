@@ -50,11 +50,12 @@ def test_a_new_prompt_length_compiles_nothing_new(name, monkeypatch):
     two_layers = {"num_hidden_layers": 2, "vocab_size": 512, "moe_intermediate_size": 128, "intermediate_size": 512}
     monkeypatch.setitem(PUBLISHED, name, PUBLISHED[name]._replace(config=PUBLISHED[name].config | two_layers))
     model = load_language_model(name, "tuned", "cpu", "bf16", random_weights=True)
-    model.session(1).reserve(GRAPH_CAPACITY)
+    with model.session(1) as session:
+        session.cache.fit({0: 1}, least=GRAPH_CAPACITY)
 
     def kernels_for(length):
-        with compiling_for(H100) as kernels:
-            model.begin([[1] * length]).step()
+        with compiling_for(H100) as kernels, model.begin([[1] * length]) as session:
+            session.step()
         return set(kernels)
 
     first = kernels_for(GRAPH_PROMPT)

@@ -46,7 +46,7 @@ def test_interpreted_kernels_give_the_references_logits(small, name, kernels, si
 @pytest.mark.parametrize("name", ["llama", "deepseek-v3"])
 def test_a_chunked_prompt_and_a_growing_cache_change_nothing(small, name, monkeypatch):
     theirs, folder = small(name)
-    monkeypatch.setattr(attention, "QUERY_CHUNK", 25)
+    monkeypatch.setattr(attention, "MOST_QUERIES", 25)
     model, (prompt,) = load(folder, "torch"), inputs_for(name, 61)
     tokens, logits = our_run(model, [prompt], steps=8)
     assert model.session(1).cache.capacity == 128

@@ -74,7 +74,7 @@ def test_a_published_checkpoint_is_not_rounded_again(published, kernels, weights
 
 def test_what_stays_wide_and_what_keeps_its_bits(published):
     made, stored = load(published[0], "torch").weights.made, load_file(published[0] / "model.safetensors")
-    gate_up = "model.layers.0.mlp.gate_proj.weight+up_proj.weight"
+    gate_up = "model.layers.0.mlp.gate_proj.weight+mlp.up_proj.weight"
     wanted = torch.cat([stored[f"model.layers.0.mlp.{part}_proj.weight"] for part in ("gate", "up")])
     assert made[gate_up].view(torch.uint8).equal(wanted.view(torch.uint8))
     assert made[f"{gate_up} scales"].shape == (384 // 64, 2)

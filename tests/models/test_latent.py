@@ -24,17 +24,18 @@ def assert_like_transformers(theirs, model, prompts, limit, steps=4):
 
 
 @pytest.mark.parametrize(("device", "kernels", "limit"), DEVICES)
-@pytest.mark.parametrize("name", ["llama", "deepseek-v2-lite"])
-def test_unequal_prompts_hold_only_their_pages_in_any_order(small, name, device, kernels, limit):
+@pytest.mark.parametrize(("name", "latent"), [("llama", False), ("llama", True), ("deepseek-v2-lite", False)])
+def test_unequal_prompts_hold_only_their_pages_in_any_order(small, name, latent, device, kernels, limit):
     theirs, folder = small(name)
-    model = load(folder, kernels, variant=variant_of(name), device=device, dtype="fp32")
+    model = load(folder, kernels, variant=Variant(latent), device=device, dtype="fp32")
     assert_like_transformers(theirs, model, PROMPTS, limit)
     tokens, logits = our_run(model, PROMPTS, steps=4)
-    cache = model.session(3).cache
+    with model.session(3) as session:
+        cache = session.cache
     assert [len(own) for own in cache.owned] == [2, 1, 3]
     in_order = cache.block_table.clone()
 
-    cache.allot({})
+    cache.fit({})
     random.Random(0).shuffle(cache.free)
     cache.pages.fill_(torch.nan)
     assert all(map(torch.equal, our_run(model, PROMPTS, steps=4), (tokens, logits)))
@@ -92,7 +93,7 @@ def test_a_window_is_transformers_with_that_mask(small, name, window):
     ("options", "code", "message"),
     [
         (("--sparse", "4,128"), 2, "add --attention latent"),
-        (("--cache-pages", 4), 2, "add --attention latent"),
+        (("--cache-pages", 1), 1, "run out of pages"),
         (("--attention", "latent", "--sparse", "128"), 2, "FIRST,RECENT"),
         (("--attention", "latent", "--sparse", "4,0"), 2, "FIRST,RECENT"),
         (("--attention", "mla"), 2, "the one choice is latent"),

@@ -19,33 +19,54 @@ from hw_kernels.tuned.common.splits import merge, new_splits, store_split
 
 
 @triton.jit
-def load_cached(ptr, strides, n, d, length, D: tl.constexpr):
-    return tl.load(ptr + n[:, None].to(tl.int64) * strides[1] + d, mask=(n[:, None] < length) & (d < D), other=0.0)
+def page_of(n, table_ptr, sequence, capacity, PAGE: tl.constexpr):
+    """The page that holds each key n. Without a table, a sequence has one page, which has its own number."""
+    if table_ptr is None:
+        return sequence
+    else:
+        return tl.load(table_ptr + n // PAGE, mask=n < capacity, other=0).to(tl.int64)
+
+
+@triton.jit
+def locate(ptr, strides, page, n, PAGE: tl.constexpr):
+    row = n if PAGE is None else n % PAGE
+    return ptr + page * strides[0] + row.to(tl.int64) * strides[1]
+
+
+@triton.jit
+def load_cached(ptr, strides, page, n, d, length, D: tl.constexpr, PAGE: tl.constexpr):
+    rows = locate(ptr, strides, page, n, PAGE)
+    return tl.load(rows[:, None] + d, mask=(n[:, None] < length) & (d < D), other=0.0)
 
 
 @triton.jit
 def decode_kernel(
-    q_ptr, k_ptr, v_ptr, cos_ptr, sin_ptr, keys_ptr, values_ptr, lengths_ptr, parts_ptr, lse_ptr,
-    q_strides, k_strides, v_strides, angle_strides, keys_strides, values_strides, lengths_stride, capacity, scale,
-    GROUP: tl.constexpr, D: tl.constexpr, PAIRS: tl.constexpr, SPLITS: tl.constexpr,
+    q_ptr, k_ptr, v_ptr, cos_ptr, sin_ptr, keys_ptr, values_ptr, table_ptr, lengths_ptr, parts_ptr, lse_ptr,
+    q_strides, k_strides, v_strides, angle_strides, keys_strides, values_strides, table_stride, lengths_stride,
+    capacity, scale,
+    GROUP: tl.constexpr, D: tl.constexpr, PAIRS: tl.constexpr, PAGE: tl.constexpr, SPLITS: tl.constexpr,
     BLOCK_G: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_D: tl.constexpr, OVERLAP: tl.constexpr,
 ):  # fmt: skip
     kv_head, split, sequence = tl.program_id(0).to(tl.int64), tl.program_id(1), tl.program_id(2).to(tl.int64)
-    keys_ptr += sequence * keys_strides[0] + kv_head * keys_strides[2]
-    values_ptr += sequence * values_strides[0] + kv_head * values_strides[2]
+    keys_ptr += kv_head * keys_strides[2]
+    values_ptr += kv_head * values_strides[2]
+    if table_ptr is not None:
+        table_ptr += sequence * table_stride
     member, d = tl.arange(0, BLOCK_G), tl.arange(0, BLOCK_D)[None, :]
     n = split * BLOCK_N + tl.arange(0, BLOCK_N)
+    page = page_of(n, table_ptr, sequence, capacity, PAGE)  # it needs no length, so the two loads overlap
     if k_ptr is None:  # then anything may be the last launch's work, and the first tile can only be prefetched
-        prefetch(keys_ptr + tl.minimum(n, capacity - 1).to(tl.int64) * keys_strides[1], D, OVERLAP)
-        prefetch(values_ptr + tl.minimum(n, capacity - 1).to(tl.int64) * values_strides[1], D, OVERLAP)
+        prefetch(locate(keys_ptr, keys_strides, page, tl.minimum(n, capacity - 1), PAGE), D, OVERLAP)
+        prefetch(locate(values_ptr, values_strides, page, tl.minimum(n, capacity - 1), PAGE), D, OVERLAP)
         wait_for_inputs(OVERLAP)
     length = tl.load(lengths_ptr + sequence * lengths_stride).to(tl.int32)
-    k = load_cached(keys_ptr, keys_strides, n, d, length, D)
-    v = load_cached(values_ptr, values_strides, n, d, length, D)
+    k = load_cached(keys_ptr, keys_strides, page, n, d, length, D, PAGE)
+    v = load_cached(values_ptr, values_strides, page, n, d, length, D, PAGE)
     if PAIRS > 0:
         cos_ptr += sequence * angle_strides[0]
         sin_ptr += sequence * angle_strides[1]
     if k_ptr is not None:
+        new_page = page_of(length, table_ptr, sequence, capacity, PAGE)
         wait_for_inputs(OVERLAP)
 
     head = kv_head * GROUP + member
@@ -60,8 +81,8 @@ def decode_kernel(
         new_k = load_rotated(k_ptr, d, d < D, cos_ptr, sin_ptr, PAIRS, False)
         new_v = tl.load(v_ptr + sequence * v_strides[0] + kv_head * v_strides[1] + d, mask=d < D, other=0.0)
         if split == SPLITS - 1:  # it has the fewest keys, so it takes the new one, straight from its registers
-            tl.store(keys_ptr + length.to(tl.int64) * keys_strides[1] + d, new_k, mask=d < D)
-            tl.store(values_ptr + length.to(tl.int64) * values_strides[1] + d, new_v, mask=d < D)
+            tl.store(locate(keys_ptr, keys_strides, new_page, length, PAGE) + d, new_k, mask=d < D)
+            tl.store(locate(values_ptr, values_strides, new_page, length, PAGE) + d, new_v, mask=d < D)
             top = tl.sum(q.to(tl.float32) * new_k, axis=1) * scale
             total += 1.0
             acc += new_v
@@ -72,9 +93,10 @@ def decode_kernel(
     if (split + SPLITS) * BLOCK_N < length:  # or even an empty loop would fill and drain its pipeline
         for start in range((split + SPLITS) * BLOCK_N, length, SPLITS * BLOCK_N):
             later = start + tl.arange(0, BLOCK_N)
-            scores = tl.dot(q, tl.trans(load_cached(keys_ptr, keys_strides, later, d, length, D)))
+            later_page = page_of(later, table_ptr, sequence, capacity, PAGE)
+            scores = tl.dot(q, tl.trans(load_cached(keys_ptr, keys_strides, later_page, later, d, length, D, PAGE)))
             scores = tl.where(later[None, :] < length, scores, float("-inf"))
-            values = load_cached(values_ptr, values_strides, later, d, length, D)
+            values = load_cached(values_ptr, values_strides, later_page, later, d, length, D, PAGE)
             top, total, acc = attend(scores, values, top, total, acc, scale)
 
     query = sequence * tl.num_programs(0) * GROUP + head
@@ -90,19 +112,31 @@ class NewToken(NamedTuple):
     sin: Tensor | None = None
 
 
-def decode(q: Tensor, keys: Tensor, values: Tensor, lengths: Tensor, scale: float, new: NewToken | None) -> Tensor:
-    """q [batch, heads, D], keys and values [batch, capacity, kv_heads, D], lengths [batch] -> [batch, heads, D]"""
-    (batch, heads, D), (_, capacity, kv_heads, _) = q.shape, keys.shape
+def decode(
+    q: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    lengths: Tensor,
+    scale: float,
+    new: NewToken | None = None,
+    table: Tensor | None = None,
+) -> Tensor:
+    """q [batch, heads, D], keys and values [pages, page_size, kv_heads, D], lengths [batch] -> [batch, heads, D]
+
+    A block table [batch, most_pages] is taken only with a new token. Without one, sequence b has page b.
+    """
+    (batch, heads, D), (_, page_size, kv_heads, _) = q.shape, keys.shape
+    capacity = page_size if table is None else page_size * table.shape[1]
     k, v, cos, sin = new or (None, None, None, None)
     group, block_d = heads // kv_heads, block_for(D)
     launch = tables.split_launch(tables.decode_tile(batch * kv_heads, capacity, block_d), q, batch * kv_heads, capacity)
     parts, lse = new_splits(q, launch["SPLITS"], D)
     angle_strides = None if cos is None or sin is None else (cos.stride(0), sin.stride(0))
     decode_kernel[(kv_heads, launch["SPLITS"], batch)](
-        q, k, v, cos, sin, keys, values, lengths, parts, lse,
+        q, k, v, cos, sin, keys, values, table, lengths, parts, lse,
         q.stride(), new and new.k.stride(), new and new.v.stride(), angle_strides, keys.stride(), values.stride(),
-        lengths.stride(0), capacity, scale,
-        GROUP=group, D=D, PAIRS=0 if cos is None else cos.shape[1],
+        0 if table is None else table.stride(0), lengths.stride(0), capacity, scale,
+        GROUP=group, D=D, PAIRS=0 if cos is None else cos.shape[1], PAGE=None if table is None else page_size,
         BLOCK_G=block_for(group), BLOCK_D=block_d, **launch, **overlap(q),
     )  # fmt: skip
     return merge(parts, lse)[0]

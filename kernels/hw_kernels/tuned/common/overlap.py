@@ -5,7 +5,8 @@ fills. From sm_90 on, a kernel may start early and wait, inside, for the one ahe
 kernel, so they can be on their way meanwhile.
 
 Before it waits, a kernel may write nothing, and read only what the launch just ahead of it cannot have written:
-weights and, in the fused attention ops, positions and the cache's old rows, which in a model are always older.
+weights and, in the fused attention ops, positions, block tables and the cache's old rows, which in a model are
+always older.
 """
 
 import triton
