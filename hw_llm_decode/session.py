@@ -53,7 +53,7 @@ class Session:
         # A step needs nothing from the host, so the device has its own copy of the lengths, and of who is seated.
         self._on_device = torch.zeros(2, batch, dtype=torch.int64, device=self.device)
         self.positions, self._seated = self._on_device[:, :, None]
-        self._lengths_on_device: dict[int, int] = {}
+        self._lengths_on_device: dict[int, int] | None = {}
         self._replay_step: Replay[Tensor] = Replay(model)
         self._replay_prompts: Replay[Tensor] = Replay(model)
         self._padded_prompts: Tensor | None = None
@@ -110,6 +110,7 @@ class Session:
         self._send_lengths()
         if tokens is not None:
             self.tokens.copy_(tokens.view(-1, 1), non_blocking=True)
+        self._lengths_on_device = None  # a kernel may raise before or after the step has added to them
         self.logits = self._replay_step(self._step)
         self.lengths, self._lengths_on_device = longer, longer.copy()
 

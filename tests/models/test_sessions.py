@@ -116,6 +116,14 @@ def test_any_order_of_the_verbs_gives_transformers_logits(small, kind, seed, dev
     assert len(errors) > 10 and torch.stack(errors).quantile(1 if device == "cpu" else 0.8) < limit
 
 
+def test_a_step_that_raised_leaves_nothing_behind_for_the_next_caller(model, monkeypatch):
+    wanted = our_run(model, [TEXT[:5]], steps=2)[1]
+    with pytest.raises(ZeroDivisionError), model.begin([TEXT[:5]]) as session, monkeypatch.context() as patch:
+        patch.setattr(session, "choose", lambda *_: 1 / 0)
+        session.step()
+    assert torch.equal(our_run(model, [TEXT[:5]], steps=2)[1], wanted)
+
+
 def test_an_empty_seat_never_runs_out_of_room(small):
     with load(small("llama-yarn")[1], "torch").session(2) as session:
         seat = session.admit()
