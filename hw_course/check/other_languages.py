@@ -38,7 +38,8 @@ class ExaminationByValues(Examination):
     """Pallas and MLX work on arrays of their own, where nothing can be watched."""
 
     def examine(self) -> Verdict:
-        questions = self.questions("cpu")
+        small = self.questions("cpu")
+        questions = [*small, *(small[0]._replace(case=case) for case in self.entry.cases if case.large)]
         return self._run_cases(questions) or self._passed(f"{len(questions)} cases, by their values alone.")
 
 

@@ -19,8 +19,8 @@ def in_other_tiles(small: Sequence[Question], blocks: Sequence[str], card: Card,
     ragged = next(question for question in in_fp32 if question.case is question.entry.ragged_case)
     large = [ragged._replace(case=case) for case in ragged.entry.cases if case.large]
 
-    for tiling in unequal_tilings(blocks):
-        yield from (ask(question._replace(tiling=tiling)) for question in (ragged, *large))
+    for question in (ragged, *large):
+        yield from (ask(question._replace(tiling=tiling)) for tiling in unequal_tilings(blocks))
 
     # A launcher may size its tiles by the type, and a model's type has 16 bits.
     as_in_a_model = [question._replace(dtype=torch.bfloat16) for question in large]

@@ -68,7 +68,7 @@ def test_every_answer_that_takes_tiles_has_a_large_case():
 @pytest.mark.parametrize(
     ("op", "edits", "mistake", "words"),
     [
-        ("linear", {STEP: "range(0, K, BLOCK_N)"}, "one block size for another", "BLOCK_M=32, BLOCK_N=64, BLOCK_K=128"),
+        ("linear", {STEP: "range(0, K, BLOCK_N)"}, "one block size for another", "BLOCK_M=128, BLOCK_N=64, BLOCK_K=32"),
         ("linear", {STEP: "range(0, K, 16)"}, "block size assumed", "BLOCK_K=128"),
         ("attention", {"+ 1) * BLOCK_M": "+ 1) * BLOCK_N"}, "one block size for another", "causal"),
         ("row_sum", {"range(0, width, BLOCK)": "range(0, width, 16)"}, "block size assumed", "BLOCK=1024"),
