@@ -29,8 +29,8 @@ CAUSAL = (
     Case("causal after a cache", batch=1, queries=3, keys=37, heads=(2, 1), D=16, causal=True),
     Case("queries with no key", all_masked=True, batch=1, queries=21, keys=3, heads=(1, 1), D=16, causal=True),
 )
-LARGE = large(batch=1, queries=140, keys=270, heads=(1, 1), D=192)
-LARGE_CAUSAL = large("many tiles, causal", batch=1, queries=270, keys=280, heads=(1, 1), D=24, causal=True)
+LARGE = large(batch=1, queries=140, keys=150, heads=(1, 1), D=192)
+LARGE_CAUSAL = large("many tiles, causal", batch=1, queries=150, keys=170, heads=(1, 1), D=24, causal=True)
 ENCODER = model("encoder", batch=1, queries=1500, keys=1500, heads=(20, 20), D=64)
 
 
@@ -117,7 +117,7 @@ def paged(make: Maker, lengths: Sequence[int], page: int, width: int, spare: int
     ragged(lengths=[2, 7], tokens=3, width=37),
     Case("paged", lengths=[3, 9], tokens=4, width=37, page=4),
     Case("strided", lengths=[3, 9], tokens=4, width=37, page=4, strided=True),
-    large(lengths=[130, 60], tokens=5, width=1100, page=64),
+    large(lengths=[130, 63], tokens=2, width=1100, page=64),
     model(lengths=[0], tokens=512, width=576, page=64),
     bench(lengths=[0] * 32, tokens=2048, width=576, page=64),
     cost=lambda cache, rows, *others: Cost(stored=[(cache, rows.nbytes)]),

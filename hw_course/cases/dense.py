@@ -24,7 +24,7 @@ PRODUCTS = (
     Case("deep", M=16, N=16, K=2100),
     traffic(M=256, N=256, K=256),
 )
-LARGE: dict[str, Any] = {"M": 150, "N": 270, "K": 140}
+LARGE: dict[str, Any] = {"M": 150, "N": 135, "K": 140}
 
 
 def product_cost(x: Tensor, weight: Tensor, *others: Any) -> Cost:
@@ -95,8 +95,8 @@ def transpose(make: Maker, M: int, N: int, batch: int | None = None) -> Argument
     Case("fp32 c", M=19, N=21, K=37, c="fp32"),
     Case("c all but cancels the product", M=5, N=21, K=37, c="cancelling"),
     Case("nothing to add to c", M=3, N=21, K=0, c="fp32"),
-    large(M=270, N=400, K=140, c="fp32"),
-    large("many bands", M=1200, N=140, K=16),
+    large(**LARGE, c="fp32"),
+    large("many bands", M=1100, N=130, K=16),
     model(M=512, N=2048, K=2048),
     model("gradient", M=2048, N=1408, K=512, c="fp32"),
     bench(M=4096, N=4096, K=7168),

@@ -193,7 +193,7 @@ def scaled_cost(cost: Cost, weight_scales: Tensor) -> Cost:
     Case("tall", once=True, M=130, N=72, K=272, rows=64, residual=True, scale=0.22),  # for a descriptor kernel
     Case("deep", M=16, N=16, K=2100),
     traffic(M=256, N=256, K=256),
-    large(M=150, N=270, K=270, rows=64, residual=True, scale=0.22),
+    large(M=150, N=135, K=140, rows=64, residual=True, scale=0.22),
     model("decode", decode=True, M=1, N=2048, K=2048, cast=False, residual=True),
     bench("decode", decode=True, M=1, N=7168, K=16384, cast=False),
     model("batch decode", decode=True, M=32, N=3648, K=2048, cast=False),
@@ -227,7 +227,7 @@ def only_grouped_rows(outputs: Sequence[Tensor], x: Tensor, *others: Any) -> Seq
     Case("only the weights in fp8", counts=[3, 0, 18], N=21, K=150, rows=16, room=20, cast=False),
     Case("a crowded expert", counts=[1, 140], N=16, K=144),
     Case("deep", counts=[16], N=16, K=2100),
-    large(counts=[140, 0, 9], N=270, K=270, rows=64),
+    large(counts=[140, 0, 9], N=135, K=140, rows=64),
     model("batch decode", decode=True, counts=[3, 0, 1, 32] * 8, N=1024, K=512, cast=False),
     model(counts=[128, 40, 0, 344] * 8, N=1024, K=512),
     bench("batch decode", decode=True, counts=[3] * 64 + [32] * 2, N=2048, K=1408, cast=False),

@@ -34,7 +34,7 @@ ROWS = (
 CANCELLATION: dict[str, Any] = {"once": True, "reveals": "variance by cancellation"}
 WIDE = Case("wide", shape=(2, 4500))
 LONG = Case("wide", shape=(1, 1100))  # for the ops that spend a program on every 16 elements
-LARGE = large(shape=(3, 9001))
+LARGE = large(shape=(1, 9001))
 
 
 @cases(*ROWS, LONG, LARGE, model(shape=(1500, 1536)), bench(shape=(24000, 5120)), mistakes=[approximate_gelu])

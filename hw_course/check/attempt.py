@@ -31,8 +31,6 @@ from hw_kernels.languages import language_of
 from hw_kernels.storage import storage_of
 from scratch_reference import Op, parts_of
 
-# For a large case. Only a kernel with small blocks needs more, and the small cases already span many of those.
-MOST_ACCESSES = 600
 ASSERTIONS = ("assert ", "tl.static_assert(")
 
 
@@ -48,6 +46,7 @@ class Question(NamedTuple):
     same_tensors: bool = False  # put these values into the last call's tensors
     poison: bool = True
     tiling: Tiling = SMALL_TILES  # in the interpreter, for a case
+    most_accesses: float = math.inf  # after so many loads and stores, the interpreter gives up
 
     @property
     def entry(self) -> OpCases:
@@ -89,8 +88,7 @@ class Attempts:
             return self._unwatched(question.arguments())
         arguments = self._arguments(question)
         before, reply = copies(arguments), Reply()
-        most_accesses = MOST_ACCESSES if question.case.large else math.inf
-        sanitizer = Sanitizer(question.poison, most_accesses) if question.device == "cpu" else None
+        sanitizer = Sanitizer(question.poison, question.most_accesses) if question.device == "cpu" else None
         watch = LauncherWatch(self.file, arguments, sanitizer)
         tiles = question.tiling.applied(reply.evidence) if sanitizer and not question.saved else nullcontext()
         with self._noting_faults(reply):

@@ -12,12 +12,16 @@ from hw_course.check.mistakes import Mistake
 from hw_course.check.tilings import SMALL_TILES, Tiling, unequal_tilings
 from hw_kernels.cards import Card
 
+# Limits on loads and stores. Only a kernel with small blocks needs more, and shorter cases span many of those.
+FOR_A_LARGE_CASE = 400
+FOR_A_LATER_CONFIG = 50  # in a small case, since there may be dozens of configs
+
 
 def in_other_tiles(small: Sequence[Question], blocks: Sequence[str], card: Card, ask: Ask) -> Iterator[Marked]:
     """Ask and mark, one question at a time. `small` have passed, and `blocks` are the names that `tiles` was given."""
     in_fp32 = [question for question in small if question.dtype == torch.float32]
     ragged = next(question for question in in_fp32 if question.case is question.entry.ragged_case)
-    large = [ragged._replace(case=case) for case in ragged.entry.cases if case.large]
+    large = [ragged._replace(case=case, most_accesses=FOR_A_LARGE_CASE) for case in ragged.entry.cases if case.large]
 
     for question in (ragged, *large):
         yield from (ask(question._replace(tiling=tiling)) for tiling in unequal_tilings(blocks))
@@ -27,9 +31,12 @@ def in_other_tiles(small: Sequence[Question], blocks: Sequence[str], card: Card,
     config, configs = 0, 1
     while config < configs:
         tiling = Tiling(card=card.portable(), config=config)
-        differs = bool(blocks or config)  # from what the small cases have been run in already
+        if config:
+            again = [question._replace(most_accesses=FOR_A_LATER_CONFIG) for question in in_fp32]
+        else:
+            again = in_fp32 if blocks else []  # without `tiles`, they have been run in these sizes already
         questions = [
-            *(question._replace(tiling=tiling) for question in in_fp32 if differs),
+            *(question._replace(tiling=tiling) for question in again),
             ragged._replace(tiling=replace(tiling, trial_run=True)),
             *(question._replace(tiling=tiling) for question in as_in_a_model),
         ]

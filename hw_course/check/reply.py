@@ -36,7 +36,7 @@ class Reply:
     unwritten: list[Tensor] = field(default_factory=list)
     violation: Violation | None = None
     fault: Fault | None = None
-    cut_short: bool = False  # the case is large and the kernel's blocks are small, so it was not run to its end
+    cut_short: bool = False  # the call needed more loads and stores than the question allowed
     launches: int = 0
     from_kernels: bool = True
     repeats_itself: bool = False

@@ -47,6 +47,4 @@ Attention = Annotated[str | None, Option("--attention", help="latent: rewrite gr
 Sparse = Annotated[
     str | None, Option("--sparse", help="FIRST,RECENT: the keys that a prompt's token sees, as in 4,128.")
 ]
-CachePages = Annotated[
-    int | None, Option("--cache-pages", min=1, help="The most pages, of 64 tokens, in the cache.")
-]
+CachePages = Annotated[int | None, Option("--cache-pages", min=1, help="The most pages, of 64 tokens, in the cache.")]
