@@ -70,7 +70,9 @@ class GroupedAttention:
         q, k = shared.rotated(ops, q), shared.rotated(ops, k)
         shared.store(ops, keys.flatten(2), k.flatten(1))
         shared.store(ops, values.flatten(2), v.flatten(1))
-        chunks = ((each.own(q), batch.history(each, keys, k), batch.history(each, values, v)) for each in batch.chunks)
+        chunks = (
+            (each.part_of(q), batch.history(each, keys, k), batch.history(each, values, v)) for each in batch.chunks
+        )
         return causal_attention(ops, chunks, scale)
 
 

@@ -1,7 +1,7 @@
 """What one pass of a decoder reads. A prompt, a later part of a prompt and a decode step are all a `Batch`.
 
-The new tokens of all sequences are packed one after another, with no padding. Each sequence has a seat: its row of the
-block table, which names the pages of the cache that hold its tokens.
+The new tokens of all sequences are packed one after another, with no padding. Each sequence has a seat. For each
+seat, the block table lists the pages of the cache that hold its tokens. A row of the cache holds one token.
 """
 
 from collections.abc import Mapping, Sequence
@@ -16,21 +16,24 @@ from hw_llm_decode.cache import PAGE_SIZE, pages_for
 
 
 class Chunk(NamedTuple):
-    """The new tokens of one sequence, or of neighbours that are so alike that one launch can serve them all."""
+    """The new tokens of one sequence. Adjacent seats with equal `cached` and `new` share a chunk, and so a launch."""
 
     seats: range
     start: int  # in the packed tokens
     cached: int  # how many tokens each sequence already has in the cache
     new: int  # how many tokens each sequence adds
 
-    def own(self, packed: Tensor) -> Tensor:
+    def part_of(self, packed: Tensor) -> Tensor:
         """[all tokens, ...] -> [its sequences, new, ...]"""
         return packed[self.start : self.start + len(self.seats) * self.new].unflatten(0, (-1, self.new))
 
 
 @dataclass(frozen=True)
 class Batch:
-    """A decode step has no chunks. It reads one token for every seat, and needs nothing from the host."""
+    """The tokens of one pass, and where they belong.
+
+    A batch is some chunks, or a decode step. A step has one token for every seat, and needs nothing from the host.
+    """
 
     tokens: Tensor  # embedded, [tokens, width]
     positions: Tensor  # of each token in its sequence, [tokens]
@@ -75,9 +78,9 @@ class Batch:
         return self.block_table[self.seats[:, None], positions // PAGE_SIZE] * PAGE_SIZE + positions % PAGE_SIZE
 
     def history(self, chunk: Chunk, pages: Tensor, new_rows: Tensor) -> Tensor:
-        """All that a chunk attends to: [its sequences, cached + new, ...]. The new rows are in `pages` already."""
+        """The rows of a chunk's whole sequences, [sequences, cached + new, ...]. `pages` must hold the new rows too."""
         if not chunk.cached:
-            return chunk.own(new_rows)
+            return chunk.part_of(new_rows)
         length = chunk.cached + chunk.new
         own_pages = self.block_table[chunk.seats.start : chunk.seats.stop, : pages_for(length)]
         return pages[own_pages].flatten(1, 2)[:, :length]

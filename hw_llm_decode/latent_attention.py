@@ -76,7 +76,7 @@ class LatentAttention:
             return ops.head_linear(mixed, self.value_up)
 
         q = torch.cat([q_nope, q_rope], dim=-1)
-        chunks = ((each.own(q), *self.expanded(batch.history(each, pages, rows))) for each in batch.chunks)
+        chunks = ((each.part_of(q), *self.expanded(batch.history(each, pages, rows))) for each in batch.chunks)
         return causal_attention(ops, chunks, shape.scale)
 
     def expanded(self, rows: Tensor) -> tuple[Tensor, Tensor]:
@@ -106,7 +106,7 @@ class RewrittenAttention(GroupedAttention):
         shared.store(ops, pages, torch.cat([v.flatten(1), k.flatten(1)], dim=-1))
         if not batch.is_step and shared.chosen_rows is None:
             values, keys = pages.unflatten(2, (2, self.shape.kv_heads, -1)).unbind(2)
-            chunks = ((c.own(q), batch.history(c, keys, k), batch.history(c, values, v)) for c in batch.chunks)
+            chunks = ((c.part_of(q), batch.history(c, keys, k), batch.history(c, values, v)) for c in batch.chunks)
             return causal_attention(ops, chunks, scale)
 
         query = q.new_zeros(*q.shape[:2], self.cache_width)

@@ -1,5 +1,7 @@
 """A session: a cache and its CUDA graphs, with a fixed number of seats for sequences. It serves all of the models.
 
+To read tokens is to run them through the decoder, which adds them to the cache.
+
 >>> with model.session(2) as session:
 ...     seat = session.admit()
 ...     session.extend({seat: [5, 6, 7]})   # reads a prompt, and chooses the token after it
@@ -9,6 +11,7 @@
 """
 
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from copy import copy
 from functools import partial
 from itertools import accumulate
 from typing import Any, Generic, Protocol, Self, TypeVar
@@ -23,9 +26,12 @@ from hw_llm_decode.graphs import Replay
 from hw_llm_decode.loading import Model
 from hw_llm_decode.sampling import Choose
 
-GRAPH_CAPACITY = 4096  # growing the cache means recording again, so under graphs a small batch's starts this roomy
-GRAPH_PROMPT = 512  # shorter prompts are padded to this, so that one graph reads them all
-GRAPH_BATCH = 4  # with more prompts than this, or longer ones, the kernels take longer than their launches
+# A CUDA graph must be recorded again when the cache grows. So with few seats, the cache starts with this many tokens.
+GRAPH_CAPACITY = 4096
+# Shorter prompts are padded to this length, so that one graph reads them all.
+GRAPH_PROMPT = 512
+# With more prompts than this, or longer ones, the kernels take longer than their launches, and a graph gains nothing.
+GRAPH_BATCH = 4
 
 
 class AnyDecoder(Protocol):
@@ -39,7 +45,7 @@ class AnyDecoder(Protocol):
 
 
 class Session:
-    """It belongs to whoever asked for it, until they close it. `batch` is its number of seats."""
+    """A session belongs to the caller who asked for it, until it is closed. `batch` is the number of seats."""
 
     def __init__(self, model: Model, decoder: AnyDecoder, batch: int, choose: Choose) -> None:
         self.decoder, self.batch, self.choose = decoder, batch, choose
@@ -48,9 +54,10 @@ class Session:
         self.tokens = torch.zeros(batch, 1, dtype=torch.int64, device=self.device)  # those that were chosen last
         self.logits = torch.empty(0)  # [batch, vocabulary]: those that `tokens` were chosen from
         self.graphed = model.eager_because is None
-        self.on_close: Callable[[Any], None] | None = None
+        self.closed = False
+        self.on_close: Callable[[Any], None] = lambda successor: None
 
-        # A step needs nothing from the host, so the device has its own copy of the lengths, and of who is seated.
+        # A step needs nothing from the host, so the device has each seat's length, and a 1 if the seat is taken.
         self._on_device = torch.zeros(2, batch, dtype=torch.int64, device=self.device)
         self.positions, self._seated = self._on_device[:, :, None]
         self._lengths_on_device: dict[int, int] | None = {}
@@ -70,6 +77,7 @@ class Session:
 
     def admit(self) -> int:
         """Give a new, empty sequence the first free seat."""
+        self._check_open()
         seat = next((seat for seat in range(self.batch) if seat not in self.lengths), None)
         if seat is None:
             raise UsageError(f"all {self.batch} seats of the session are taken; release one first")
@@ -98,24 +106,27 @@ class Session:
         self.logits = logits
 
     def score(self, ids: Mapping[int, Sequence[int]]) -> Tensor:
-        """Read more tokens as `extend` does, but choose none. Gives the logits after each, [tokens, vocabulary]."""
+        """Read more tokens as `extend` does, and return the logits after each of them, [tokens, vocabulary].
+
+        No next token is chosen. So go on with `extend`, or give `step` its tokens.
+        """
         x, counts = self._embedded(ids)
         cached = self._grow(counts)
         return self.decoder.logits(self.decoder(Batch.of_chunks(x, counts, cached, self.cache.block_table), self.cache))
 
     def step(self, tokens: Tensor | None = None) -> None:
-        """Read one more token of every sequence, those last chosen unless others are given, and choose the next."""
+        """Read one token for every seat, and choose the next. By default, read the tokens that were chosen last."""
         longer = {seat: length + 1 for seat, length in self.lengths.items()}
         self._make_room(longer)
         self._send_lengths()
         if tokens is not None:
             self.tokens.copy_(tokens.view(-1, 1), non_blocking=True)
-        self._lengths_on_device = None  # a kernel may raise before or after the step has added to them
+        self._lengths_on_device = None  # unknown, if a kernel raises in the middle of the step
         self.logits = self._replay_step(self._step)
         self.lengths, self._lengths_on_device = longer, longer.copy()
 
     def rewind(self, seat: int, tokens: int) -> None:
-        """Forget a sequence's last tokens. Its chosen token is then out of date, so say what is to be read next."""
+        """Forget a sequence's last tokens. No next token is chosen: go on with `extend`, or give `step` its tokens."""
         self._check_seat(seat)
         if not 0 <= tokens <= self.lengths[seat]:
             raise UsageError(f"seat {seat} has {self.lengths[seat]} tokens, so it cannot be rewound by {tokens}")
@@ -132,32 +143,37 @@ class Session:
 
     def close(self) -> None:
         """End every sequence. The model may now give this cache and these graphs to its next caller."""
-        self.lengths = {}
-        on_close, self.on_close = self.on_close, None
-        if on_close:
-            on_close(self)
+        if not self.closed:
+            successor = copy(self)  # another object, so that this caller's one stays closed
+            successor.lengths, self.lengths, self.closed = {}, {}, True
+            self.on_close(successor)
 
     def stream(self, limit: int, stops: Collection[int] = (), watch: "Watch | None" = None) -> Iterator[dict[int, int]]:
         """Each step's tokens by seat, until all have stopped, or `limit` or the context is reached.
 
-        A sequence that stops is released. `watch` is shown the session, and the step's number, before that step's
-        tokens and logits are overwritten.
+        The first tokens are those that were chosen last, and the last tokens are left unread: `step` before another
+        stream. A sequence that stops is released. `watch` is shown the session, and the step's number, before that
+        step's tokens and logits are overwritten.
         """
+        self._check_open()
         steps = min(limit, self.decoder.context - self.longest)
         for number in range(steps):
             if watch:
                 watch(self, number)
             is_last = number == steps - 1
-            arrival = self._fetch_tokens()
+            wait_for_tokens = self._fetch_tokens()
             # Under graphs, queue the next step before waiting for this one, so the GPU never waits for Python.
             if self.graphed and not is_last:
                 self.step()
-            tokens = arrival()
+            tokens = wait_for_tokens()
             for seat in [seat for seat in self.lengths if tokens[seat] in stops]:
                 self.release(seat)
             if not self.lengths:
                 return
+            before = self.lengths.copy()
             yield {seat: tokens[seat] for seat in self.lengths}
+            if not self.lengths.items() <= before.items():
+                raise UsageError("during a stream, a sequence may only be released; to do more, call `step` yourself")
             if not (self.graphed or is_last):
                 self.step()
 
@@ -169,7 +185,12 @@ class Session:
                 sequences[seat].append(token)
         return sequences
 
+    def _check_open(self) -> None:
+        if self.closed:
+            raise UsageError("the session is closed; ask the model for a new one")
+
     def _check_seat(self, seat: int) -> None:
+        self._check_open()
         if seat not in self.lengths:
             raise UsageError(f"there is no sequence in seat {seat}; `admit` gives a seat")
 
@@ -194,10 +215,11 @@ class Session:
         return before
 
     def _make_room(self, lengths: Mapping[int, int]) -> None:
+        self._check_open()
         if (longest := max(lengths.values(), default=0)) > (context := self.decoder.context):
             raise UserError(f"a sequence of {longest} tokens does not fit the model's context of {context}")
-        roomy = GRAPH_CAPACITY if self.batch <= GRAPH_BATCH else GRAPH_CAPACITY // 4
-        if self.cache.fit(lengths, least=min(roomy, context) if self.graphed else 0):
+        room = GRAPH_CAPACITY if self.batch <= GRAPH_BATCH else GRAPH_CAPACITY // 4
+        if self.cache.fit(lengths, least=min(room, context) if self.graphed else 0):
             self._replay_step.forget()
             self._replay_prompts.forget()
 
@@ -215,7 +237,7 @@ class Session:
         return self._choose_after(hidden)
 
     def _read_padded(self, prompts: Sequence[Tensor]) -> None:
-        """No real token looks at the padding, which comes after it, and decoding writes over its rows in the cache."""
+        """The padding comes last, so no real token attends to it. Later steps overwrite the padding in the cache."""
         if self._padded_prompts is None:
             self._padded_prompts = prompts[0].new_empty(self.batch, GRAPH_PROMPT, prompts[0].shape[1])
         padded, seats = self._padded_prompts.zero_(), range(self.batch)
@@ -236,17 +258,17 @@ class Session:
         return logits
 
     def _fetch_tokens(self) -> Callable[[], list[int]]:
-        """Start copying the tokens to the host. The result waits for that copy, and for nothing queued after it."""
+        """Start copying the tokens to the host. Return a function that waits for that copy, and for no later work."""
         tokens = self.tokens[:, 0].to("cpu", non_blocking=True)
         if not self.tokens.is_cuda:
             return tokens.tolist
         copied = torch.cuda.current_stream().record_event()
 
-        def arrival() -> list[int]:
+        def wait() -> list[int]:
             copied.synchronize()
             return tokens.tolist()
 
-        return arrival
+        return wait
 
 
 Watch = Callable[[Session, int], None]

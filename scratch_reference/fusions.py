@@ -131,11 +131,10 @@ def paged_attention(
     Each sequence's pages are copied side by side, and the new rows are copied back. A fused kernel needs neither copy:
     it looks up each page in block_table [batch, most_pages].
     """
-    used = torch.arange(block_table.shape[1], device=q.device) <= positions // keys.shape[1]
-    own_pages = block_table.where(used, 0)  # an unused entry may hold anything
-    copies = [cache[own_pages].flatten(1, 2) for cache in (keys, values)]
+    own_pages = block_table.clamp(0, len(keys) - 1).flatten()  # an unused entry may hold anything
+    copies = [cache.index_select(0, own_pages).view(len(q), -1, *cache.shape[2:]) for cache in (keys, values)]
     out = rope_cached_attention(q, k, v, cos, sin, *copies, positions, scale)
-    sequences = torch.arange(len(q), device=q.device)[:, None]
     for cache, copy in zip((keys, values), copies, strict=True):
-        cache_append(cache.view(*cache.shape[:2], -1), copy[sequences, positions].flatten(2), positions, block_table)
+        new_row = copy.gather(1, positions[:, :, None, None].expand_as(k))
+        cache_append(cache.view(*cache.shape[:2], -1), new_row.flatten(2), positions, block_table)
     return out

@@ -9,7 +9,7 @@ from torch import Tensor
 from hw_course.cases.inputs import Maker
 from hw_course.cases.mistakes.attention import wrong_attention, wrong_log_sum_exp
 from hw_course.cases.mistakes.rows import unguarded_exp
-from hw_course.cases.table import Arguments, Case, Cost, bench, cases, large, model, ragged, traffic
+from hw_course.cases.table import Arguments, Case, Cost, bench, cases, large, long, model, ragged, traffic
 from scratch_reference import attention as reference
 
 # `heads` is (query heads, key heads).
@@ -27,6 +27,7 @@ PROMPTS = (
 CAUSAL = (
     Case("causal", batch=1, queries=37, keys=37, heads=(1, 1), D=16, causal=True),
     Case("causal after a cache", batch=1, queries=3, keys=37, heads=(2, 1), D=16, causal=True),
+    Case("causal, up to a tile's end", once=True, batch=1, queries=2, keys=64, heads=(1, 1), D=16, causal=True),
     Case("queries with no key", all_masked=True, batch=1, queries=21, keys=3, heads=(1, 1), D=16, causal=True),
 )
 LARGE = large(batch=1, queries=140, keys=150, heads=(1, 1), D=192)
@@ -140,6 +141,7 @@ STEPS = (
     Case("large values", extreme=True, lengths=[37], capacity=40, heads=(2, 1), D=16, magnitude=8, slack=20),
     Case("long", lengths=[270], capacity=300, heads=(2, 1), D=96),
     large(lengths=[600, 70], capacity=640, heads=(2, 1), D=128),
+    long("a long cache", lengths=[9000], capacity=9024, heads=(1, 1), D=16),
     model("grouped", lengths=[576], capacity=1024, heads=(16, 4), D=128),
     bench("batch", lengths=[1499] * 32, capacity=1500, heads=(20, 20), D=64),
 )

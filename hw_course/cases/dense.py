@@ -9,7 +9,7 @@ from hw_course.cases.inputs import Maker
 from hw_course.cases.mistakes.dense import last_tap_only, tiles_of_the_sum, wrong_gemm
 from hw_course.cases.mistakes.rows import approximate_gelu, padding_in_rms, swapped_halves
 from hw_course.cases.rows import CANCELLATION
-from hw_course.cases.table import Arguments, Case, Cost, bench, cases, large, model, ragged, traffic
+from hw_course.cases.table import Arguments, Case, Cost, bench, cases, large, long, model, ragged, traffic
 
 PRODUCTS = (
     Case("tiny", M=16, N=16, K=16),
@@ -23,6 +23,8 @@ PRODUCTS = (
     Case("wide", once=True, M=2, N=270, K=16),
     Case("deep", M=16, N=16, K=2100),
     traffic(M=256, N=256, K=256),
+    long("many rows of tiles", M=1100, N=130, K=16),
+    long("many columns of tiles", M=2, N=1100, K=96),  # and K is a multiple of 32, but not of 64
 )
 LARGE: dict[str, Any] = {"M": 150, "N": 135, "K": 140}
 
@@ -96,7 +98,6 @@ def transpose(make: Maker, M: int, N: int, batch: int | None = None) -> Argument
     Case("c all but cancels the product", M=5, N=21, K=37, c="cancelling"),
     Case("nothing to add to c", M=3, N=21, K=0, c="fp32"),
     large(**LARGE, c="fp32"),
-    large("many bands", M=1100, N=130, K=16),
     model(M=512, N=2048, K=2048),
     model("gradient", M=2048, N=1408, K=512, c="fp32"),
     bench(M=4096, N=4096, K=7168),

@@ -11,7 +11,7 @@ from hw_course.cases.inputs import Maker
 from hw_course.cases.mistakes.dense import tiles_of_the_sum
 from hw_course.cases.mistakes.moe import one_slot, wrong_counts, wrong_denominator, wrong_route, wrong_topk
 from hw_course.cases.mistakes.rows import swapped_halves, unguarded_exp
-from hw_course.cases.table import Arguments, Case, Cost, bench, cases, large, model, ragged
+from hw_course.cases.table import Arguments, Case, Cost, bench, cases, large, long, model, ragged
 from scratch_reference import moe as reference
 from scratch_reference.moe import Routing
 
@@ -114,7 +114,7 @@ SLOTS = (
     Case("strided", tokens=7, slots=3, experts=5, strided=True),
 )
 MANY_SLOTS = large(tokens=1500, slots=3, experts=5, dropped=True)
-WIDE_ROWS = large(tokens=4, slots=3, experts=5, width=4500)
+WIDE_ROWS = large(tokens=2, slots=9, experts=10, width=4500)
 PROMPTS = model(tokens=512, slots=8, experts=66), bench(tokens=8192, slots=8, experts=66)
 
 
@@ -196,6 +196,8 @@ GROUPS = (
     Case("a crowded expert", counts=[1, 140], N=16, K=16),
     Case("deep", counts=[16], N=16, K=2100),
     large(counts=[140, 0, 9], N=135, K=140),
+    long("many columns of tiles", counts=[1, 2, 1], N=2900, K=16),
+    long("many experts", counts=[0] * 64 + [2, 1], N=16, K=16),
     model(counts=[128, 40, 0, 344] * 8, N=1024, K=512),
     bench("batch decode", decode=True, counts=[3] * 64 + [32] * 2, N=2048, K=1408),
     bench("prompt", counts=[48] * 64 + [512] * 2, N=2048, K=1408),

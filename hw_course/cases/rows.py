@@ -18,7 +18,7 @@ from hw_course.cases.mistakes.rows import (
     wrong_argmax,
     wrong_rotation,
 )
-from hw_course.cases.table import Arguments, Case, Cost, bench, cases, large, model, ragged
+from hw_course.cases.table import Arguments, Case, Cost, bench, cases, large, long, model, ragged
 
 ROWS = (
     Case("tiny", shape=(1, 16)),
@@ -33,21 +33,29 @@ ROWS = (
 # At a mean of 3,000, fp32 steps by 0.0002, and bf16 would hold nothing of a row but its mean.
 CANCELLATION: dict[str, Any] = {"once": True, "reveals": "variance by cancellation"}
 WIDE = Case("wide", shape=(2, 4500))
-LONG = Case("wide", shape=(1, 1100))  # for the ops that spend a program on every 16 elements
+MANY_BLOCKS = Case("wide", shape=(1, 1100))  # for the ops that spend a program on every 16 elements
 LARGE = large(shape=(1, 9001))
+MANY_ROWS = long("many rows", shape=(531, 37), strided=True)
 
 
-@cases(*ROWS, LONG, LARGE, model(shape=(1500, 1536)), bench(shape=(24000, 5120)), mistakes=[approximate_gelu])
+@cases(*ROWS, MANY_BLOCKS, LARGE, model(shape=(1500, 1536)), bench(shape=(24000, 5120)), mistakes=[approximate_gelu])
 def gelu(make: Maker, shape: tuple[int, ...]) -> Arguments:
     return (make.input(*shape),)
 
 
-@cases(*ROWS, LONG, LARGE, model(shape=(512, 1408)), bench(shape=(16384, 6144)), mistakes=[swapped_halves])
+@cases(*ROWS, MANY_BLOCKS, LARGE, model(shape=(512, 1408)), bench(shape=(16384, 6144)), mistakes=[swapped_halves])
 def swiglu(make: Maker, shape: tuple[int, ...]) -> Arguments:
     return (make.input(*shape[:-1], 2 * shape[-1]),)
 
 
-@cases(*ROWS, WIDE, model(shape=(512, 2048)), bench(shape=(65536, 2048)), mistakes=[padding_in_rms, ignored_weight])
+@cases(
+    *ROWS,
+    WIDE,
+    MANY_ROWS,
+    model(shape=(512, 2048)),
+    bench(shape=(65536, 2048)),
+    mistakes=[padding_in_rms, ignored_weight],
+)
 def rms_norm(make: Maker, shape: tuple[int, ...]) -> Arguments:
     return make.input(*shape), make.gain(shape[-1]), 1e-5
 
@@ -57,6 +65,7 @@ def rms_norm(make: Maker, shape: tuple[int, ...]) -> Arguments:
     Case("far from zero", shape=(3, 37), mean=8, slack=5),
     Case("very far from zero", shape=(3, 37), mean=3000, slack=200, **CANCELLATION),
     WIDE,
+    MANY_ROWS,
     model(shape=(1500, 1280)),
     bench(shape=(96000, 1280)),
     mistakes=[padding_in_variance, ignored_weight],
@@ -77,7 +86,7 @@ def only_live_rows(outputs: Sequence[Tensor], x: Tensor) -> Sequence[Tensor]:
     WIDE,
     Case("masked", all_masked=True, shape=(4, 37), masked=True),
     Case("wide and masked", all_masked=True, shape=(4, 2100), masked=True),
-    Case("many rows", once=True, shape=(1100, 3)),
+    Case("many rows", once=True, shape=(1100, 3), strided=True),
     model(shape=(1500, 1500)),
     bench(shape=(32768, 4096)),
     settle=only_live_rows,
@@ -118,7 +127,9 @@ def argmax(make: Maker, shape: tuple[int, ...], shift: float = 0, ties: bool = F
     Case("scaled", ids=(2, 3), width=37, scale=12.0),
     Case("strided", ids=(2, 3), width=37, strided=True),
     Case("wide", ids=(1,), width=1100),
+    Case("a large vocabulary", once=True, ids=(4, 4), width=3, vocabulary=102400),
     large(ids=(1, 3), width=4500),
+    long("many tokens", ids=(3, 177), width=3, vocabulary=600),
     model(ids=(1, 512), width=1024, vocabulary=49155),
     bench(ids=(128, 512), width=2048, vocabulary=102400),
     cost=lambda ids, table, scale=1.0: Cost(stored=[(table, ids.numel() * table[0].nbytes)]),

@@ -25,6 +25,7 @@ class Size(Enum):
     SMALL = auto()  # quick to interpret in 16-wide tiles
     TRAFFIC = auto()  # for counting bytes in a card's tiles
     LARGE = auto()  # it spans several of a card's tiles, and has a model's width where a block holds a row
+    LONG = auto()  # more tiles along one axis than a band, a persistent grid or a fixed number of splits holds
     MODEL = auto()  # too large for the interpreter: it is compiled, and on a GPU run and timed
     BENCH = auto()  # too large for the checker too: the answer in fp64 might not fit a student's card
 
@@ -62,7 +63,7 @@ class Case:
         self.patience = patience  # lengthens the time limit, where a right kernel with small blocks is slow
         self.reveals = reveals  # the mistake that a kernel has if it fails this case and no other
         self.small, self.large, self.benchmark_only = size is Size.SMALL, size is Size.LARGE, size is Size.BENCH
-        self.model_sized = size in (Size.MODEL, Size.BENCH)
+        self.long, self.model_sized = size is Size.LONG, size in (Size.MODEL, Size.BENCH)
 
     def stretched(self, random: Random) -> "Case":
         """The same case with each free size a little larger, so that its shapes are in no list."""
@@ -86,6 +87,10 @@ def traffic(**sizes: Any) -> Case:
 def large(name: str = "many tiles", **sizes: Any) -> Case:
     """Among so many elements, a few are rounded further than usual."""
     return Case(name, Size.LARGE, slack=2, **sizes)
+
+
+def long(name: str, **sizes: Any) -> Case:
+    return Case(name, Size.LONG, slack=2, **sizes)
 
 
 def model(part: str = "", **sizes: Any) -> Case:

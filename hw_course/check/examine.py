@@ -125,7 +125,7 @@ class Examination:
     def _in_other_tiles(self, small: list[Question]) -> Verdict | None:
         for marked in in_other_tiles(small, list(self.blocks), self.settings.target, self.ask):
             if is_excused(marked):
-                why = "its blocks are too small for so large a case" if marked.reply.cut_short else marked.symptom()
+                why = "it would take too long to interpret" if marked.reply.cut_short else marked.symptom()
                 if self.settings.verbose:
                     self.notes.append(f"Skipped the case {marked.title}: {why}.")
             elif violation := violation_in(marked):

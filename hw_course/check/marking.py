@@ -52,7 +52,10 @@ class Marked:
     def title(self) -> str:
         """The case, and its block sizes unless they are the usual small ones."""
         seen = self.reply.evidence
-        sizes = [*(f"{name}={size}" for name, size in seen.get("tiles", {}).items()), *seen.get("winners", ())]
+        sizes = [
+            *(f"{name}={size}" for name, size in seen.get("tiles", {}).items()),
+            *filter(None, seen.get("winners", ())),
+        ]
         if self.question.tiling == SMALL_TILES or not sizes:
             return str(self.question)
         return f"{self.question}, with {', '.join(dict.fromkeys(sizes))}"

@@ -14,6 +14,7 @@ from hw_kernels.cards import Card
 
 # Limits on loads and stores. Only a kernel with small blocks needs more, and shorter cases span many of those.
 FOR_A_LARGE_CASE = 400
+FOR_A_LONG_CASE = 1500
 FOR_A_LATER_CONFIG = 50  # in a small case, since there may be dozens of configs
 
 
@@ -27,7 +28,8 @@ def in_other_tiles(small: Sequence[Question], blocks: Sequence[str], card: Card,
         yield from (ask(question._replace(tiling=tiling)) for tiling in unequal_tilings(blocks))
 
     # A launcher may size its tiles by the type, and a model's type has 16 bits.
-    as_in_a_model = [question._replace(dtype=torch.bfloat16) for question in large]
+    long = [ragged._replace(case=case, most_accesses=FOR_A_LONG_CASE) for case in ragged.entry.cases if case.long]
+    as_in_a_model = [question._replace(dtype=torch.bfloat16) for question in (*large, *long)]
     config, configs = 0, 1
     while config < configs:
         tiling = Tiling(card=card.portable(), config=config)

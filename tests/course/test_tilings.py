@@ -86,6 +86,25 @@ def test_a_block_of_the_students_own_is_spanned_too(verdict_on):
     assert (verdict.status, verdict.mistake) == ("FAIL", "row wider than BLOCK"), verdict.message
 
 
+@pytest.mark.parametrize(
+    "slip",
+    [
+        {"program // (BAND * columns)": "program // (BAND * rows)"},
+        {"(BAND * columns) * BAND": "(BAND * columns)"},
+        {"rows - first_row)": "rows)"},
+    ],
+    ids=["band of a program", "first row", "last band"],
+)
+def test_a_slip_in_grouped_order_fails(verdict_on, slip):
+    verdict = verdict_on("gemm_nt", edited("gemm_nt", slip))
+    assert verdict.status == "FAIL" and verdict.case, verdict.message
+
+
+def test_a_persistent_grid_with_no_loop_fails(verdict_on):
+    verdict = verdict_on("rms_norm", edited("rms_norm", {"[(len(rows),)]": "[(min(len(rows), 132),)]"}))
+    assert (verdict.status, verdict.case) == ("FAIL", "'many rows' in bfloat16"), verdict.message
+
+
 def test_a_kernel_may_refuse_tiles_that_its_launcher_never_chooses(verdict_on):
     square = "    tl.static_assert(BLOCK_M == BLOCK_N)\n    matrix ="
     source = edited("transpose", {"    matrix =": square, "(1).to(tl.int64) * BLOCK_N": "(1).to(tl.int64) * BLOCK_M"})
@@ -96,7 +115,7 @@ def test_a_kernel_may_refuse_tiles_that_its_launcher_never_chooses(verdict_on):
 
 def test_small_blocks_are_not_made_to_crawl_through_a_large_case(verdict_on):
     verdict = verdict_on("argmax", edited("argmax", {"**tiles(x, BLOCK=(width, 4096))": "BLOCK=32"}))
-    assert verdict.status == "PASS" and "blocks are too small" in verdict.details[0], verdict.message
+    assert verdict.status == "PASS" and "too long to interpret" in verdict.details[0], verdict.message
 
 
 def test_a_kernel_that_is_wrong_only_in_a_later_config_fails(verdict_on):

@@ -54,9 +54,22 @@ def test_only_a_closed_session_is_given_out_again(model):
     first, second = model.session(1), model.session(1)
     first.admit()
     first.close()
+    third = model.session(1)
+    assert third.cache is first.cache and third.admit() == 0
     first.close()
-    third, fourth = model.session(1), model.session(1)
-    assert third is first and not third.lengths and len({first, second, fourth}) == 3
+    assert third.lengths and len({second.cache, third.cache, model.session(1).cache}) == 3
+    for verb in (first.admit, first.step, lambda: first.extend({0: [5]})):
+        with pytest.raises(UserError, match="closed"):
+            verb()
+
+
+def test_a_sequence_cannot_join_a_stream_and_lose_its_first_token(model):
+    session = model.session(2)
+    session.extend({session.admit(): TEXT[:5]})
+    next(steps := session.stream(4))
+    session.extend({session.admit(): TEXT[:3]})
+    with pytest.raises(UserError, match="may only be released"):
+        next(steps)
 
 
 @pytest.mark.parametrize(("device", "kernels", "limit"), [*DEVICES, ("cpu", "tuned", 1e-4)])

@@ -80,7 +80,8 @@ class Sanitizer(BoundsCheck):
     """
 
     def __init__(self, poison: bool = True, most_accesses: float = math.inf) -> None:
-        self.poison, self.accesses_left, self.evidence = poison, most_accesses, Evidence()
+        self.poison, self.evidence = poison, Evidence()
+        self.most_accesses = self.accesses_left = most_accesses
         self.shadows: dict[tuple[int, int], Shadow] = {}
         # A store that runs over its row races with the next row's, before the last one runs out of the tensor.
         # Being out of bounds is the better thing to be told, so a race is noted and not raised.
@@ -168,7 +169,8 @@ class Sanitizer(BoundsCheck):
 
     def _check(self, *access: Any) -> TensorHandle:
         self.accesses_left -= 1
-        if self.accesses_left < 0:
+        too_many_programs = 3 * math.prod(builder.grid_dim) > self.most_accesses  # most make two loads and a store
+        if self.accesses_left < 0 or too_many_programs:
             raise TooManyAccesses
         return super()._check(*access)
 
