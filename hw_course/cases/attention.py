@@ -28,6 +28,7 @@ CAUSAL = (
     Case("causal", batch=1, queries=37, keys=37, heads=(1, 1), D=16, causal=True),
     Case("causal after a cache", batch=1, queries=3, keys=37, heads=(2, 1), D=16, causal=True),
     Case("causal, up to a tile's end", once=True, batch=1, queries=2, keys=64, heads=(1, 1), D=16, causal=True),
+    Case("causal, with a wide head", once=True, batch=1, queries=3, keys=37, heads=(1, 1), D=96, causal=True),
     Case("queries with no key", all_masked=True, batch=1, queries=21, keys=3, heads=(1, 1), D=16, causal=True),
 )
 LARGE = large(batch=1, queries=140, keys=150, heads=(1, 1), D=192)
