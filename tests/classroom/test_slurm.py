@@ -101,7 +101,7 @@ def test_a_users_error_comes_back_as_it_was_and_the_requeue_signal_does_nothing(
 
 def test_an_interrupt_cancels_the_jobs(run, slurm):
     with pytest.raises(KeyboardInterrupt):
-        run(time.sleep, [600] * 6, tick=lambda: signal.raise_signal(signal.SIGINT))
+        run(time.sleep, [600] * 6, tick=lambda: signal.default_int_handler(signal.SIGINT, None))
     wait_until(lambda: not ask("squeue", "--noheader"), slurm)
 
 
