@@ -73,7 +73,8 @@ def diagnose(marks: Sequence[Marked], ask: Ask) -> Mistake | None:
 def from_other_cases(symptoms: Symptoms) -> Mistakes:
     if symptoms.earlier:
         yield Mistake("right only at first", not symptoms.ask(symptoms.earlier[-1].question).right)
-    yield Mistake("contiguity assumed", all(each.question.case.strided for each in symptoms.failed))
+    if symptoms.passed:  # one strided case alone may fail for any reason
+        yield Mistake("contiguity assumed", all(each.question.case.strided for each in symptoms.failed))
 
 
 def from_case(symptoms: Symptoms) -> Mistakes:

@@ -72,7 +72,7 @@ def test_transcribe_and_generate_warn_of_such_a_file(hw, mine, small):
     mine(argmax=FIRST_BLOCK_ONLY)
     for command in (
         ("generate", "t5", "--raw", "--max-new-tokens", 2, "--model", small("llama-yarn")[1]),
-        ("transcribe", SAMPLES / "bakery.flac", "--model", small("glm-asr")[1]),
+        ("transcribe", SAMPLES / "bakery.flac", "--model", small("whisper")[1]),
     ):
         code, out, err = hw(*command, "--kernels", "my_kernels", "--device", "cpu", "--json")
         assert code == 0 and json.loads(out) and "warning: argmax.py fails `hw check argmax`" in err

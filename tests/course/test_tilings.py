@@ -102,7 +102,7 @@ def test_a_slip_in_grouped_order_fails(verdict_on, slip):
 
 def test_a_persistent_grid_with_no_loop_fails(verdict_on):
     verdict = verdict_on("rms_norm", edited("rms_norm", {"[(len(rows),)]": "[(min(len(rows), 132),)]"}))
-    assert (verdict.status, verdict.case) == ("FAIL", "'many rows' in bfloat16"), verdict.message
+    assert (verdict.status, verdict.case, verdict.mistake) == ("FAIL", "'many rows' in bfloat16", None), verdict.message
 
 
 def test_a_kernel_may_refuse_tiles_that_its_launcher_never_chooses(verdict_on):
