@@ -35,7 +35,7 @@ CANCELLATION: dict[str, Any] = {"once": True, "reveals": "variance by cancellati
 WIDE = Case("wide", shape=(2, 4500))
 MANY_BLOCKS = Case("wide", shape=(1, 1100))  # for the ops that spend a program on every 16 elements
 LARGE = large(shape=(1, 9001))
-MANY_ROWS = long("many rows", shape=(531, 37), strided=True)
+MANY_ROWS = long("many rows", shape=(601, 37), strided=True)
 
 
 @cases(*ROWS, MANY_BLOCKS, LARGE, model(shape=(1500, 1536)), bench(shape=(24000, 5120)), mistakes=[approximate_gelu])
@@ -130,7 +130,7 @@ def argmax(make: Maker, shape: tuple[int, ...], shift: float = 0, ties: bool = F
     Case("wide", ids=(1,), width=1100),
     Case("a large vocabulary", once=True, ids=(4, 4), width=3, vocabulary=102400),
     large(ids=(1, 3), width=4500),
-    long("many tokens", ids=(3, 177), width=3, vocabulary=600),
+    long("many tokens", ids=(3, 201), width=3, vocabulary=700),
     model(ids=(1, 512), width=1024, vocabulary=49155),
     bench(ids=(128, 512), width=2048, vocabulary=102400),
     cost=lambda ids, table, scale=1.0: Cost(stored=[(table, ids.numel() * table[0].nbytes)]),

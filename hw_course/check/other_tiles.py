@@ -14,7 +14,7 @@ from hw_kernels.cards import Card
 
 # Limits on loads and stores. Only a kernel with small blocks needs more, and shorter cases span many of those.
 FOR_A_LARGE_CASE = 400
-FOR_A_LONG_CASE = 1500
+FOR_A_LONG_CASE = 1600
 FOR_A_LATER_CONFIG = 50  # in a small case, since there may be dozens of configs
 
 
