@@ -5,6 +5,7 @@ hw grade submissions --json > grade.json
 """
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -20,9 +21,16 @@ def released(file):
     return json.loads(Path(file).read_text(encoding="utf-8"))
 
 
+def without_advice(verdicts):
+    """Advice may be reworded. The name of the mistake, and everything else, must stay the same."""
+    return [
+        each | {"message": re.sub(r"(Likely mistake: [^.]+\.) .+", r"\1 ...", each["message"])} for each in verdicts
+    ]
+
+
 def test_its_kernel_folder_gets_the_same_verdicts(hw):
     code, out, _ = hw("check", "masks", "gelu", "rms_norm", "--seed", 1, "--device", "cpu", "--json")
-    assert (code, json.loads(out)) == (1, released("check.json"))
+    assert (code, without_advice(json.loads(out))) == (1, without_advice(released("check.json")))
 
 
 def test_its_kernel_folder_is_completed_and_not_overwritten(hw):

@@ -1,4 +1,4 @@
-"""A template is a worked answer with its marked regions cut out. As a program, this remakes the backend `template`."""
+"""A template is a worked answer with its marked regions cut out. Run this module to rewrite the backend `template`."""
 
 import re
 import textwrap
@@ -22,8 +22,9 @@ IN_ITS_PLACE = {
     "//": 'static_assert(false, "TODO: put your code in place of this line");',
 }
 LAYOUT = """\
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
 """
 
 
@@ -46,12 +47,12 @@ def template_of(exercise: Exercise) -> str:
     if helpers and exercise.is_own:
         raise UserError(f"{answer}: students do not get {helpers[0]}.py, so move its code into this file")
     layout = LAYOUT if "@triton.jit" in source else ""
-    how = " --kernels FOLDER`." if exercise.language else "`; --hint and --debug help."
-    return source.replace('\n"""\n', f'\n\n{layout}Check it with `hw check {name}{how}\n"""\n', 1)
+    how = " --kernels FOLDER`." if exercise.language else "`. If you are stuck, add --hint or --debug."
+    return source.replace('\n"""\n', f'\n\n{layout}Check your work with `hw check {name}{how}\n"""\n', 1)
 
 
 def starting_code(exercise: Exercise) -> bytes:
-    """What a student is given. It is cut afresh from the answer; a handout has no answers, and keeps templates."""
+    """The file that a student starts from. It is made from the answer, or read as it is in a handout (no answers)."""
     return template_of(exercise).encode() if exercise.answer.exists() else exercise.template.read_bytes()
 
 
@@ -68,7 +69,7 @@ def regenerate() -> None:
 
 
 def copy_templates(folder: Path, language: Language | None = None) -> list[Path]:
-    """Give the folder the exercises that it lacks, and return their files. Nothing is ever overwritten."""
+    """Copy the missing templates into the folder, and return the new files. Nothing is ever overwritten."""
     added, templates = [], {folder / f"{name}.py": starting_code(each) for name, each in course_in(language).items()}
     try:
         folder.mkdir(parents=True, exist_ok=True)

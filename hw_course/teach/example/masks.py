@@ -19,7 +19,7 @@ def kernel(program_id: int, x: list[float], out: list[float], factor: float, blo
 
 def masks(x: list[float], factor: float, block: int) -> list[float]:
     out = empty(len(x))
-    # SOLUTION: set `grid` to the number of blocks that it takes to cover x.
+    # SOLUTION: set `grid` to the number of blocks needed to cover x.
     grid = (len(x) + block - 1) // block
     # END SOLUTION
     launch(kernel, grid, x, out, factor, block)

@@ -15,7 +15,7 @@ def kernel(program_id: int, x: list[float], out: list[float]) -> None:
 
 
 def programs(x: list[float]) -> list[float]:
-    """The host's part."""
+    """This part runs on the host: it makes the output and launches the kernel."""
     out = empty(len(x) - 1)
     # SOLUTION: launch the kernel, with one program for each element of `out`.
     launch(kernel, len(out), x, out)

@@ -1,6 +1,7 @@
 """Step 3: reduce a list to one value, by a tree.
 
-`combine(a, b)` makes one value of two: it may add them, or take the larger. `identity` is the value that it ignores.
+`combine(a, b)` makes one value from two: for example, their sum or their maximum. `identity` is the value that changes
+nothing: combine(a, identity) is a.
 
 The lesson is hw_course/lessons/first-steps/3-reductions.md.
 """
@@ -21,7 +22,7 @@ def kernel(program_id: int, x: list[float], out: list[float], combine: Combine, 
 
 
 def reductions(x: list[float], combine: Combine, identity: float) -> float:
-    """Each launch is one round, and its output is the next one's input."""
+    """Each launch is one round, and its output is the input of the next round."""
     while len(x) > 1:
         out = empty((len(x) + 1) // 2)
         launch(kernel, len(out), x, out, combine, identity)

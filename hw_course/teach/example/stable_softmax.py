@@ -15,7 +15,7 @@ from hw_course.teach.device import empty, launch, load, store
 def kernel(row: int, x: list[float], out: list[float], width: int, block: int) -> None:
     offsets = [row * width + column for column in range(block)]
     mask = [column < width for column in range(block)]
-    # SOLUTION: load the row, choosing `other` with care, and store its shares. Python's `max` and `sum` may reduce it.
+    # SOLUTION: load the row, and store its shares. Choose `other` with care. You may use Python's `max` and `sum`.
     scores = load(x, offsets, mask, other=-inf)
     top = max(scores)
     powers = [exp(score - top) for score in scores]

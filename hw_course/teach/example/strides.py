@@ -1,7 +1,7 @@
 """Step 2: make a contiguous copy of a view.
 
-The view has `shape` = (rows, columns). Its first element is storage[start], and `steps` holds its two strides: to the
-next row, and to the next column. The copy holds the view's rows one after another.
+The view has `shape` = (rows, columns). Its first element is storage[start]. `steps` holds its two strides: the distance
+to the next row, and the distance to the next column. The copy holds the view's rows one after another.
 
 The lesson is hw_course/lessons/first-steps/2-strides.md.
 """

@@ -1,7 +1,7 @@
 """Step 6: multiply two tables, a tile at a time.
 
 `a` has shape (m, k), `b` has shape (k, n), and the output has shape (m, n). All three are contiguous. A tile is a list
-of `size` rows, each of `size` numbers, and is found by its corner: the row and column of its first element.
+of `size` rows, each with `size` numbers. A tile's corner is the row and column of its first element.
 
 The lesson is hw_course/lessons/first-steps/6-matmul.md.
 """
@@ -16,7 +16,7 @@ def kernel(
     tiles_across = (n + size - 1) // size
     top, left = program_id // tiles_across * size, program_id % tiles_across * size  # this program's corner of `out`
     total = zeros(size)
-    # SOLUTION: walk along k. At each step load a tile of `a` and a tile of `b`, and add their product to `total`.
+    # SOLUTION: loop along k. At each step load a tile of `a` and a tile of `b`, and add their product to `total`.
     for start in range(0, k, size):
         a_tile = load_tile(a, (m, k), (top, start), size)
         b_tile = load_tile(b, (k, n), (start, left), size)

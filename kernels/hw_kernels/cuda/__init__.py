@@ -1,1 +1,1 @@
-"""CUDA C: the code of one thread, compiled by NVRTC when it is first launched."""
+"""Kernels in CUDA C. You write the code of one thread, and NVRTC compiles it at the first launch."""

@@ -1,10 +1,11 @@
 """Linear: (x · weightᵀ + bias) · scale + residual, for x [M, K] and weight [N, K].
 
-A block owns one tile of the output, and walks along K. At each step its threads copy a slice of x and one of the weight
-into shared memory, so that one load from global memory serves a whole row or column of the tile. The same idea works
-again one level down: a thread keeps 4 × 4 outputs in registers, so 8 reads of shared memory feed 16 multiplications.
+A block owns one tile of the output, and loops along K. At each step its threads copy a slice of x and a slice of the
+weight into shared memory, so one load from global memory is used for a whole row or column of the tile. Registers are
+used in the same way: a thread keeps 4 × 4 outputs in registers, so 8 reads of shared memory feed 16 multiplications.
 
-These are ordinary fp32 multiplications. Tensor cores, which `tl.dot` uses unasked, need instructions of their own.
+These are ordinary fp32 multiplications. `tl.dot` uses tensor cores automatically, but in CUDA C they need special
+instructions.
 """
 
 import torch
@@ -13,8 +14,8 @@ from torch import Tensor
 from hw_kernels.cuda.runtime import CudaKernel, blocks
 from hw_kernels.launch import as_rows, launcher
 
-SIDE = 16  # of a square block of threads, and the depth of a slice
-EACH = 4  # rows, and columns, to a thread
+SIDE = 16  # the side of a square block of threads, and the depth of a slice
+EACH = 4  # each thread computes EACH rows and EACH columns
 
 linear_kernel = CudaKernel(r"""
 template <typename T, typename Out, int SIDE, int EACH>
@@ -23,9 +24,9 @@ __global__ void linear_kernel(
     int64 x_stride, int64 weight_stride, int64 M, int64 N, int64 K, float scale
 ) {
     constexpr int TILE = SIDE * EACH;
-    // SOLUTION: block (i, j) owns one [TILE, TILE] tile, and a thread owns every SIDE-th row and column of it. Copy
-    // [TILE, SIDE] slices to shared memory, with zeros past the edges, and put a barrier before and after their use.
-    // `bias` and `residual` may be null; the residual is laid out like the output.
+    // SOLUTION: block (i, j) owns one [TILE, TILE] tile, and a thread owns every SIDE-th row and column of the tile.
+    // Copy [TILE, SIDE] slices to shared memory, with zeros past the edges, and put a barrier before and after you use
+    // them. `bias` and `residual` may be null. The residual has the same layout as the output.
     __shared__ float x_slice[TILE][SIDE + 1], weight_slice[TILE][SIDE + 1];  // padded, as in the transpose
     const int64 first_m = int64(blockIdx.x) * TILE, first_n = int64(blockIdx.y) * TILE;
     const int row = threadIdx.y, column = threadIdx.x;
@@ -38,14 +39,14 @@ __global__ void linear_kernel(
             x_slice[r][column] = m < M && k < K ? float(x[m * x_stride + k]) : 0.0f;
             weight_slice[r][column] = n < N && k < K ? float(weight[n * weight_stride + k]) : 0.0f;
         }
-        __syncthreads();  // the slices are whole
+        __syncthreads();  // wait until the slices are complete
 
         #pragma unroll
         for (int k = 0; k < SIDE; ++k)
             for (int i = 0; i < EACH; ++i)
                 for (int j = 0; j < EACH; ++j)
                     acc[i][j] += x_slice[row + i * SIDE][k] * weight_slice[column + j * SIDE][k];
-        __syncthreads();  // and no thread still needs them
+        __syncthreads();  // wait until no thread still needs the slices
     }
 
     #pragma unroll

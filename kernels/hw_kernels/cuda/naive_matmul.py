@@ -1,7 +1,7 @@
-"""The plainest matrix product: one thread for each element of x · weightᵀ.
+"""The simplest matmul: one thread for each element of x · weightᵀ.
 
-It is here to be beaten, by `linear`. Every multiplication costs two loads from global memory, and neighbouring threads
-read different rows of the weight, so their loads do not coalesce.
+This is the slow baseline for `linear`. Every multiplication costs two loads from global memory, and neighbouring
+threads read different rows of the weight, so their loads do not coalesce.
 """
 
 from torch import Tensor
@@ -9,7 +9,7 @@ from torch import Tensor
 from hw_kernels.cuda.runtime import CudaKernel, blocks
 from hw_kernels.launch import launcher
 
-SIDE = 16  # of a square block of threads
+SIDE = 16  # the side of a square block of threads
 
 naive_matmul_kernel = CudaKernel(r"""
 template <typename T>

@@ -1,11 +1,11 @@
-// What every kernel may use. It is compiled ahead of each source, and needs no header from the CUDA toolkit.
+// Helpers for every kernel. This file is compiled before each source, and needs no header from the CUDA toolkit.
 
 using int64 = long long;
 
 #define INFINITY __int_as_float(0x7f800000)
 constexpr int WARP = 32;
 
-// The 16-bit types are only for storage: reading one gives a float, and assigning a float rounds it to the nearest.
+// The 16-bit types are only for storage. Reading a value gives a float, and assigning a float rounds to nearest.
 struct bf16 {
     unsigned short bits;
     bf16() = default;
@@ -24,7 +24,7 @@ struct fp16 {
     }
 };
 
-// N neighbours, which one instruction loads or stores. Their address must be a multiple of their size.
+// N neighbouring elements, which one instruction loads or stores. The address must be a multiple of the pack's size.
 template <typename T, int N>
 struct alignas(N * sizeof(T)) Pack {
     T at[N];
@@ -37,7 +37,7 @@ __device__ inline float fast_exp(float x) {
     return y;
 }
 
-// Each lane trades with the one 16 away, then 8, 4, 2 and 1, after which all 32 hold the result.
+// Each lane exchanges values with the lane 16 away, then 8, 4, 2 and 1 away. All 32 lanes then hold the result.
 template <typename Combine>
 __device__ float warp_reduce(float value, Combine combine) {
     for (int distance = WARP / 2; distance > 0; distance /= 2)
@@ -54,7 +54,7 @@ __device__ float block_reduce(float value, float identity, Combine combine) {
     if (lane == 0) of_warp[warp] = value;
     __syncthreads();
     value = lane < blockDim.x / WARP ? of_warp[lane] : identity;
-    __syncthreads();  // or the next call could overwrite what a slow warp has yet to read
+    __syncthreads();  // otherwise the next call could overwrite values that a slow warp has not read yet
     return warp_reduce(value, combine);
 }
 

@@ -1,7 +1,7 @@
 """RMSNorm: y = x / √(mean(x²) + eps) · weight, along each row.
 
-The block walks along its row twice, a pack of up to 16 bytes to a thread: once to sum the squares, and once to scale.
-The second walk follows so soon that it finds the row in the cache, and no width is too great for a loop.
+The block loops over its row twice: once to sum the squares, and once to scale. Each thread loads a pack of up to 16
+bytes at a time. The second loop runs so soon that the row is still in the cache. Loops work for a row of any width.
 """
 
 from torch import Tensor
@@ -18,8 +18,8 @@ __global__ void rms_norm_kernel(const T* x, const W* weight, T* out, int64 row_s
     const auto* gains = reinterpret_cast<const Pack<W, PACK>*>(weight);
     auto* out_row = reinterpret_cast<Pack<T, PACK>*>(out + blockIdx.x * width);
     const int64 count = width / PACK;
-    // SOLUTION: one block owns one row of `count` packs. Copy a pack to a variable before you read its `at[i]`, so
-    // that it is one load. Square in fp32, and let `block_sum` join the threads' totals.
+    // SOLUTION: one block owns one row of `count` packs. Copy a pack to a variable before you read its `at[i]`, so that
+    // the whole pack takes one load. Square in fp32, and add the threads' totals with `block_sum`.
     float squares = 0.0f;
     for (int64 place = threadIdx.x; place < count; place += blockDim.x) {
         const auto pack = x_row[place];

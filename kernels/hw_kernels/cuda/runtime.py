@@ -44,8 +44,8 @@ class Parameter(NamedTuple):
 class CudaKernel(ForeignKernel):
     """The source of one `__global__` function: `kernel[grid](*arguments, threads=256, SIZE=4)` launches it.
 
-    A tensor is passed as a pointer, and None as a null one. A template's types are deduced from the tensors, and its
-    numbers are given by name. Each combination is compiled once.
+    A tensor is passed as a pointer, and None as a null pointer. A template's types are deduced from the tensors, and
+    its numbers are given by name. Each combination is compiled once.
     """
 
     def __init__(self, source: str) -> None:
@@ -80,7 +80,7 @@ class CudaKernel(ForeignKernel):
         return Compiled(self.name, compiled(self.source, self.instance(arguments, options), card.capability).code)
 
     def block(self, grid: Shape, options: dict[str, Any]) -> Shape:
-        """The shape of a block of threads, once it and the grid are known to be within CUDA's limits."""
+        """Check the grid and the block against CUDA's limits, and return the shape of the block of threads."""
         threads = options.get("threads", 0)
         block = threads if isinstance(threads, tuple) else (threads,)
         if not 0 < math.prod(block) <= MOST_THREADS:
@@ -101,7 +101,7 @@ class CudaKernel(ForeignKernel):
         return f"{self.name}<{', '.join(values)}>" if names else self.name
 
     def element_types(self, arguments: tuple[Any, ...]) -> dict[str, str]:
-        """What each type stands for. The driver copies arguments as plain bytes, so nothing later would check them."""
+        """Check the arguments, and map each declared type to a real type. The driver itself checks no argument."""
         if len(arguments) != len(self.parameters):
             raise TypeError(f"{self.name} takes {len(self.parameters)} arguments, not {len(arguments)}")
         types = {name: name for name in ELEMENTS.values()}
@@ -121,7 +121,7 @@ class CudaKernel(ForeignKernel):
 
 
 def first_line(source: str, filename: str) -> int | None:
-    """Where the string starts in the file, if it is written there letter for letter."""
+    """The line of the file at which `source` starts, or None if the file does not contain that exact text."""
     linecache.checkcache(filename)
     before, found, _ = "".join(linecache.getlines(filename)).partition(source)
     return before.count("\n") + 1 if found else None
@@ -150,12 +150,12 @@ def compiled(source: str, instance: str, capability: int) -> ObjectCode:
 
 @cache
 def loaded(source: str, instance: str, capability: int) -> Kernel:
-    """It is kept for good, since a CUDA graph may replay it at any time."""
+    """The loaded kernel is never freed, since a CUDA graph may replay it at any time."""
     return compiled(source, instance, capability).get_kernel(instance)
 
 
 def first_error(log: str) -> str | None:
-    """The compiler's first complaint, in one line. One inside the prelude is placed at the line that called it."""
+    """The compiler's first error, in one line. An error inside the prelude is reported at the calling line."""
     if not (error := re.search(r"^.*?\berror\b[^:\n]*: (.*)", log, re.MULTILINE)):
         return None
     rest = log[error.start() :]
@@ -172,7 +172,7 @@ def blocks(length: int, size: int) -> int:
 
 
 def whole_warps(threads: int) -> int:
-    """The smallest block of whole warps that has so many threads, or else the largest that there is."""
+    """Round a number of threads up to whole warps, but to no more than the largest block size."""
     return min(max(blocks(threads, WARP), 1) * WARP, MOST_THREADS)
 
 

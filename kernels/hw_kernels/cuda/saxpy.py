@@ -1,7 +1,8 @@
 """SAXPY: out[i] = a · x[i] + y[i].
 
-Here the grid is sized to the card, not to the data: there are only enough threads to fill it, and each takes many
-elements. A thread steps by the size of the whole grid, so that at every step a warp's 32 elements are neighbours.
+Here the size of the grid depends on the GPU, not on the data. There are only enough threads to fill the GPU, and each
+thread handles many elements. A thread steps by the size of the whole grid (a grid-stride loop), so at every step a
+warp's 32 elements are neighbours.
 """
 
 import torch
@@ -17,8 +18,8 @@ BLOCKS_PER_PROCESSOR = 8
 saxpy_kernel = CudaKernel(r"""
 template <typename T>
 __global__ void saxpy_kernel(const T* x, const T* y, T* out, float a, int64 count) {
-    // SOLUTION: the grid may have fewer threads than there are elements. Start at your own, and step by the number
-    // of threads in the grid.
+    // SOLUTION: the grid may have fewer threads than there are elements. Start at this thread's index in the grid, and
+    // step by the number of threads in the grid.
     const int64 first = int64(blockIdx.x) * blockDim.x + threadIdx.x;
     const int64 step = int64(gridDim.x) * blockDim.x;
     for (int64 i = first; i < count; i += step) out[i] = a * x[i] + y[i];

@@ -1,11 +1,11 @@
 """Transpose: out[n, m] = x[m, n], for one matrix or a batch of them.
 
-A warp's accesses coalesce into a few transactions only if they are neighbours. So a tile is read along x's rows into
-shared memory, and written along the output's rows from the tile's columns.
+A warp's accesses coalesce into a few transactions only if their addresses are neighbours. So a tile is read along the
+rows of x into shared memory. Then the tile's columns are written along the rows of the output.
 
-Shared memory has 32 banks, which take 4-byte words in turn, and a bank serves one word at a time. If a row of the tile
-were a multiple of 32 words, a whole column would lie in one bank, and a warp would read it in 32 turns. One spare word
-in each row spreads a column over all the banks.
+Shared memory has 32 banks. Consecutive 4-byte words are in consecutive banks, and a bank serves one word at a time. If
+a row of the tile were a multiple of 32 words, a whole column would be in one bank, and a warp would need 32 steps to
+read it (a bank conflict). One extra word in each row spreads a column over all the banks.
 """
 
 from torch import Tensor
@@ -14,7 +14,7 @@ from hw_kernels.cuda.runtime import CudaKernel, blocks
 from hw_kernels.launch import launcher
 
 TILE = 64
-ROWS = 4  # of threads, each as wide as the tile
+ROWS = 4  # rows of threads, each as wide as the tile
 
 transpose_kernel = CudaKernel(r"""
 template <typename T, int TILE, int ROWS>

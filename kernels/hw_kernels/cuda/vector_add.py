@@ -1,7 +1,7 @@
 """Vector add: out[i] = x[i] + y[i].
 
-A Triton program is written for a whole block of elements. A CUDA kernel is written for one thread, which works out from
-its place in its block, and its block's place in the grid, which element is its own.
+A Triton program is written for a whole block of elements. A CUDA kernel is written for one thread. The thread computes
+the index of its element from its index in the block and the block's index in the grid.
 """
 
 import torch
@@ -15,7 +15,7 @@ THREADS = 256
 vector_add_kernel = CudaKernel(r"""
 template <typename T>
 __global__ void vector_add_kernel(const T* x, const T* y, T* out, int64 count) {
-    // SOLUTION: one thread owns one element. The last block may have threads to spare.
+    // SOLUTION: one thread owns one element. The last block may have more threads than elements.
     const int64 i = int64(blockIdx.x) * blockDim.x + threadIdx.x;
     if (i < count) out[i] = x[i] + y[i];
     // END SOLUTION

@@ -1,7 +1,7 @@
 """GELU: x · Φ(x), where Φ is the normal distribution function.
 
-cuTile has no erf, and the well-known formula with tanh is not the function that the models were trained with. So Φ is
-built here, from an exponential and a polynomial. A function that a kernel calls needs no decorator.
+cuTile has no erf, and the well-known formula with tanh is not the function that the models were trained with. So this
+file computes Φ from an exponential and a polynomial. A function that a kernel calls needs no decorator.
 """
 
 import math
@@ -13,7 +13,7 @@ from torch import Tensor
 from hw_kernels.cutile.runtime import TileKernel
 from hw_kernels.launch import launcher, tiles
 
-PEAK = 1 / math.sqrt(2 * math.pi)  # of the normal density
+PEAK = 1 / math.sqrt(2 * math.pi)  # the peak of the normal density
 
 
 def normal_cdf(x):
@@ -26,7 +26,7 @@ def normal_cdf(x):
 
 @TileKernel
 def gelu_kernel(x, out, BLOCK: ct.Constant[int]):
-    # SOLUTION: one program owns one tile of a long line. `normal_cdf` wants fp32.
+    # SOLUTION: one program owns one tile of the flattened tensor. `normal_cdf` needs fp32.
     i = ct.bid(0)
     values = ct.load(x, (i,), (BLOCK,)).astype(ct.float32)
     ct.store(out, (i,), (values * normal_cdf(values)).astype(out.dtype))

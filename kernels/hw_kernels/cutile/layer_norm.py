@@ -1,9 +1,9 @@
-"""LayerNorm: give each row zero mean and unit variance, then a learned gain and shift.
+"""LayerNorm: give each row zero mean and unit variance, then apply a learned gain and shift.
 
     y = (x − mean) / √(variance + eps) · weight + bias
 
-Padding is a value and not a mask: once it is loaded, it takes part in the arithmetic like any other element. As in
-RMSNorm, `allow_tma=False` keeps a program small.
+Padding is a value, not a mask: after the load, a padding element takes part in the arithmetic like any other element.
+As in RMSNorm, `allow_tma=False` reduces the registers that a program reserves.
 """
 
 import cuda.tile as ct
@@ -15,7 +15,7 @@ from hw_kernels.launch import as_rows, block_for, launcher
 
 @TileKernel
 def layer_norm_kernel(x, weight, bias, out, eps, BLOCK: ct.Constant[int]):
-    # SOLUTION: one program owns one row. Think what the padding holds once the mean is subtracted.
+    # SOLUTION: one program owns one row. Think about what the padding holds after you subtract the mean.
     row, width = ct.bid(0), x.shape[1]
     values = ct.load(x, (row, 0), (1, BLOCK), padding_mode=ZERO, allow_tma=False).astype(ct.float32)
     gain = ct.load(weight, (0,), (BLOCK,), allow_tma=False)

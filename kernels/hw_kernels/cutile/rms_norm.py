@@ -2,9 +2,9 @@
 
     y = x / √(mean(x²) + eps) · weight
 
-A row is one tile. The array brings its width and its stride with it, so neither is an argument. Left alone,
-the compiler moves the row with Hopper's tensor memory accelerator, and reserves 255 registers a thread for a kernel
-that needs about 50. `allow_tma=False` asks for plain loads and stores.
+A row is one tile. The array carries its width and its stride, so neither is an argument. By default, the compiler loads
+the row with Hopper's tensor memory accelerator (TMA), and reserves 255 registers per thread for a kernel that needs
+about 50. `allow_tma=False` asks for plain loads and stores.
 """
 
 import cuda.tile as ct

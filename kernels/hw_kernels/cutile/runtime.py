@@ -1,4 +1,4 @@
-"""What cuTile kernels share: a launch like Triton's, and a way to compile for a card that is not here."""
+"""Helpers for cuTile kernels: a launch like Triton's, and a way to compile for a GPU that is not installed."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,21 +18,21 @@ from hw_kernels.cards import Card
 from hw_kernels.cpu.compiler import resources_of
 from hw_kernels.foreign import Compiled, ForeignKernel
 
-# What a load gives where its tile overhangs the array. Unless one is asked for, it may give anything.
+# What a load returns where its tile extends past the array. Without a padding mode, the load may return any value.
 ZERO = ct.PaddingMode.ZERO
 MINUS_INFINITY = ct.PaddingMode.NEG_INF
 
 HINTS = ("num_ctas", "num_worker_warps", "occupancy", "opt_level")
 SCALARS = {bool: ct.bool_, int: ct.int32, float: ct.float32}
-RESERVED_BYTES = 1024  # of shared memory, for CUDA itself. From sm_90 on, a cubin counts them as its own.
+RESERVED_BYTES = 1024  # shared memory that CUDA itself uses; from sm_90 on, a cubin's total includes it
 
 
-class CompileError(SyntaxError):
-    """A kernel that cuTile refuses. It is a SyntaxError so that it carries a file and a line."""
+class TileCompileError(SyntaxError):
+    """A kernel that cuTile cannot compile. It is a SyntaxError so that it carries a file and a line."""
 
 
 def for_tensor_cores(tile: ct.Tile) -> ct.Tile:
-    """`ct.mma` multiplies fp32 in full, without tensor cores. They take it only rounded to TF32."""
+    """Round an fp32 tile to TF32. Otherwise `ct.mma` multiplies in full fp32, which tensor cores cannot do."""
     return tile.astype(ct.tfloat32 if tile.dtype == ct.float32 else tile.dtype)
 
 
@@ -45,7 +45,7 @@ class TileKernel(ForeignKernel):
         self.constants = {
             name for name, hint in get_type_hints(function, include_extras=True).items() if is_constant(hint)
         }
-        self.with_hints = cache(partial(ct.kernel, function))  # each keeps all that it has compiled
+        self.with_hints = cache(partial(ct.kernel, function))  # each cached kernel keeps its compiled code
 
     def bind(self, *arguments: Any, **options: Any) -> tuple[ct.kernel, dict[str, Any]]:
         hints = {name: options.pop(name) for name in HINTS if name in options}
@@ -73,12 +73,13 @@ class TileKernel(ForeignKernel):
 
 @contextmanager
 def placing_errors() -> Iterator[None]:
-    """cuTile compiles at the launch, so a traceback ends there. The mistake is in the kernel."""
+    """Report an error at its line in the kernel. cuTile compiles at the launch, so its own traceback ends there."""
     try:
         yield
     except ct.TileError as error:
         reason = error.message.strip().partition("\n")[0]
-        raise CompileError(reason, (error.loc.filename, error.loc.line, None, None)) from error
+        location = (error.loc.filename, error.loc.line, None, None)  # no column and no source text
+        raise TileCompileError(reason, location) from error
 
 
 def is_constant(hint: Any) -> bool:

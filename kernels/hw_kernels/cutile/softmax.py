@@ -2,7 +2,7 @@
 
     y = exp(x − max x) / Σ exp(x − max x)
 
-A row is one tile, a power of two wide. What Triton does with a mask and `other`, the load's padding mode does here.
+A row is one tile, whose width is a power of two. The load's padding mode does the job of Triton's mask and `other`.
 """
 
 import math
@@ -22,7 +22,7 @@ def softmax_kernel(x, out, BLOCK: ct.Constant[int]):
     top = ct.max(scores)
     weights = ct.exp(scores - ct.where(top == -math.inf, 0.0, top))  # −inf minus −inf would be NaN
     total = ct.sum(weights)
-    share = 1 / ct.where(total == 0, 1.0, total)  # an exact division is many instructions, so do only one
+    share = 1 / ct.where(total == 0, 1.0, total)  # an exact division is many instructions, so divide only once
     ct.store(out, (row, 0), (weights * share).astype(out.dtype), allow_tma=False)
     # END SOLUTION
 

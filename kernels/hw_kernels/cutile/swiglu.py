@@ -1,7 +1,7 @@
 """SwiGLU: silu(gate) · up, where silu(g) = g / (1 + exp(−g)), and each row of the input is [gate | up].
 
-Tiles start at multiples of their size, and `up` may start anywhere. So the launcher passes the two halves as two
-arrays. They are views, and nothing is copied.
+A tile starts at a multiple of its size, but `up` may start at any column. So the launcher passes the two halves as two
+arrays. Both arrays are views, so nothing is copied.
 """
 
 import cuda.tile as ct

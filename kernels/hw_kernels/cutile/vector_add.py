@@ -1,7 +1,7 @@
 """Vector add: out[i] = x[i] + y[i].
 
-An array knows its own length, so there are no offsets and no mask. A load names a tile by its number, and a store
-drops whatever overhangs the end.
+An array knows its own length, so there are no offsets and no mask. A load selects a tile by its number, and a store
+ignores the elements past the end of the array.
 """
 
 import cuda.tile as ct

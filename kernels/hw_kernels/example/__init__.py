@@ -1,1 +1,1 @@
-"""The worked answers: ordinary Triton, one idea a file, and nothing that only one card can do."""
+"""The worked answers. They use ordinary Triton, show one idea per file, and need no feature of a particular GPU."""

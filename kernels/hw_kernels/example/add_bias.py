@@ -1,7 +1,7 @@
 """Add a bias: out[m, n] = x[m, n] + bias[n], the same vector for every row.
 
-The matrix is cut into tiles, and the grid has the same two axes as the matrix. A program reads its piece of the bias
-once, and uses it for all the rows of its tile.
+The matrix is cut into tiles, and the grid has the same two axes as the matrix. A program reads its part of the bias
+once, and uses that part for all the rows of its tile.
 """
 
 import triton
@@ -13,7 +13,7 @@ from hw_kernels.launch import launcher, tiles
 
 @triton.jit
 def add_bias_kernel(x_ptr, bias_ptr, out_ptr, row_stride, M, N, BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr):
-    # SOLUTION: program (i, j) owns one [BLOCK_M, BLOCK_N] tile, which may hang over both edges of the matrix.
+    # SOLUTION: program (i, j) owns one [BLOCK_M, BLOCK_N] tile. The tile may extend past the last row and column.
     m = tl.program_id(0).to(tl.int64) * BLOCK_M + tl.arange(0, BLOCK_M)
     n = tl.program_id(1) * BLOCK_N + tl.arange(0, BLOCK_N)
     inside = (m[:, None] < M) & (n[None, :] < N)

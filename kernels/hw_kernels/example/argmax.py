@@ -1,7 +1,7 @@
-"""Argmax: where each row is largest. The lower index wins a tie.
+"""Argmax: find the index of the largest value in each row. If values are equal, choose the lower index.
 
-A row of logits is far wider than a block, so one program walks along it. Each lane remembers the best that it has
-seen, and the lanes are compared only once, at the end.
+A row of logits is far wider than a block, so one program loops over the row. Each lane keeps the largest value that it
+has seen. The lanes are compared only once, at the end.
 """
 
 import torch
@@ -14,7 +14,7 @@ from hw_kernels.launch import as_rows, launcher, tiles
 
 @triton.jit
 def argmax_kernel(x_ptr, out_ptr, row_stride, width, BLOCK: tl.constexpr):
-    # SOLUTION: one program owns one row, and loops over its blocks. Carry the best values and where they were.
+    # SOLUTION: one program owns one row, and loops over its blocks. Keep the largest values and their indices.
     row = tl.program_id(0).to(tl.int64)
     best = tl.full([BLOCK], float("-inf"), tl.float32)
     best_at = tl.zeros([BLOCK], tl.int32)

@@ -1,10 +1,11 @@
 """Flash attention: scores, softmax and weighted sum in one kernel, with no [queries, keys] matrix in memory.
 
-A program keeps a block of queries and streams the keys past them. Softmax wants each row's maximum before it
-starts, so the kernel uses the maximum so far, `top`. When a later tile raises it, all that has been summed is too
-large by exp(new top − old top), and is shrunk to match. Memory traffic falls from queries × keys to queries + keys.
+A program keeps a block of queries and loops over the keys. Softmax needs each row's maximum, which is not known yet, so
+the kernel uses the maximum so far, `top`. When a later tile raises `top`, the sums so far are too large by a factor of
+exp(new top − old top), and the kernel rescales them. Memory traffic falls from queries × keys to queries + keys.
 
-Head h reads key head h // group. If causal, query i sees keys j ≤ i + keys − queries; one that sees none gives zeros.
+Query head h reads key head h // group. If `causal` is true, query i sees the keys j ≤ i + keys − queries. The output of
+a query that sees no key is all zeros.
 """
 
 import triton
@@ -20,8 +21,8 @@ def attention_kernel(
     q_strides, k_strides, v_strides, queries, keys, heads, group, D, Dv, scale,
     CAUSAL: tl.constexpr, BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_D: tl.constexpr, BLOCK_DV: tl.constexpr,
 ):  # fmt: skip
-    # SOLUTION: program (i, head, sequence) owns BLOCK_M queries. Carry three things along the keys: each row's
-    # maximum, its sum of weights, and its weighted sum of values. Divide only at the end.
+    # SOLUTION: program (i, head, sequence) owns BLOCK_M queries. As you loop over the keys, keep three things for each
+    # row: the maximum, the sum of the weights, and the weighted sum of the values. Divide only at the end.
     head, sequence = tl.program_id(1).to(tl.int64), tl.program_id(2).to(tl.int64)
     q_ptr += sequence * q_strides[0] + head * q_strides[2]
     k_ptr += sequence * k_strides[0] + head // group * k_strides[2]
@@ -33,9 +34,9 @@ def attention_kernel(
 
     end = keys
     if CAUSAL:
-        end = tl.minimum(keys, (tl.program_id(0) + 1) * BLOCK_M + keys - queries)  # later tiles are wholly masked
+        end = tl.minimum(keys, (tl.program_id(0) + 1) * BLOCK_M + keys - queries)  # later tiles are fully masked
 
-    top = tl.full([BLOCK_M], -1e30, tl.float32)  # not −inf, which would be taken from itself on a masked tile
+    top = tl.full([BLOCK_M], -1e30, tl.float32)  # not −inf: a masked tile would give −inf − (−inf) = NaN
     total = tl.zeros([BLOCK_M], tl.float32)
     acc = tl.zeros([BLOCK_M, BLOCK_DV], tl.float32)
     for start in range(0, end, BLOCK_N):
@@ -64,7 +65,7 @@ def attention(q: Tensor, k: Tensor, v: Tensor, scale: float, causal: bool = Fals
     """q [batch, queries, heads, D], k and v [batch, keys, kv_heads, D or Dv] -> [batch, queries, heads, Dv]"""
     (batch, queries, heads, D), (_, keys, kv_heads, Dv) = q.shape, v.shape
     out = q.new_empty(batch, queries, heads, Dv)
-    rows = min(64, 16384 // (block_for(D) * q.itemsize))  # several tiles of at most 16 KB must share the memory
+    rows = min(64, 16384 // (block_for(D) * q.itemsize))  # several tiles of at most 16 KB must fit in shared memory
     grid = lambda meta: (triton.cdiv(queries, meta["BLOCK_M"]), heads, batch)
     attention_kernel[grid](
         q, k, v, out,

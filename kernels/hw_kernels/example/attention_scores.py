@@ -1,7 +1,7 @@
 """Attention's first step: score every query against every key, q · kᵀ · scale.
 
-It is a matmul for each sequence and head. `group` query heads share a key head: head h reads key head h // group.
-If causal, query i sees keys j ≤ i + keys − queries, and the rest score −inf.
+This is one matmul for each sequence and head. `group` query heads share a key head: head h reads key head h // group.
+If `causal` is true, query i sees the keys j ≤ i + keys − queries, and all other keys get the score −inf.
 """
 
 import torch
@@ -18,8 +18,8 @@ def attention_scores_kernel(
     q_strides, k_strides, queries, keys, heads, group, D, scale,
     CAUSAL: tl.constexpr, BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_D: tl.constexpr,
 ):  # fmt: skip
-    # SOLUTION: program (i, j, sequence × heads + head) owns one tile of one [queries, keys] matrix. There may be
-    # more keys than queries: the extra ones came first, and every query sees them.
+    # SOLUTION: program (i, j, sequence × heads + head) owns one tile of one [queries, keys] matrix. There may be more
+    # keys than queries. The extra keys belong to earlier tokens, so every query sees them.
     matrix = tl.program_id(2).to(tl.int64)
     sequence, head = matrix // heads, matrix % heads
     q_ptr += sequence * q_strides[0] + head * q_strides[2]

@@ -1,7 +1,7 @@
-"""Store new tokens' rows in a paged cache.
+"""Store the rows of new tokens in a paged cache.
 
-Token t of sequence b lives in page block_table[b, t // page_size], at row t % page_size. Without a table, a
-page is long enough for a whole sequence. This is a scatter, and the one op that writes into a tensor that it is given.
+Token t of sequence b is stored in page block_table[b, t // page_size], at row t % page_size. If there is no table, one
+page is long enough for a whole sequence. This op is a scatter, and it is the only op that writes into an argument.
 """
 
 import triton
@@ -17,7 +17,7 @@ def cache_append_kernel(
     cache_strides, rows_strides, positions_stride, table_stride, page_size, width,
     BLOCK: tl.constexpr,
 ):  # fmt: skip
-    # SOLUTION: program (token, sequence) moves one row. If `table_ptr` is None, sequence b has page b to itself.
+    # SOLUTION: program (token, sequence) copies one row. If `table_ptr` is None, sequence b uses page b.
     token, sequence = tl.program_id(0).to(tl.int64), tl.program_id(1).to(tl.int64)
     position = tl.load(positions_ptr + sequence * positions_stride + token).to(tl.int64)
     if table_ptr is None:

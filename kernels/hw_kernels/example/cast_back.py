@@ -1,7 +1,7 @@
-"""Cast back from fp8: each value times the scale of its block, in fp32, and then one rounding.
+"""Cast back from fp8: multiply each value by the scale of its block in fp32, then round once.
 
-One kernel serves every layout: a block is 1 × 128 for a cast per token, and 128 × 1 for one per channel. A scale is
-four times the size of a value, so a tile should not load one for each element where many share it.
+One kernel handles every layout: a block is 1 × 128 for a per-token cast, and 128 × 1 for a per-channel cast. A scale
+has four times as many bytes as a value. So when many elements share a scale, avoid loading the scale once per element.
 """
 
 import torch
@@ -24,7 +24,7 @@ def cast_back_kernel(
     t = top + tl.arange(0, BLOCK_T)[:, None]
     h = left + tl.arange(0, BLOCK_H)[None, :]
 
-    # Along an axis on which the tile lies inside one block, its first element stands for all.
+    # If the tile lies inside one block along an axis, the scale of its first element is right for the whole axis.
     some_t = top if ROWS % BLOCK_T == 0 else t
     some_h = left if COLUMNS % BLOCK_H == 0 else h
     scale_ptrs = scales_ptr + some_t // ROWS * scales_stride + some_h // COLUMNS

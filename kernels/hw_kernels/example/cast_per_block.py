@@ -1,7 +1,7 @@
 """Cast to fp8, with one scale for each block of rows × columns. This is how weights are stored.
 
-A program owns one block, and holds it in registers from the load to the store, so that finding the maximum costs no
-second read. 128 × 128 elements need eight warps: with four, each thread would have 128 of them to hold.
+A program owns one block, and keeps the block in registers from the load to the store, so finding the maximum needs no
+second read. A block of 128 × 128 elements needs eight warps: with four warps, each thread would hold 128 elements.
 """
 
 import torch
@@ -15,12 +15,12 @@ from hw_kernels.rounding import to_fp8
 
 @triton.jit
 def scale_and_stretch(top, ROUND_SCALE: tl.constexpr):
-    """The largest magnitude in a block, in fp32 -> the scale to store, and the factor that its elements get."""
-    # SOLUTION: the same as in `cast_per_token`.
+    """From a block's largest magnitude (fp32), return the scale to store and the factor to multiply elements by."""
+    # SOLUTION: this is the same function as in `cast_per_token`.
     top = tl.maximum(top, 1e-4)
     scale = tl.div_rn(top, 448.0)
     if ROUND_SCALE:
-        bits = scale.to(tl.int32, bitcast=True) + 0x007FFFFF  # any mantissa but zero carries into the exponent
+        bits = scale.to(tl.int32, bitcast=True) + 0x007FFFFF  # a nonzero mantissa carries into the exponent
         scale = (bits & 0x7F800000).to(tl.float32, bitcast=True)
         stretch = tl.div_rn(1.0, scale)
     else:
@@ -34,8 +34,8 @@ def cast_per_block_kernel(
     x_ptr, values_ptr, scales_ptr, x_stride, T, H,
     ROWS: tl.constexpr, COLUMNS: tl.constexpr, ROUND_SCALE: tl.constexpr, BLOCK_T: tl.constexpr, BLOCK_H: tl.constexpr,
 ):  # fmt: skip
-    # SOLUTION: program i × ⌈H / COLUMNS⌉ + j owns block (i, j), so its id is also the place of its scale. The tile may
-    # be larger than ROWS × COLUMNS, and a block at an edge smaller.
+    # SOLUTION: program i × ⌈H / COLUMNS⌉ + j owns block (i, j), so the program id is also the offset of the block's
+    # scale. The tile may be larger than ROWS × COLUMNS, and a block at an edge may be smaller.
     block, across = tl.program_id(0), tl.cdiv(H, COLUMNS)
     row, column = tl.arange(0, BLOCK_T)[:, None], tl.arange(0, BLOCK_H)[None, :]
     t = (block // across).to(tl.int64) * ROWS + row

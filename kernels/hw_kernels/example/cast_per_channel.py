@@ -1,8 +1,8 @@
 """Cast to fp8, with one scale for each channel of 128 tokens.
 
-A product that sums over tokens, as a weight's gradient does, needs its scales this way round. A block is then a column,
-and its elements lie a whole row apart. So a program takes many columns side by side: its loads still run along the
-rows, and only the maximum runs down them.
+A matmul that sums over tokens, such as the gradient of a weight, needs its scales in this direction. A block is then a
+column, and its elements are a whole row apart in memory. So a program takes many neighbouring columns. Its loads still
+run along the rows, and only the maximum is taken down the columns.
 """
 
 import torch
@@ -18,12 +18,12 @@ ROWS = tl.constexpr(128)
 
 @triton.jit
 def scale_and_stretch(top, ROUND_SCALE: tl.constexpr):
-    """The largest magnitude in a block, in fp32 -> the scale to store, and the factor that its elements get."""
-    # SOLUTION: the same as in `cast_per_token`.
+    """From a block's largest magnitude (fp32), return the scale to store and the factor to multiply elements by."""
+    # SOLUTION: this is the same function as in `cast_per_token`.
     top = tl.maximum(top, 1e-4)
     scale = tl.div_rn(top, 448.0)
     if ROUND_SCALE:
-        bits = scale.to(tl.int32, bitcast=True) + 0x007FFFFF  # any mantissa but zero carries into the exponent
+        bits = scale.to(tl.int32, bitcast=True) + 0x007FFFFF  # a nonzero mantissa carries into the exponent
         scale = (bits & 0x7F800000).to(tl.float32, bitcast=True)
         stretch = tl.div_rn(1.0, scale)
     else:
@@ -37,10 +37,10 @@ def cast_per_channel_kernel(
     x_ptr, values_ptr, scales_ptr, x_stride, T, H,
     ROUND_SCALE: tl.constexpr, BLOCK_H: tl.constexpr,
 ):  # fmt: skip
-    # SOLUTION: program (j, i) owns BLOCK_H channels of the i-th ROWS tokens, and writes their scales to row i.
+    # SOLUTION: program (j, i) owns BLOCK_H channels of the i-th group of ROWS tokens. Their scales go in row i.
     i = tl.program_id(1).to(tl.int64)
     t = i * ROWS + tl.arange(0, ROWS)[:, None]
-    # A thread divides for each channel that it holds. Left alone it would take 16, to store 16 bytes at once.
+    # A thread divides for each channel that it holds. Without this hint it would hold 16, to store 16 bytes at once.
     h = tl.max_contiguous(tl.program_id(0) * BLOCK_H + tl.arange(0, BLOCK_H), 8)[None, :]
     inside = (t < T) & (h < H)
     x = tl.load(x_ptr + t * x_stride + h, mask=inside, other=0.0).to(tl.float32)

@@ -2,9 +2,10 @@
 
     top = max(max |x|, 1e-4)        values = x · (448 / top)        scale = top / 448
 
-e4m3 ends at 448, so a group is stretched until its largest element just fits, and the scale undoes that. The result
-must match the reference bit for bit, so every rounding counts. Two bytes are read and one is written, so memory
-bandwidth is the limit, as long as the slow, exact division is done for a group and not for an element.
+The largest e4m3 value is 448. So a group is multiplied until its largest element just fits, and the scale undoes this
+multiplication. The result must match the reference bit for bit, so every rounding matters. Each element costs two bytes
+read and one byte written. Memory bandwidth is the limit, if the slow, exact division is done per group and not per
+element.
 """
 
 import torch
@@ -18,13 +19,13 @@ from hw_kernels.rounding import to_fp8
 
 @triton.jit
 def scale_and_stretch(top, ROUND_SCALE: tl.constexpr):
-    """The largest magnitude in a group, in fp32 -> the scale to store, and the factor that its elements get."""
-    # SOLUTION: `/` is approximate on a GPU, and `tl.div_rn` is exact. With ROUND_SCALE, raise the scale to a power of
-    # two, and stretch by its reciprocal.
+    """From a group's largest magnitude (fp32), return the scale to store and the factor to multiply elements by."""
+    # SOLUTION: `/` is approximate on a GPU, and `tl.div_rn` is exact. With ROUND_SCALE, round the scale up to a power
+    # of two, and use 1 / scale as the factor.
     top = tl.maximum(top, 1e-4)
     scale = tl.div_rn(top, 448.0)
     if ROUND_SCALE:
-        bits = scale.to(tl.int32, bitcast=True) + 0x007FFFFF  # any mantissa but zero carries into the exponent
+        bits = scale.to(tl.int32, bitcast=True) + 0x007FFFFF  # a nonzero mantissa carries into the exponent
         scale = (bits & 0x7F800000).to(tl.float32, bitcast=True)
         stretch = tl.div_rn(1.0, scale)
     else:
@@ -38,8 +39,8 @@ def cast_per_token_kernel(
     x_ptr, values_ptr, scales_ptr, x_stride, T, H, groups,
     GROUP: tl.constexpr, ROUND_SCALE: tl.constexpr, BLOCK_T: tl.constexpr, BLOCK_H: tl.constexpr,
 ):  # fmt: skip
-    # SOLUTION: program i × groups + j owns group j of BLOCK_T rows. BLOCK_H is at least GROUP, and a row's last group
-    # may be cut short. `to_fp8` does the rounding.
+    # SOLUTION: program i × groups + j owns group j of BLOCK_T rows. BLOCK_H is at least GROUP, and the last group of a
+    # row may be shorter. `to_fp8` does the rounding.
     i, j = tl.program_id(0) // groups, tl.program_id(0) % groups
     t = i.to(tl.int64) * BLOCK_T + tl.arange(0, BLOCK_T)[:, None]
     lane = tl.arange(0, BLOCK_H)[None, :]

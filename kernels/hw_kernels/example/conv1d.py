@@ -1,8 +1,8 @@
-"""The encoder's convolution along time, as a sum of matmuls: one for each tap.
+"""The encoder's convolution along time, as a sum of matmuls: one matmul for each tap (position in the filter).
 
     out[m] = bias + Σ over taps of x[m · stride + tap − taps // 2] · weight[:, tap]ᵀ
 
-Nothing is copied into windows: a tap only shifts which rows of x are loaded, and the mask supplies the padding.
+The input is not copied into windows. A tap only shifts which rows of x are loaded, and the mask supplies the padding.
 """
 
 import triton
@@ -19,7 +19,8 @@ def conv1d_kernel(
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
 ):  # fmt: skip
     # SOLUTION: program (i, j, clip) owns one tile of one clip's [M, N] output. Put a loop over the taps around your
-    # matmul's loop. `hop` is the convolution's stride. A tap can fall off either end of the clip's `frames` rows.
+    # matmul's loop. `hop` is the convolution's stride. A tap can point before the first or after the last of the clip's
+    # `frames` rows.
     clip = tl.program_id(2).to(tl.int64)
     m = tl.program_id(0).to(tl.int64) * BLOCK_M + tl.arange(0, BLOCK_M)[:, None]
     n = tl.program_id(1).to(tl.int64) * BLOCK_N + tl.arange(0, BLOCK_N)[None, :]

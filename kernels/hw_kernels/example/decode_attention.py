@@ -1,11 +1,11 @@
 """Attention for one new token: a single query against a cache of keys and values.
 
-With one query there is nothing for `tl.dot` to reuse: each cached element is read, used once and dropped, and memory
-bandwidth is the limit. The keys come a tile at a time, so the softmax is online: it subtracts the maximum so far,
-and when a later tile raises that, all that has been summed is shrunk by exp(old maximum − new maximum).
+With one query, `tl.dot` has nothing to reuse. Each cached element is read and used only once, so memory bandwidth is
+the limit. The keys are loaded one tile at a time, so this is an online softmax: it subtracts the maximum so far. When a
+later tile raises the maximum, the sums so far are multiplied by exp(old maximum − new maximum).
 
-The lengths stay on the device, so the same launch serves every step. Past its length the cache may hold anything,
-NaN included; a length of 0 gives zeros.
+The lengths stay on the device, so the same launch works for every step. Past a sequence's length, the cache may hold
+any value, including NaN. A length of 0 gives zeros.
 """
 
 import triton
@@ -21,8 +21,8 @@ def decode_attention_kernel(
     q_strides, k_strides, v_strides, heads, group, D, scale,
     BLOCK_N: tl.constexpr, BLOCK_D: tl.constexpr,
 ):  # fmt: skip
-    # SOLUTION: program (head, sequence) owns one query, and reads key head `head // group`. Load the length, and
-    # run the online softmax that far. Zero times NaN is NaN, so mask the loads and not only the scores.
+    # SOLUTION: program (head, sequence) owns one query, and reads key head `head // group`. Load the length, and run
+    # the online softmax over that many keys. Zero times NaN is NaN, so mask the loads and not only the scores.
     head, sequence = tl.program_id(0).to(tl.int64), tl.program_id(1).to(tl.int64)
     keys_ptr += sequence * k_strides[0] + head // group * k_strides[2]
     values_ptr += sequence * v_strides[0] + head // group * v_strides[2]

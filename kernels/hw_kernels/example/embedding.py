@@ -1,6 +1,6 @@
 """Embedding: look up each token's row of a table, and scale it.
 
-This is a gather: the address of one load is the result of another.
+This is a gather: the result of one load gives the address of the next load.
 """
 
 import triton
@@ -12,7 +12,8 @@ from hw_kernels.launch import launcher, tiles
 
 @triton.jit
 def embedding_kernel(ids_ptr, table_ptr, out_ptr, table_stride, width, scale, BLOCK: tl.constexpr):
-    # SOLUTION: program (token, j) copies block j of one token's row. Which row that is must be loaded first.
+    # SOLUTION: program (token, j) copies block j of one token's row. First load the token's id, which is the row
+    # number.
     token = tl.program_id(0).to(tl.int64)
     columns = tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
     inside = columns < width

@@ -1,8 +1,8 @@
-"""Grouped GEMM in fp8: counts[e] rows, from row starts[e] on, are multiplied by expert e's scaled matrix.
+"""Grouped GEMM in fp8: multiply the counts[e] rows that begin at row starts[e] by expert e's scaled matrix.
 
-The experts are nearly all of a model's bytes, so this is the kernel that halves them. It has the programs of
-`grouped_linear` and the inner loop of `fp8_linear`. x's scales follow its rows, and a weight's follow its expert. Rows
-outside every group may hold anything: in x, in its scales and in the output.
+The experts hold nearly all of a model's bytes, and this kernel halves those bytes. It has the grid of `grouped_linear`
+and the inner loop of `fp8_linear`. The scales of x are indexed by row, and the scales of the weight by expert. Rows
+that belong to no group may hold any value, in x, in the scales of x and in the output.
 """
 
 import torch
@@ -21,8 +21,8 @@ def fp8_grouped_linear_kernel(
     x_stride, x_scales_stride, weight_strides, weight_scales_strides, N, K,
     ROWS: tl.constexpr, BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr,
 ):  # fmt: skip
-    # SOLUTION: program (j, expert) owns BLOCK_N columns of all that expert's rows. ROWS rows of a weight share a scale,
-    # and each expert has scales of its own. `x_scales_ptr` may be None.
+    # SOLUTION: program (j, expert) owns BLOCK_N columns of all the rows of that expert. ROWS rows of a weight share a
+    # scale, and each expert has its own scales. `x_scales_ptr` may be None.
     expert = tl.program_id(1).to(tl.int64)
     first = tl.load(starts_ptr + expert)
     end = first + tl.load(counts_ptr + expert)

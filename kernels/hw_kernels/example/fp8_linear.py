@@ -1,11 +1,12 @@
 """Linear in fp8: (x · weightᵀ) · scale + residual, where x [M, K] and weight [N, K] come with scales.
 
-Tensor cores multiply fp8 at twice the rate of bf16, but know nothing of scales. A scale holds for 128 steps along K, so
-it can be taken out of that much of the sum, and no more:
+Tensor cores multiply fp8 at twice the rate of bf16, but they do not apply scales. One scale covers 128 elements along
+K, so it can be factored out of those 128 terms of the sum, and no more:
 
     out[m, n] = Σ over steps s of  x_scales[m, s] · weight_scales[n // rows, s] · (128 products of raw values)
 
-Without `x_scales`, x is not in fp8. The weight is then widened to meet it in registers, and what is saved is bytes.
+If `x_scales` is None, x is not in fp8. The weight is then converted to the type of x in registers, so fp8 saves only
+memory traffic.
 """
 
 import torch
@@ -24,8 +25,9 @@ def fp8_linear_kernel(
     x_stride, x_scales_stride, weight_stride, weight_scales_stride, M, N, K, scale,
     ROWS: tl.constexpr, BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr,
 ):  # fmt: skip
-    # SOLUTION: your `linear`, in steps of DEPTH. Scale each step's product before it joins the sum. ROWS rows of the
-    # weight share a scale. `x_scales_ptr` and `residual_ptr` may be None; the residual is laid out like the output.
+    # SOLUTION: write your `linear` with steps of DEPTH along K. Scale each step's product before you add it to the sum.
+    # ROWS rows of the weight share a scale. `x_scales_ptr` and `residual_ptr` may be None. The residual has the same
+    # layout as the output.
     m = tl.program_id(0).to(tl.int64) * BLOCK_M + tl.arange(0, BLOCK_M)[:, None]
     n = tl.program_id(1).to(tl.int64) * BLOCK_N + tl.arange(0, BLOCK_N)[None, :]
     acc = tl.zeros([BLOCK_M, BLOCK_N], tl.float32)

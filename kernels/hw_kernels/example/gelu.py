@@ -1,7 +1,7 @@
 """GELU: x · Φ(x), where Φ(x) = (1 + erf(x / √2)) / 2 is the normal distribution function.
 
-No element needs another, so the tensor is one long line, cut into blocks. Each element is read once and written
-once, and memory bandwidth is the limit.
+Each output depends on only one input, so the tensor is treated as one long vector, cut into blocks. Each element is
+read once and written once, so memory bandwidth is the limit.
 """
 
 import torch
@@ -14,7 +14,7 @@ from hw_kernels.launch import launcher, tiles
 
 @triton.jit
 def gelu_kernel(x_ptr, out_ptr, count, BLOCK: tl.constexpr):
-    # SOLUTION: one program owns BLOCK neighbouring elements. The last block is not full, and `tl.erf` wants fp32.
+    # SOLUTION: one program owns BLOCK neighbouring elements. The last block is not full, and `tl.erf` needs fp32.
     offsets = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     inside = offsets < count
     x = tl.load(x_ptr + offsets, mask=inside, other=0.0).to(tl.float32)

@@ -1,8 +1,9 @@
-"""Group count: how many slots name each expert. A negative number names none.
+"""Group count: count how many slots choose each expert. A negative number means no expert.
 
-This is a histogram. Each program counts one block of the slots, and adds its counts to the totals. Many programs add
-to the same total, so the additions must be atomic. They queue for their address, which is why a program counts first,
-and adds once for each expert, not once for each slot. Integers sum alike in any order, so the result never varies.
+This is a histogram. Each program counts one block of the slots, and adds its counts to the totals. Many programs add to
+the same total, so the additions must be atomic. Atomic additions to one address wait for each other. So a program
+counts first, and then adds once per expert, not once per slot. A sum of integers is the same in any order, so the
+result never varies.
 """
 
 import torch

@@ -1,6 +1,7 @@
 """A linear layer with its own matrix for each head: out[:, h] = x[:, h] · weight[h]ᵀ.
 
-It is the tiled matmul with a third grid axis. MLA uses it to move queries into the latent space and results out.
+This is the tiled matmul with a third grid axis. MLA uses it to project queries into the latent space, and to project
+the results back.
 """
 
 import triton
@@ -16,8 +17,8 @@ def head_linear_kernel(
     x_strides, weight_strides, out_strides, M, N, K,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
 ):  # fmt: skip
-    # SOLUTION: program (i, j, head) owns one tile of one head. Move the three pointers to that head, and what is
-    # left is your `linear`. Strides come as tuples: `x_strides[1]` is the step from one head to the next.
+    # SOLUTION: program (i, j, head) owns one tile of one head. Move the three pointers to that head. The rest is your
+    # `linear`. Strides are passed as tuples: `x_strides[1]` is the step from one head to the next.
     head = tl.program_id(2).to(tl.int64)
     x_ptr += head * x_strides[1]
     weight_ptr += head * weight_strides[0]

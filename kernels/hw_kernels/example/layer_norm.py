@@ -1,4 +1,4 @@
-"""LayerNorm: give each row zero mean and unit variance, then a learned gain and shift.
+"""LayerNorm: give each row zero mean and unit variance, then apply a learned gain and shift.
 
     y = (x − mean) / √(variance + eps) · weight + bias
 
@@ -14,7 +14,7 @@ from hw_kernels.launch import as_rows, block_for, launcher
 
 @triton.jit
 def layer_norm_kernel(x_ptr, weight_ptr, bias_ptr, out_ptr, row_stride, width, eps, BLOCK: tl.constexpr):
-    # SOLUTION: one program owns one row. Think what the lanes past `width` hold once the mean is subtracted.
+    # SOLUTION: one program owns one row. Think about what the lanes past `width` hold after you subtract the mean.
     row = tl.program_id(0).to(tl.int64)
     columns = tl.arange(0, BLOCK)
     inside = columns < width

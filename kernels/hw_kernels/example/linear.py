@@ -1,8 +1,8 @@
 """Linear: (x · weightᵀ + bias) · scale + residual, for x [M, K] and weight [N, K].
 
-A program owns one tile of the output, and walks along K. Each element that it loads is used for a whole row or
-column of the tile, which is how 2·M·N·K operations come from so few bytes. The bias and the residual are added
-while the tile is still in registers.
+A program owns one tile of the output, and loops along K. Each loaded element is used for a whole row or column of the
+tile, so the 2·M·N·K operations need few bytes from memory. The bias and the residual are added while the tile is still
+in registers.
 """
 
 import torch
@@ -19,8 +19,9 @@ def linear_kernel(
     x_stride, weight_stride, M, N, K, scale,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
 ):  # fmt: skip
-    # SOLUTION: program (i, j) owns one [BLOCK_M, BLOCK_N] tile. Sum `tl.dot`s along K in fp32. All three sizes can
-    # be ragged. `bias_ptr` and `residual_ptr` may be None; the residual is laid out like the output.
+    # SOLUTION: program (i, j) owns one [BLOCK_M, BLOCK_N] tile. Add up the results of `tl.dot` along K in fp32. M, N
+    # and K need not be multiples of their block sizes. `bias_ptr` and `residual_ptr` may be None. The residual has the
+    # same layout as the output.
     m = tl.program_id(0).to(tl.int64) * BLOCK_M + tl.arange(0, BLOCK_M)[:, None]
     n = tl.program_id(1).to(tl.int64) * BLOCK_N + tl.arange(0, BLOCK_N)[None, :]
     acc = tl.zeros([BLOCK_M, BLOCK_N], tl.float32)

@@ -1,7 +1,7 @@
 """gelu(x · weightᵀ + bias) in one kernel.
 
-Apart, the two ops write the [M, N] product, read it back and write it again. Applying GELU to the tile while it is
-still in registers, in the matmul's epilogue, saves two of those three trips and a launch.
+As separate kernels, the two ops write the [M, N] product, read it back and write it again. This kernel applies GELU in
+the matmul's epilogue, while the tile is still in registers. That saves two of the three memory transfers, and a launch.
 """
 
 import triton
@@ -17,7 +17,7 @@ def linear_gelu_kernel(
     x_stride, weight_stride, M, N, K,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
 ):  # fmt: skip
-    # SOLUTION: begin with your `linear`. The activation belongs after the whole sum, and `bias_ptr` may be None.
+    # SOLUTION: begin with your `linear`. Apply the activation after the sum is complete. `bias_ptr` may be None.
     m = tl.program_id(0).to(tl.int64) * BLOCK_M + tl.arange(0, BLOCK_M)[:, None]
     n = tl.program_id(1).to(tl.int64) * BLOCK_N + tl.arange(0, BLOCK_N)[None, :]
     acc = tl.zeros([BLOCK_M, BLOCK_N], tl.float32)

@@ -1,4 +1,4 @@
-"""swiglu(x · weightᵀ) in one kernel. The weight's first N rows make the gate, and its last N make `up`.
+"""swiglu(x · weightᵀ) in one kernel. The weight's first N rows compute the gate, and its last N rows compute `up`.
 
 An output needs one column from each half, so a program computes two tiles from the same tile of x. The [M, 2·N]
 product is never written.

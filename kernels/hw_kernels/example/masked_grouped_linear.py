@@ -1,8 +1,8 @@
-"""Grouped GEMM in the masked layout: every expert has the same room, and fills its first counts[e] rows.
+"""Grouped GEMM in the masked layout: every expert has `room` rows, and expert e uses only its first counts[e] rows.
 
-No shape depends on the routing, so the grid can cover all the room, and one CUDA graph serves every step. A program
-that finds its tile past its expert's count leaves at once: the room that is not used costs a launch slot, but no bytes
-and no arithmetic. Unused rows may hold anything, in x and in the output.
+No shape depends on the routing, so the grid can cover all the rows, and one CUDA graph works for every step. A program
+whose tile starts past its expert's count returns at once. So unused rows cost the start of a program, but no memory
+traffic and no arithmetic. Unused rows may hold any value, in x and in the output.
 """
 
 import triton
@@ -18,8 +18,8 @@ def masked_grouped_linear_kernel(
     x_strides, weight_strides, room, N, K,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
 ):  # fmt: skip
-    # SOLUTION: program (i, j, expert) owns one [BLOCK_M, BLOCK_N] tile of that expert's output, and may `return`
-    # early. The count says which rows to work on, but `room` says where the next expert's begin.
+    # SOLUTION: program (i, j, expert) owns one [BLOCK_M, BLOCK_N] tile of that expert's output, and may `return` early.
+    # The count says which rows to compute, but `room` says where the next expert's rows begin.
     expert = tl.program_id(2).to(tl.int64)
     first, count = tl.program_id(0).to(tl.int64) * BLOCK_M, tl.load(counts_ptr + expert)
     if first >= count:

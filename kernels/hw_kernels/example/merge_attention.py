@@ -2,8 +2,9 @@
 
     lse = log Σ exp(part's lse)        out = Σ exp(part's lse − lse) · part's output
 
-So the parts are averaged by the softmax of their log-sum-exps. A part without keys has −inf, and its output may hold
-anything, NaN included. If all of a query's parts are so, it gets zeros and −inf.
+So the result is an average of the parts, weighted by the softmax of their log-sum-exps. A part without keys has a
+log-sum-exp of −inf, and its output may hold any value, including NaN. If no part of a query has keys, the query gets an
+output of zeros and a log-sum-exp of −inf.
 """
 
 import triton

@@ -1,10 +1,11 @@
 """MLA decode: every head attends to the same cached rows, found through a block table.
 
-A row is [latent | rotary]. All of it is the key, and its latent part is also the value, so one load serves both
-products. Because the heads share their keys, they can be the rows of a `tl.dot`, though there is only one token.
+A row is [latent | rotary]. The whole row is the key, and its latent part is also the value, so one load is enough for
+both matmuls. All heads share the same keys, so the heads can be the rows of a `tl.dot`, even with only one token.
 
-Query i sees keys j ≤ i + length − queries. It also returns log Σ exp(score), with which results over different
-keys can be merged. A query that sees no key gives zeros and +inf. Unused pages and table entries may hold anything.
+Query i sees the keys j ≤ i + length − queries. The op also returns log Σ exp(score), which is needed to merge results
+over different keys. A query that sees no key gets an output of zeros and a log-sum-exp of +inf. Unused pages and unused
+table entries may hold any value.
 """
 
 import torch
@@ -21,8 +22,9 @@ def mla_decode_kernel(
     q_strides, cache_strides, table_stride, page_size, queries, heads, latent, rotary, scale,
     BLOCK_H: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_L: tl.constexpr, BLOCK_R: tl.constexpr,
 ):  # fmt: skip
-    # SOLUTION: program (i, query, sequence) owns BLOCK_H heads. It is flash attention, with each key's page looked
-    # up first. DeepSeek's 512 + 64 is no power of two, so load a row's two parts apart, and add their scores.
+    # SOLUTION: program (i, query, sequence) owns BLOCK_H heads. Write flash attention, but look up each key's page
+    # first. DeepSeek's row width, 512 + 64, is not a power of two. So load the two parts of a row separately, and add
+    # their scores.
     query, sequence = tl.program_id(1).to(tl.int64), tl.program_id(2).to(tl.int64)
     head = tl.program_id(0).to(tl.int64) * BLOCK_H + tl.arange(0, BLOCK_H)
     c, r = tl.arange(0, BLOCK_L)[None, :], tl.arange(0, BLOCK_R)[None, :]
@@ -76,7 +78,7 @@ def mla_decode(
     mla_decode_kernel[grid](
         q, cache, block_table, lengths, out, lse,
         q.stride(), cache.stride(), block_table.stride(0), page_size, queries, heads, latent_width, rotary, scale,
-        BLOCK_L=block_l, BLOCK_R=block_r, num_stages=1,  # rows this wide leave no room
+        BLOCK_L=block_l, BLOCK_R=block_r, num_stages=1,  # such wide rows leave no room for more stages
         **tiles(q, BLOCK_H=(heads, rows // 2), BLOCK_N=(capacity, rows)),
     )  # fmt: skip
     return out, lse

@@ -1,7 +1,7 @@
 """Assemble Llama's feed-forward layer: x + down(swiglu(gate_up(norm(x)))).
 
-There is no kernel to write here. The ops that the plan binds in this layer are handed in, and the work is to wire
-them together. Their signatures are in `scratch_reference`.
+There is no kernel to write here. The ops that the plan chooses for this layer are passed in as arguments, and your task
+is to connect them. Their signatures are in `scratch_reference`.
 """
 
 from torch import Tensor
@@ -21,7 +21,8 @@ def mlp(
     linear: Part,
 ) -> Tensor:
     """x [..., width], gain [width], gate_up [2 × hidden, width], down [width, hidden] -> [..., width]"""
-    # SOLUTION: call each part once. A `+` of your own would be one more trip through memory; a part can do it for you.
+    # SOLUTION: call each op once. Do not add the residual with `+`, which would read and write memory once more. One of
+    # the ops can add the residual for you.
     normed = rms_norm(x, gain, eps)
     hidden = linear_swiglu(normed, gate_up)
     return linear(hidden, down, residual=x)

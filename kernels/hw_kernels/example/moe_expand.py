@@ -1,7 +1,7 @@
 """Copy each token to the rows of its experts.
 
-A token is read once and written once for each slot. A position of −1 is a dropped slot, and rows that no slot
-names may be left as they are.
+A token is read once, and written once for each slot. A position of −1 marks a dropped slot. Output rows that no slot
+points to need not be written.
 """
 
 import triton

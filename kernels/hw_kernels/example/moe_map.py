@@ -1,7 +1,8 @@
-"""Sort the slots by expert: give each a row, so that expert 0's rows come first, then expert 1's, with no gaps.
+"""Sort the slots by expert: give each slot a row, so that expert 0's rows come first, then expert 1's, with no gaps.
 
-This is a counting sort. An expert's rows start after those of all lower experts, and a running sum numbers its own
-slots from there. Any order within an expert is right. A slot whose expert is −1 is dropped: its position is −1.
+This is a counting sort. An expert's rows start after the rows of all lower-numbered experts, and a running sum numbers
+the expert's slots from there. Any order within an expert is correct. A slot whose expert is −1 is dropped, and gets the
+position −1.
 """
 
 import torch
@@ -15,7 +16,7 @@ from hw_kernels.launch import launcher, tiles
 @triton.jit(do_not_specialize=["total"])
 def moe_map_kernel(experts_ptr, positions_ptr, starts_ptr, counts_ptr, total, BLOCK: tl.constexpr):
     # SOLUTION: one program owns one expert, and may read all `total` slots more than once. `tl.cumsum` numbers the
-    # slots of a block. Exactly one program should write each position, the dropped ones too.
+    # slots of a block. Exactly one program should write each position, including the positions of dropped slots.
     expert = tl.program_id(0)
     start = 0
     for first in range(0, total, BLOCK):

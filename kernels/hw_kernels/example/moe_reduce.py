@@ -1,7 +1,8 @@
 """Bring each token's results back from its experts: out[t] = residual[t] + Σ weights[t, slot] · y[positions[t, slot]].
 
-Each token gathers its own rows. Had the rows been sent to their tokens instead, several would meet at one address,
-and need atomics. A position of −1 is a dropped slot, and rows that no slot names may hold anything.
+Each token gathers its own rows. If each row were added to its token instead (a scatter), several programs would write
+to one address and would need atomics. A position of −1 marks a dropped slot. Rows that no slot points to may hold any
+value.
 """
 
 import triton

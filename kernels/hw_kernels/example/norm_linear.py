@@ -1,7 +1,7 @@
 """rms_norm(x, gain) · weightᵀ · scale in one kernel.
 
-The norm divides a whole row by one number, and that can as well be done after the product as before it. So the
-matmul sums the squares of the tiles that it loads anyway, and the normalised x is never written.
+The norm divides a whole row by one number, and this division gives the same result before or after the matmul. So the
+kernel sums the squares of the tiles that it already loads for the matmul, and the normalised x is never written.
 """
 
 import torch
@@ -18,8 +18,8 @@ def norm_linear_kernel(
     x_stride, weight_stride, M, N, K, eps, scale,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
 ):  # fmt: skip
-    # SOLUTION: begin with your `linear`. The gain differs along K, so it cannot wait for the end; the row's root
-    # mean square can. Both operands of `tl.dot` must have the weight's type.
+    # SOLUTION: begin with your `linear`. The gain differs along K, so apply it inside the loop. Divide by the row's
+    # root mean square after the loop. Both operands of `tl.dot` must have the weight's type.
     m = tl.program_id(0).to(tl.int64) * BLOCK_M + tl.arange(0, BLOCK_M)[:, None]
     n = tl.program_id(1).to(tl.int64) * BLOCK_N + tl.arange(0, BLOCK_N)[None, :]
     acc = tl.zeros([BLOCK_M, BLOCK_N], tl.float32)

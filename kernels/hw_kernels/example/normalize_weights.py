@@ -1,8 +1,8 @@
-"""Make each token's routing weights sum to one, and return what they were divided by.
+"""Make each token's routing weights sum to one, and also return the denominators.
 
-A token has only a few slots, too few to be worth a program. So here a lane owns a token, and walks along its slots.
-That also fixes the order of the additions, which `tl.sum` leaves open, and so the last bit of the sum. It starts from
-1e-20, so that a token whose weights are all zero keeps them.
+A token has too few slots to keep a whole program busy. So here one lane owns one token, and loops over its slots. The
+loop also sets the order of the additions, which decides the last bit of the sum; `tl.sum` promises no order. The sum
+starts from 1e-20, so if all of a token's weights are zero, they stay zero.
 """
 
 import triton

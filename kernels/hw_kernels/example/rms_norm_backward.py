@@ -1,10 +1,10 @@
-"""RMSNorm's backward pass: from dy, the gradient of its output, the gradients of x and of the weight.
+"""RMSNorm's backward pass: compute the gradients of x and of the weight from dy, the gradient of the output.
 
     r = 1 / √(mean(x²) + eps)        unit = x · r        g = dy · weight
     dx = r · (g − unit · mean(g · unit))        dweight = Σ over the rows of dy · unit
 
-The means run along a row, within one program. The last sum runs down the columns, across all programs. r is computed
-again and not saved, since x has to be read anyway.
+Each mean is taken along a row, within one program. The sum for dweight is taken down the columns, across all programs.
+r is computed again and not saved from the forward pass, since x has to be read anyway.
 """
 
 import torch
@@ -21,8 +21,8 @@ def rms_norm_backward_kernel(
     dy_stride, x_stride, width, eps,
     BLOCK: tl.constexpr,
 ):  # fmt: skip
-    # SOLUTION: one program owns one row of dx, and works in fp32. Every program has a share in dweight, which starts
-    # as zeros: add yours with `tl.atomic_add`.
+    # SOLUTION: one program owns one row of dx, and works in fp32. Every program contributes to dweight, which starts as
+    # zeros. Add this row's contribution with `tl.atomic_add`.
     row = tl.program_id(0).to(tl.int64)
     columns = tl.arange(0, BLOCK)
     inside = columns < width

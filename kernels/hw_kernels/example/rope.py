@@ -1,9 +1,9 @@
-"""Rotary position embedding: turn each pair of channels (a, b) by its angle.
+"""Rotary position embedding: rotate each pair of channels (a, b) by its angle.
 
     a' = a · cos − b · sin        b' = b · cos + a · sin
 
 Pair i is channels (2i, 2i + 1) if interleaved, and (i, i + pairs) if not. Channels past the last pair are copied.
-All of a token's heads turn by the same angles, so one program takes them all.
+All the heads of a token rotate by the same angles, so one program handles all of them.
 """
 
 import triton
@@ -20,7 +20,7 @@ def rope_kernel(
     INTERLEAVED: tl.constexpr, BLOCK_H: tl.constexpr, BLOCK_D: tl.constexpr,
 ):  # fmt: skip
     # SOLUTION: program (token, sequence) owns a [heads, width] tile. For each channel, work out which pair it is in,
-    # whether it is that pair's a or b, and where its partner is. The output is contiguous.
+    # whether it is the a or the b of that pair, and where the pair's other channel is. The output is contiguous.
     token, sequence = tl.program_id(0).to(tl.int64), tl.program_id(1).to(tl.int64)
     head, d = tl.arange(0, BLOCK_H)[:, None].to(tl.int64), tl.arange(0, BLOCK_D)[None, :]
     if INTERLEAVED:

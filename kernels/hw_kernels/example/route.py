@@ -1,11 +1,12 @@
-"""Routing: score a token's experts, and choose its best `top_k`, best first. The lower index wins a tie.
+"""Routing: score the experts for a token, and choose the best `top_k`, best first. The lower index wins a tie.
 
-An expert's place in the order is the number of experts that beat it, and with so few experts every pair can be
-compared at once. No two get the same place, so there is no loop and no sort.
+An expert's rank is the number of experts that beat it. There are few experts, so all pairs can be compared at once. No
+two experts get the same rank, so the kernel needs no loop and no sort.
 
-Scores are a softmax of the logits, or their sigmoids. The bias sways the choice, but not the weights. With groups,
-only the best `top_groups` are open; a group is as good as its best expert or, with sigmoids, its best two together.
-The weights may be made to sum to one, and are then scaled. Shared experts fill the last slots, with weight 1.
+The scores are the softmax of the logits, or the sigmoid of each logit. The bias affects which experts are chosen, but
+not their weights. With groups, only experts in the best `top_groups` groups can be chosen. A group's score is the score
+of its best expert or, with sigmoids, the sum of its two best scores. The weights are optionally normalised to sum to
+one, and are then scaled. Shared experts fill the last slots, with weight 1.
 """
 
 import torch
@@ -19,7 +20,7 @@ from scratch_reference.moe import Routing
 
 @triton.jit
 def rank_experts(logits, bias_ptr, routed, groups, top_groups, SIGMOID: tl.constexpr, GROUPED: tl.constexpr):
-    """logits [BLOCK], −inf past `routed` -> each expert's score, and its place in the order, counted from 0"""
+    """logits [BLOCK], −inf past `routed` -> each expert's score, and its rank, counted from 0"""
     # SOLUTION: get plain softmax routing right first, then add the options one by one. `bias_ptr` may be None.
     # `a[None, :] > a[:, None]` compares every pair.
     expert = tl.arange(0, logits.shape[0])
@@ -32,16 +33,16 @@ def rank_experts(logits, bias_ptr, routed, groups, top_groups, SIGMOID: tl.const
     merit = scores
     if bias_ptr is not None:
         merit += tl.load(bias_ptr + expert, mask=real, other=0.0)
-    merit = tl.where(real & (merit == merit), merit, float("-inf"))  # even a NaN must get a place
+    merit = tl.where(real & (merit == merit), merit, float("-inf"))  # even a NaN must get a rank
 
-    # In these [BLOCK, BLOCK] tables, row i is about expert i, and column j about a rival.
+    # In these [BLOCK, BLOCK] tables, entry (i, j) compares expert i with expert j.
     earlier = expert[None, :] < expert[:, None]
     if GROUPED:
         group_size = routed // groups
         mates = expert[None, :] // group_size == expert[:, None] // group_size
         beaten = tl.where(earlier, merit[None, :] >= merit[:, None], merit[None, :] > merit[:, None])
         leads = tl.sum((beaten & mates).to(tl.int32), axis=1) < (2 if SIGMOID else 1)
-        worth = tl.sum(tl.where(mates & leads[None, :], merit[None, :], 0.0), axis=1)  # of expert i's group
+        worth = tl.sum(tl.where(mates & leads[None, :], merit[None, :], 0.0), axis=1)  # the score of expert i's group
         beaten = tl.where(earlier, worth[None, :] >= worth[:, None], worth[None, :] > worth[:, None])
         group_place = tl.sum((beaten & ~mates).to(tl.int32), axis=1) // group_size
         merit = tl.where(group_place < top_groups, merit, float("-inf"))
@@ -56,8 +57,8 @@ def route_kernel(
     row_stride, routed, top_k, shared, groups, top_groups, scale,
     SIGMOID: tl.constexpr, GROUPED: tl.constexpr, NORMALIZE: tl.constexpr, BLOCK: tl.constexpr,
 ):  # fmt: skip
-    # SOLUTION: one program owns one token, and fills its top_k + shared slots. Hand its logits to `rank_experts`;
-    # a chosen expert's place is its slot. Shared expert i has the number routed + i.
+    # SOLUTION: one program owns one token, and fills its top_k + shared slots. Pass the token's logits to
+    # `rank_experts`. A chosen expert's rank is its slot. Shared expert i has the number routed + i.
     token = tl.program_id(0).to(tl.int64)
     expert = tl.arange(0, BLOCK)
     logits = tl.load(logits_ptr + token * row_stride + expert, mask=expert < routed, other=float("-inf"))

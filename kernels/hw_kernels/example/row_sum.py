@@ -1,7 +1,7 @@
 """Row sum: out[row] = Σ x[row, column].
 
 Programs cannot talk to each other, so one program takes a whole row. The row may be wider than a block, so the program
-walks along it. Each element is read once and almost nothing is written: memory bandwidth is the limit.
+loops over the row. Each element is read once and almost nothing is written, so memory bandwidth is the limit.
 """
 
 import triton
@@ -15,7 +15,7 @@ from hw_kernels.launch import launcher, tiles
 def row_sum_kernel(x_ptr, out_ptr, row_stride, width, BLOCK: tl.constexpr):
     # SOLUTION: one program owns one row, and adds it up BLOCK columns at a time, in fp32.
     row = tl.program_id(0).to(tl.int64)
-    totals = tl.zeros([BLOCK], tl.float32)  # one for each lane, so that lanes need to meet only once, at the end
+    totals = tl.zeros([BLOCK], tl.float32)  # one total per lane; the lanes are added together only at the end
     for start in range(0, width, BLOCK):
         columns = start + tl.arange(0, BLOCK)
         totals += tl.load(x_ptr + row * row_stride + columns, mask=columns < width, other=0.0)

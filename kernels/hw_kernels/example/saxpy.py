@@ -1,7 +1,7 @@
 """SAXPY: out[i] = a · x[i] + y[i].
 
-The name is from the BLAS library: single-precision a times x plus y. It is vector add with a number among its
-arguments. PyTorch's `a * x + y` is two kernels, which move five vectors between them; this one moves three.
+The name is from the BLAS library: single-precision a times x plus y. SAXPY is vector add with one scalar argument.
+PyTorch's `a * x + y` runs two kernels, which read or write five vectors in total. This kernel reads or writes three.
 """
 
 import torch

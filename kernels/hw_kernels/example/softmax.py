@@ -2,8 +2,9 @@
 
     y = exp(x) / Σ exp(x)
 
-exp overflows fp32 at 89, but taking the same number from every score changes nothing. A masked score is −inf, and
-gets weight 0. No model masks a whole row, so such a row is not checked. Each element is read once and written once.
+exp(89) overflows fp32, but subtracting the same number from every score does not change the result. A masked score is
+−inf, and gets weight 0. No model masks a whole row, so the checker does not test such a row. Each element is read once
+and written once.
 """
 
 import triton

@@ -1,12 +1,14 @@
-"""Sparse MLA prefill: each query attends only to the rows of kv that its list names.
+"""Sparse MLA prefill: each query has a list of indices, and attends only to those rows of kv.
 
-Two queries have different keys, so they cannot share a tile, as they do in flash attention. But a query's heads all
-have the same ones, and they become the rows of the `tl.dot`. As in `mla_decode`, a row of kv is [latent | rotary]: all
-of it is the key, and its latent part is the value. The work grows with the length of the lists, not with that of kv.
+Different queries have different keys, so they cannot share a tile as they do in flash attention. But all the heads of
+one query have the same keys, so the heads become the rows of the `tl.dot`. As in `mla_decode`, a row of kv is
+[latent | rotary]. The whole row is the key, and its latent part is the value. The work grows with the length of the
+lists, not with the length of kv.
 
-An index outside kv is skipped, as is one past its list's length; one that is listed twice counts twice. The largest
-score and log Σ exp(score) are returned too, and a query with no key gives zeros, −inf and +inf. A head's sink is one
-more score, whose value is zero: it takes its share of the softmax, but is in neither statistic.
+Skip an index that is outside kv, or past the length of its list. An index that is listed twice counts twice. The op
+also returns the largest score and log Σ exp(score). For a query with no key, the three results are zeros, −inf and
++inf. A head's sink is one extra score whose value vector is zero. The sink adds to the softmax's denominator, but it is
+not included in the largest score or in the log-sum-exp.
 """
 
 import torch
@@ -23,9 +25,9 @@ def sparse_mla_prefill_kernel(
     q_strides, kv_stride, indices_stride, keys, topk, heads, latent, rotary, scale,
     BLOCK_H: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_L: tl.constexpr, BLOCK_R: tl.constexpr,
 ):  # fmt: skip
-    # SOLUTION: program (query, i) owns BLOCK_H heads, and walks along that query's list. Start from your `mla_decode`.
-    # Mask the loads of kv, not just the scores: a row that no list names may hold NaN. `lengths_ptr` and `sink_ptr`
-    # may be None.
+    # SOLUTION: program (query, i) owns BLOCK_H heads, and loops over that query's list. Start from your `mla_decode`.
+    # Mask the loads of kv, not just the scores: a row that is in no list may hold NaN. `lengths_ptr` and `sink_ptr` may
+    # be None.
     query = tl.program_id(0).to(tl.int64)
     head = tl.program_id(1).to(tl.int64) * BLOCK_H + tl.arange(0, BLOCK_H)
     c, r = tl.arange(0, BLOCK_L)[None, :], tl.arange(0, BLOCK_R)[None, :]

@@ -1,8 +1,8 @@
 """Split heads: unpack the queries, keys and values that one matmul made, and put each head's tokens together.
 
-A token's row is `heads` query heads, then `kv_heads` key heads, then `kv_heads` value heads, each D wide. Call these
-its segments. The input goes token by token, and may be any view; the outputs go head by head. There is no arithmetic
-but that of addresses, and each element is read once and written once.
+A token's row holds `heads` query heads, then `kv_heads` key heads, then `kv_heads` value heads, each D wide. We call
+each of these heads a segment. The input is ordered by token, and may be any view. The outputs are ordered by head. The
+kernel computes only addresses, and each element is read once and written once.
 """
 
 import triton
@@ -18,8 +18,8 @@ def split_heads_kernel(
     qkv_strides, tokens, heads, kv_heads, D,
     BLOCK_T: tl.constexpr, BLOCK_D: tl.constexpr,
 ):  # fmt: skip
-    # SOLUTION: program (i, segment, sequence) moves BLOCK_T tokens of one segment. Read by the input's strides, and
-    # write by the output's shape. An `if` on the segment can choose the output.
+    # SOLUTION: program (i, segment, sequence) copies BLOCK_T tokens of one segment. Compute the load offsets from the
+    # input's strides, and the store offsets from the output's shape. An `if` on the segment can choose the output.
     segment, sequence = tl.program_id(1).to(tl.int64), tl.program_id(2).to(tl.int64)
     token = tl.program_id(0).to(tl.int64) * BLOCK_T + tl.arange(0, BLOCK_T)[:, None]
     d = tl.arange(0, BLOCK_D)[None, :]

@@ -1,8 +1,8 @@
 """Stereo to mono: out[i] = (left[i] + right[i]) / 65536.
 
-A sound file holds each sample as an int16, from −32768 to 32767. A model wants one channel, as floats from −1 to 1: so
-take the mean of the two, and divide it by 32768. Three types meet here: the inputs', the output's, and the one that
-the arithmetic is done in.
+A sound file holds each sample as an int16, from −32768 to 32767. A model needs one channel, as floats from −1 to 1. So
+take the mean of the two channels, and divide the mean by 32768. Three data types are involved: the input type, the
+output type, and the type used for the arithmetic.
 """
 
 import torch

@@ -1,6 +1,6 @@
 """SwiGLU: silu(gate) · up, where silu(g) = g · sigmoid(g), and each row of the input is [gate | up].
 
-Two elements are read for each one written, so memory bandwidth is the limit.
+Two elements are read for each element written, so memory bandwidth is the limit.
 """
 
 import triton
@@ -12,7 +12,7 @@ from hw_kernels.launch import as_rows, launcher, tiles
 
 @triton.jit
 def swiglu_kernel(x_ptr, out_ptr, row_stride, width, BLOCK: tl.constexpr):
-    # SOLUTION: program (row, j) owns block j of one output row. An `up` lies `width` elements after its gate.
+    # SOLUTION: program (row, j) owns block j of one output row. Each `up` is `width` elements after its gate.
     row = tl.program_id(0).to(tl.int64)
     columns = tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
     inside = columns < width

@@ -1,8 +1,8 @@
 """SwiGLU, and a cast to fp8 while its result is still in registers.
 
-As two kernels, an element costs 4 + 2 bytes and then 2 + 1. Fused it costs 4 + 1, and is never rounded to 16 bits.
-Between an expert's two products, the routing weight can ride along too. A row whose expert is −1 is padding: it may
-hold anything, and becomes zeros.
+With two kernels, an output element costs 4 + 2 bytes of memory traffic and then 2 + 1. With one fused kernel it costs 4
++ 1 bytes, and is never rounded to 16 bits. Between an expert's two matmuls, this kernel can also multiply by the
+routing weight. A row whose expert is −1 is padding: its input may hold any value, and its output is zeros.
 """
 
 import torch
@@ -19,8 +19,9 @@ def swiglu_cast_kernel(
     x_ptr, weights_ptr, experts_ptr, values_ptr, scales_ptr, x_stride, T, H, groups, limit,
     GROUP: tl.constexpr, BLOCK_T: tl.constexpr, BLOCK_H: tl.constexpr,
 ):  # fmt: skip
-    # SOLUTION: the tiles of `cast_per_token`, filled by `swiglu`. Cap the gate at `limit`, and up at ± `limit`, before
-    # the activation. `limit`, `weights_ptr` and `experts_ptr` may each be None. NaN × 0 is not 0.
+    # SOLUTION: use the tiles of `cast_per_token`, and compute their values as in `swiglu`. Before the activation, clamp
+    # the gate to at most `limit`, and `up` to ± `limit`. `limit`, `weights_ptr` and `experts_ptr` may each be None.
+    # Remember that NaN × 0 is NaN, not 0.
     i, j = tl.program_id(0) // groups, tl.program_id(0) % groups
     t = i.to(tl.int64) * BLOCK_T + tl.arange(0, BLOCK_T)[:, None]
     lane = tl.arange(0, BLOCK_H)[None, :]

@@ -1,8 +1,8 @@
-"""Stable top-k: where each row's k best scores are, the best first. The lower index wins a tie.
+"""Stable top-k: find the indices of each row's k best scores, best first. The lower index wins a tie.
 
-k is small, so k rounds of argmax cost less than a sort. It is tempting to retire each winner by setting its score to
-−inf. But closed experts already score −inf, and once only those are left, an old winner would tie with them and win
-again. So a mask remembers who is still in the running.
+k is small, so k rounds of argmax cost less than a sort. It is tempting to remove each winner by setting its score to
+−inf. But experts that may not be chosen already have the score −inf. When only those experts are left, an earlier
+winner would tie with them and win again. So a mask records which experts have not been chosen yet.
 """
 
 import torch
@@ -15,7 +15,7 @@ from hw_kernels.launch import block_for, launcher
 
 @triton.jit
 def topk_kernel(scores_ptr, out_ptr, row_stride, experts, k, BLOCK: tl.constexpr):
-    # SOLUTION: one program owns one row, which fits in a block. Each round stores one index, and no index may come
+    # SOLUTION: one program owns one row, which fits in a block. Each round stores one index. No index may be stored
     # twice, whatever the scores are.
     token = tl.program_id(0).to(tl.int64)
     expert = tl.arange(0, BLOCK)

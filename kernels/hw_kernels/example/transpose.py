@@ -1,8 +1,8 @@
 """Transpose: out[n, m] = x[m, n], for one matrix or a batch of them.
 
-There is no arithmetic, so a copy's speed is the limit. But memory is fast only along a row, and a row of x is a column
-of the output. A square tile has long rows both ways: it is read along x's, turned on the chip, and written along the
-output's.
+There is no arithmetic, so the limit is the speed of a copy. But memory access is fast only along a row, and a row of x
+is a column of the output. A square tile is long in both directions. So the kernel reads a tile along the rows of x,
+transposes the tile on the chip, and writes it along the rows of the output.
 """
 
 import triton
@@ -14,8 +14,8 @@ from hw_kernels.launch import launcher, tiles
 
 @triton.jit
 def transpose_kernel(x_ptr, out_ptr, batch_stride, row_stride, M, N, BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr):
-    # SOLUTION: program (i, j, matrix) moves one [BLOCK_M, BLOCK_N] tile. x has strides of its own; the output is
-    # contiguous, and its rows are M long.
+    # SOLUTION: program (i, j, matrix) copies one [BLOCK_M, BLOCK_N] tile. x has its own strides. The output is
+    # contiguous, and each output row has M elements.
     matrix = tl.program_id(2).to(tl.int64)
     m = tl.program_id(0).to(tl.int64) * BLOCK_M + tl.arange(0, BLOCK_M)
     n = tl.program_id(1).to(tl.int64) * BLOCK_N + tl.arange(0, BLOCK_N)

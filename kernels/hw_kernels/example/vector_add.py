@@ -1,7 +1,7 @@
 """Vector add: out[i] = x[i] + y[i].
 
-No element needs another, so the vectors are cut into blocks, and each program takes one. Two elements are read and one
-is written for every addition, so memory bandwidth is the limit.
+The additions are independent, so the vectors are cut into blocks, and each program takes one block. Every addition
+reads two elements and writes one, so memory bandwidth is the limit.
 """
 
 import torch

@@ -1,6 +1,6 @@
 """Attention's last step: average the values by the weights, p · v.
 
-It is a matmul for each sequence and head, summed over the keys. Head h reads value head h // group. The output
+This is one matmul for each sequence and head, summed over the keys. Head h reads value head h // group. The output
 puts the heads side by side, ready for the next linear layer.
 """
 
@@ -17,8 +17,8 @@ def weighted_sum_kernel(
     p_strides, v_strides, queries, keys, heads, group, Dv,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_D: tl.constexpr,
 ):  # fmt: skip
-    # SOLUTION: program (i, j, sequence × heads + head) owns BLOCK_M queries and BLOCK_D channels, and walks along
-    # the keys. p is fp32, but both operands of `tl.dot` must have the same type.
+    # SOLUTION: program (i, j, sequence × heads + head) owns BLOCK_M queries and BLOCK_D channels, and loops over the
+    # keys. p is fp32, but both operands of `tl.dot` must have the same type.
     matrix = tl.program_id(2).to(tl.int64)
     sequence, head = matrix // heads, matrix % heads
     p_ptr += sequence * p_strides[0] + head * p_strides[1]

@@ -1,7 +1,7 @@
-"""Softmax of a row that no block can hold: walk along it twice, a block at a time.
+"""Softmax of a row that is too wide for one block: loop over the row twice, one block at a time.
 
-The first walk finds the row's maximum and its sum together. The sum is kept relative to the maximum so far, and is
-shrunk whenever that rises. The second walk writes the weights. Each element is read twice and written once.
+The first loop finds the row's maximum and its sum together. The sum is relative to the maximum so far, and is rescaled
+whenever the maximum rises. The second loop writes the weights. Each element is read twice and written once.
 """
 
 import triton
@@ -18,7 +18,7 @@ def wide_softmax_kernel(x_ptr, out_ptr, row_stride, width, BLOCK: tl.constexpr):
     x_ptr += row * row_stride
     out_ptr += row * width
 
-    top, total = -1e30, 0.0  # not −inf, which would be taken from itself on a masked block
+    top, total = -1e30, 0.0  # not −inf: a masked block would give −inf − (−inf) = NaN
     for start in range(0, width, BLOCK):
         columns = start + tl.arange(0, BLOCK)
         x = tl.load(x_ptr + columns, mask=columns < width, other=float("-inf")).to(tl.float32)
@@ -39,6 +39,6 @@ def wide_softmax(x: Tensor) -> Tensor:
     """x [..., width] -> [..., width]"""
     rows, width = as_rows(x), x.shape[-1]
     out = x.new_empty(x.shape)
-    # Not from `tiles`: one of the checker's rows has a million elements, too many to interpret 16 at a time.
+    # BLOCK is not from `tiles`: one of the checker's rows has a million elements, too many to interpret 16 at a time.
     wide_softmax_kernel[(len(rows),)](rows, out, rows.stride(0), width, BLOCK=4096, num_warps=8)
     return out

@@ -1,1 +1,1 @@
-"""Kernels in Gluon: Triton's compiler, with the layouts, the shared memory and the pipelines left to the author."""
+"""Kernels in Gluon. Gluon uses Triton's compiler, but you choose the layouts, shared memory and pipelines."""

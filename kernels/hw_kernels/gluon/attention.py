@@ -1,10 +1,12 @@
-"""Flash attention in Gluon: a program keeps a block of queries, and streams the keys past them.
+"""Flash attention in Gluon: a program keeps a block of queries, and loops over the keys.
 
-The softmax of a tile takes about half as long as its two products, and uses other units. So Hopper's kernel skews the
-loop, as FlashAttention-3 does: while the threads weigh one tile's scores, the tensor cores sum the last tile's values.
-The portable kernel does one thing after another, for any card, type and alignment.
+The softmax of a tile takes about half as long as the tile's two matmuls, and uses other hardware units. So the Hopper
+kernel overlaps them, as FlashAttention-3 does: while the threads compute the softmax of one tile, the tensor cores sum
+the values of the previous tile. The portable kernel does these steps one after another, for any GPU, type and
+alignment.
 
-Head h reads key head h // group. If causal, query i sees keys j ≤ i + keys − queries; one that sees none gives zeros.
+Query head h reads key head h // group. If `causal` is true, query i sees the keys j ≤ i + keys − queries. The output of
+a query that sees no key is all zeros.
 """
 
 import math
@@ -20,7 +22,7 @@ from hw_kernels.gluon import runtime
 from hw_kernels.launch import block_for, describable, launcher
 
 PORTABLE_TILE = {"BLOCK_M": 64, "BLOCK_N": 32, "num_warps": 4}
-HOPPER_TILES = {  # by the largest head size that each serves
+HOPPER_TILES = {  # each key is the largest head size for that tile
     64: {"BLOCK_M": 64, "BLOCK_N": 64, "STAGES": 2, "num_warps": 4},
     128: {"BLOCK_M": 128, "BLOCK_N": 128, "STAGES": 3, "num_warps": 8},
     256: {"BLOCK_M": 128, "BLOCK_N": 64, "STAGES": 2, "num_warps": 8},
@@ -29,7 +31,7 @@ HOPPER_TILES = {  # by the largest head size that each serves
 
 @gluon.jit
 def keys_seen(query, queries, keys, CAUSAL: gl.constexpr):
-    """How many keys a query sees. They are always the first ones."""
+    """How many keys a query sees. The visible keys are always the first keys."""
     seen = keys
     if CAUSAL:
         seen = gl.minimum(query + 1 + keys - queries, keys)
@@ -38,7 +40,7 @@ def keys_seen(query, queries, keys, CAUSAL: gl.constexpr):
 
 @gluon.jit
 def hide(scores, first, start, queries, keys, CAUSAL: gl.constexpr):
-    """Mask the tile of scores at query `first` and key `start`. Most tiles are seen whole, and skip the work."""
+    """Mask the tile of scores at query `first` and key `start`. Most tiles are fully visible, and skip the mask."""
     LAYOUT: gl.constexpr = scores.type.layout
     if start + scores.shape[1] > keys_seen(first, queries, keys, CAUSAL):
         i, j = runtime.indices(scores.shape[0], scores.shape[1], LAYOUT)
@@ -48,14 +50,14 @@ def hide(scores, first, start, queries, keys, CAUSAL: gl.constexpr):
 
 @gluon.jit
 def no_keys_yet(ROWS: gl.constexpr, SCORES: gl.constexpr):
-    """Each row's maximum and sum of weights. The first is not −inf, which a masked tile would take from itself."""
+    """Each row's initial maximum and sum of weights. A maximum of −inf would give NaN on a masked tile."""
     LAYOUT: gl.constexpr = gl.SliceLayout(1, SCORES)
     return gl.full([ROWS], -1e30, gl.float32, LAYOUT), gl.zeros([ROWS], gl.float32, LAYOUT)
 
 
 @gluon.jit
 def weigh(scores, top, total, scale):
-    """A step of the online softmax, in base 2: the tile's weights, what older ones shrink by, and the new state."""
+    """One step of the online softmax, in base 2. Returns the weights, the rescaling factor, the maximum and the sum."""
     new_top = gl.maximum(top, gl.max(scores, axis=1) * scale)
     shrink = gl.exp2(top - new_top)
     weights = gl.exp2(scores * scale - new_top[:, None])
@@ -105,7 +107,7 @@ def attention_kernel(
 
 @gluon.jit
 def request_step(ring, step, tiles, k, v, sequence, head):
-    """Step s brings the keys of tile s, and the values of tile s − 1. So there is one more step than tiles."""
+    """Step s loads the keys of tile s and the values of tile s − 1. So there is one more step than there are tiles."""
     start = step * k.block_shape[2]
     earlier = start - k.block_shape[2]
     runtime.request(ring, step, k, [sequence, head, start, 0], v, [sequence, head, earlier, 0], step <= tiles)
@@ -129,8 +131,9 @@ def hopper_attention_kernel(
     # The last queries have the most keys, so they start first, and the short programs fill the gaps at the end.
     head, first, sequence = gl.program_id(0), (gl.num_programs(1) - 1 - gl.program_id(1)) * BLOCK_M, gl.program_id(2)
     tiles = gl.maximum(gl.cdiv(keys_seen(first + BLOCK_M - 1, queries, keys, CAUSAL), BLOCK_N), 1)
-    # SOLUTION: step 0 has only scores, and step `tiles` only values. Between them, start both products, wait for the
-    # scores alone, and `weigh` them while the other runs. Receive exactly the steps that you request.
+    # SOLUTION: step 0 computes only scores, and step `tiles` only sums values. In every other step, start both matmuls,
+    # wait for the scores only, and `weigh` the scores while the other matmul runs. Receive exactly the steps that you
+    # request.
     query = runtime.buffer_for(q)
     query_landed = gl.allocate_shared_memory(gl.int64, [1], mbarrier.MBarrierLayout())
     mbarrier.init(query_landed, count=1)
@@ -156,7 +159,7 @@ def hopper_attention_kernel(
         summing = warpgroup_mma(p, as_matrix(value), acc, is_async=True)
         scores = hide(warpgroup_mma_wait(1, deps=[scoring]), first, step * BLOCK_N, queries, keys, CAUSAL)
         weights, shrink, top, total = weigh(scores, top, total, scale)
-        # This wait is a loop, which keeps the assembler from lifting the next one above the softmax.
+        # This wait is a loop, which stops the assembler from moving the next wait above the softmax.
         key, value = runtime.receive(ring, step + 1)
         acc, p = warpgroup_mma_wait(0, deps=[summing, p])  # until now, the tensor cores were reading p's registers
         acc = scale_rows(acc, shrink)
@@ -181,7 +184,7 @@ def attention(q: Tensor, k: Tensor, v: Tensor, scale: float, causal: bool = Fals
     out = q.new_empty(batch, queries, heads, Dv)
     group, scale = heads // kv_heads, scale * math.log2(math.e)
     tile = next((tile for size, tile in HOPPER_TILES.items() if max(D, Dv) <= size), None)
-    if tile and scale > 0 and describable(q, k, v, out):  # it finds a row's maximum before it scales the row
+    if tile and scale > 0 and describable(q, k, v, out):  # this kernel finds a row's maximum before scaling
         m, n = tile["BLOCK_M"], tile["BLOCK_N"]
         hopper_attention_kernel[(heads, triton.cdiv(queries, m), batch)](
             describe_heads(q, m), describe_heads(k, n), describe_heads(v, n), describe_heads(out, m),

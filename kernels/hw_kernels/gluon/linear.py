@@ -1,8 +1,8 @@
 """Linear in Gluon: (x · weightᵀ + bias) · scale + residual, for x [M, K] and weight [N, K].
 
-`tl.dot` hides two different machines. With `mma_v2`, threads load the operands and hand them to the tensor cores in
-registers; that suits any shape, on any card since Ampere. On Hopper, the copy engine (TMA) fills shared memory, and the
-tensor cores read it from there (wgmma). Both run in the background, and the threads only keep them in step.
+`tl.dot` hides two different mechanisms. With `mma_v2`, threads load the operands and pass them to the tensor cores in
+registers. This works for any shape, on any GPU since Ampere. On Hopper, the copy engine (TMA) fills shared memory, and
+the tensor cores read their operands from there (wgmma). Both run asynchronously, and the threads only synchronise them.
 """
 
 import torch
@@ -17,9 +17,9 @@ from hw_kernels.cards import card_of
 from hw_kernels.gluon import runtime
 from hw_kernels.launch import as_rows, describable, launcher
 
-FEW_ROWS = 128  # up to here, Hopper's tiles would leave most processors idle
+FEW_ROWS = 128  # with this many rows or fewer, Hopper's tiles would leave most processors idle
 PORTABLE_TILE = {"BLOCK_M": 64, "BLOCK_N": 64, "BLOCK_K": 64, "num_warps": 4}
-# Four stages of 48 KB, and 32 KB for half a tile on its way out, take 224 of the 227 KB that a program may have.
+# Four stages of 48 KB, plus 32 KB for half an output tile, take 224 of the 227 KB that a program may have.
 HOPPER_TILE = {"BLOCK_M": 128, "BLOCK_N": 256, "BLOCK_K": 64, "STAGES": 4, "BAND": 16, "num_warps": 8}
 
 
@@ -42,16 +42,16 @@ def linear_kernel(
 ):  # fmt: skip
     DTYPE: gl.constexpr = x_ptr.dtype.element_ty
     PRODUCT: gl.constexpr = gl.NVMMADistributedLayout([2, 0], [2, gl.num_warps() // 2], instr_shape=[16, 8])
-    # SOLUTION: program (i, j) owns one tile, laid out as PRODUCT. `runtime.load_tile` gives a layout that suits memory:
-    # convert it to `runtime.operand`'s for `mma_v2`. End with `finish`.
+    # SOLUTION: program (i, j) owns one tile, in the layout PRODUCT. `runtime.load_tile` gives a layout that suits
+    # memory access. Convert each tile to the layout from `runtime.operand` for `mma_v2`. End with `finish`.
     top, left = gl.program_id(0) * BLOCK_M, gl.program_id(1) * BLOCK_N
     acc = gl.zeros([BLOCK_M, BLOCK_N], gl.float32, PRODUCT)
     x = runtime.load_tile(x_ptr, x_stride, top, 0, M, K, BLOCK_M, BLOCK_K)
     w = runtime.load_tile(weight_ptr, weight_stride, left, 0, N, K, BLOCK_N, BLOCK_K)
     for k in range(0, K, BLOCK_K):
-        a = gl.convert_layout(x, runtime.operand(0, PRODUCT, DTYPE))  # a trip through shared memory
+        a = gl.convert_layout(x, runtime.operand(0, PRODUCT, DTYPE))  # this goes through shared memory
         b = gl.convert_layout(w.permute(1, 0), runtime.operand(1, PRODUCT, DTYPE))
-        # Nothing pipelines this loop for us, so ask for the next tiles before multiplying these.
+        # The compiler does not pipeline this loop, so start loading the next tiles before multiplying these tiles.
         x = runtime.load_tile(x_ptr, x_stride, top, k + BLOCK_K, M, K, BLOCK_M, BLOCK_K)
         w = runtime.load_tile(weight_ptr, weight_stride, left, k + BLOCK_K, N, K, BLOCK_N, BLOCK_K)
         acc = mma_v2(a, b, acc)
@@ -67,18 +67,18 @@ def linear_kernel(
 def corner(turn, M, N, BLOCK_M: gl.constexpr, BLOCK_N: gl.constexpr, BAND: gl.constexpr):
     """Where this program's tile number `turn` starts.
 
-    Tiles are numbered down the columns of a band, BAND tiles tall, so those in work at once share operands in L2.
+    Tiles are numbered down the columns of a band, BAND tiles tall, so tiles that run together share operands in L2.
     """
     tile = gl.program_id(0) + turn * gl.num_programs(0)
     down, across = gl.cdiv(M, BLOCK_M), gl.cdiv(N, BLOCK_N)
     first, within = tile // (BAND * across) * BAND, tile % (BAND * across)
-    height = gl.maximum(gl.minimum(down - first, BAND), 1)  # steps that are not wanted lie past the last band
+    height = gl.maximum(gl.minimum(down - first, BAND), 1)  # steps that are not wanted are past the last band
     return (first + within % height) * BLOCK_M, within // height * BLOCK_N
 
 
 @gluon.jit
 def request_step(ring, step, steps, x, weight, M, N, DEPTH: gl.constexpr, BAND: gl.constexpr):
-    """A program's steps are counted through all its tiles, DEPTH to each, so the ring never drains between two."""
+    """Steps are numbered across all of a program's tiles, DEPTH per tile, so the ring stays full between tiles."""
     top, left = corner(step // DEPTH, M, N, x.block_shape[0], weight.block_shape[0], BAND)
     k = step % DEPTH * x.block_shape[1]
     runtime.request(ring, step, x, [top, k], weight, [left, k], step < steps)
@@ -95,7 +95,7 @@ def hopper_linear_kernel(
     PRODUCT: gl.constexpr = runtime.warpgroup_product(BLOCK_N, gl.num_warps())
     HALF_PRODUCT: gl.constexpr = runtime.warpgroup_product(HALF, gl.num_warps())
     turns = gl.cdiv(gl.cdiv(M, BLOCK_M) * gl.cdiv(N, BLOCK_N) - gl.program_id(0), gl.num_programs(0))
-    # SOLUTION: a program makes `turns` tiles. Keep STAGES − 1 steps requested ahead, and one wgmma in flight. Receive
+    # SOLUTION: a program computes `turns` tiles. Request STAGES − 1 steps ahead, and keep one wgmma running. Receive
     # exactly the steps that you request, or the kernel hangs. `out` takes half a tile at a time.
     steps = turns * DEPTH
     ring, outgoing = runtime.open_ring(x, weight, STAGES), runtime.buffer_for(out)
@@ -107,7 +107,8 @@ def hopper_linear_kernel(
         for step in range(turn * DEPTH, (turn + 1) * DEPTH):
             a, b = runtime.receive(ring, step)
             started = warpgroup_mma(a, b.permute([1, 0]), acc, is_async=True)
-            acc = warpgroup_mma_wait(1, deps=[started])  # this product runs on, but the last has freed its stage
+            # This matmul keeps running, but the previous one has freed its stage.
+            acc = warpgroup_mma_wait(1, deps=[started])
             request_step(ring, step + STAGES - 1, steps, x, weight, M, N, DEPTH, BAND)
         acc = warpgroup_mma_wait(0, deps=[acc])
 

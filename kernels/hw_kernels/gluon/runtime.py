@@ -12,7 +12,7 @@ from hw_kernels.launch import block_for
 ROW_SHARE = 32  # how many elements of a row a thread holds, where the warps allow it
 HALVES = {torch.float16: gl.float16, torch.bfloat16: gl.bfloat16}
 
-# No thread of the program passes until all have come. Triton 3.7 renamed it.
+# A barrier: no thread of the program continues until all threads have arrived. Triton 3.7 renamed the function.
 sync_threads = gl.barrier if hasattr(gl, "barrier") else gl.thread_barrier
 # Ask the copy engine for a block, from global to shared memory or back. Triton 3.9 has only the shorter names.
 start_load = tma.async_load if hasattr(tma, "async_load") else tma.async_copy_global_to_shared
@@ -22,8 +22,8 @@ start_store = tma.async_store if hasattr(tma, "async_store") else tma.async_copy
 def row_launch(rows: Tensor) -> dict[str, object]:
     """The block, the layout and the warps for a program that holds one of these rows.
 
-    A thread takes 16 neighbouring bytes if the compiler can prove them aligned, which makes them one load. If it
-    cannot, the elements are dealt out singly, so that a warp's 32 loads still lie side by side.
+    A thread takes 16 neighbouring bytes if the compiler can prove that they are aligned, so that they need one load.
+    Otherwise neighbouring elements go to neighbouring threads, so that a warp's 32 loads are still side by side.
     """
     width = rows.shape[1]
     block = block_for(width)
@@ -70,7 +70,7 @@ def load_tile(ptr, stride, top, left, height, width, ROWS: gl.constexpr, COLUMNS
 
 
 def describe(x: Tensor, *block: int) -> TensorDescriptor:
-    """Tell the copy engine of x, of the blocks to cut it into, and of how to swizzle one in shared memory."""
+    """Make the copy engine's descriptor of x: the tensor, the block shape, and the swizzle in shared memory."""
     layout = gl.NVMMASharedLayout.get_default_for(list(block), HALVES[x.dtype])
     return TensorDescriptor.from_tensor(x, list(block), layout)
 
@@ -96,7 +96,8 @@ def open_ring(a, b, STAGES: gl.constexpr):
 def request(ring, step, a, a_corner, b, b_corner, wanted):
     """Start to copy a step's two blocks, if `wanted`. Whatever lies outside a tensor arrives as zeros.
 
-    They overwrite those of one lap ago, so every warp must have finished with those before it calls this.
+    The new blocks overwrite the stage's previous blocks. Every warp must have finished with those blocks before this
+    call.
     """
     a_blocks, b_blocks, landed = ring
     stage = step % landed.shape[0]
@@ -108,7 +109,7 @@ def request(ring, step, a, a_corner, b, b_corner, wanted):
 
 @gluon.jit
 def receive(ring, step):
-    """Wait for a step's two blocks. An mbarrier flips one bit each time that it fills, so the wait names the lap."""
+    """Wait for a step's two blocks. An mbarrier's phase bit flips each time the ring wraps around."""
     a_blocks, b_blocks, landed = ring
     stage, lap = step % landed.shape[0], step // landed.shape[0]
     mbarrier.wait(landed.index(stage), phase=lap & 1)
@@ -127,9 +128,9 @@ def close_ring(ring):
 @gluon.jit
 def send(tensor, corner, buffer, block):
     """Start to store a block by way of `buffer`. The program must not end before a `tma.store_wait(0)`."""
-    tma.store_wait(0)  # the last block may still be leaving
+    tma.store_wait(0)  # the previous block's store may still be running
     sync_threads()
     buffer.store(block.to(tensor.dtype))
-    fence_async_shared()  # without it, the copy engine need not see what threads have written
+    fence_async_shared()  # without the fence, the copy engine may not see what the threads have written
     sync_threads()
     start_store(tensor, corner, buffer)

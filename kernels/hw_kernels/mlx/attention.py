@@ -1,9 +1,10 @@
 """Attention in MLX: scores, softmax and weighted sum, as three steps on whole arrays.
 
 This is not flash attention: the [queries, keys] scores of every head are written to memory, and read back. Array code
-cannot say that a tile stays on the chip, which is why MLX ships a kernel, `mx.fast.scaled_dot_product_attention`.
+cannot keep a tile on the chip, which is why MLX provides a kernel, `mx.fast.scaled_dot_product_attention`.
 
-Head h reads key head h // group. If causal, query i sees keys j ≤ i + keys − queries; one that sees none gives zeros.
+Query head h reads key head h // group. If `causal` is true, query i sees the keys j ≤ i + keys − queries. The output of
+a query that sees no key is all zeros.
 """
 
 import mlx.core as mx

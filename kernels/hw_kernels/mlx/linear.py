@@ -1,7 +1,7 @@
 """Linear in MLX: (x · weightᵀ + bias) · scale + residual, for x [M, K] and weight [N, K].
 
-The tiles belong to the library's matrix product. What is left to decide is where to round: a product of bf16 arrays
-comes back in bf16, before the bias and the residual are added, where a Triton kernel would still hold it in fp32.
+MLX's matmul chooses the tiles, so you only decide where to round. A product of bf16 arrays is rounded to bf16 before
+the bias and the residual are added. A Triton kernel would still hold the product in fp32 at that point.
 """
 
 import mlx.core as mx
@@ -14,7 +14,7 @@ from hw_kernels.mlx.runtime import to_mlx, to_torch
 def linear_graph(
     x: mx.array, weight: mx.array, bias: mx.array | None, residual: mx.array | None, scale: float
 ) -> mx.array:
-    # SOLUTION: widen to fp32 before the product, so that only the result is rounded. `bias` and `residual` may be None.
+    # SOLUTION: cast to fp32 before the product, so that only the result is rounded. `bias` and `residual` may be None.
     y = x.astype(mx.float32) @ weight.astype(mx.float32).T
     if bias is not None:
         y = y + bias

@@ -1,4 +1,4 @@
-"""What the MLX ops share: the way from torch to MLX and back."""
+"""Helpers for the MLX ops: conversion from torch to MLX and back."""
 
 import mlx.core as mx
 import numpy as np
@@ -21,5 +21,5 @@ def to_mlx(x: Tensor) -> mx.array:
 
 
 def to_torch(x: mx.array, dtype: torch.dtype) -> Tensor:
-    """MLX computes nothing until it must. Reading the values makes it, so a call that ends here can be timed."""
+    """MLX is lazy. Reading the values forces the computation, so a call that ends here can be timed."""
     return torch.from_numpy(np.array(x.astype(mx.float32), order="C")).to(dtype)

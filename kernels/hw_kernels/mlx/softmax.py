@@ -1,7 +1,7 @@
 """Softmax in MLX: say what happens to whole arrays, and leave the programs, blocks and masks to the library.
 
-Each line only adds to a graph. The graph runs when `to_torch` asks for the values, an operation at a time, and each
-operation reads and writes a whole array. A masked score is −inf, and gets weight 0.
+Each line only adds to a graph. The graph runs when `to_torch` reads the values. It runs one operation at a time, and
+each operation reads and writes a whole array. A masked score is −inf, and gets weight 0.
 """
 
 import mlx.core as mx
@@ -11,7 +11,7 @@ from hw_kernels.mlx.runtime import to_mlx, to_torch
 
 
 def softmax_graph(x: mx.array) -> mx.array:
-    # SOLUTION: work in fp32 along the last axis, without `mx.softmax`. Take each row's maximum away before `mx.exp`.
+    # SOLUTION: work in fp32 along the last axis, without `mx.softmax`. Subtract each row's maximum before `mx.exp`.
     x = x.astype(mx.float32)
     top = mx.max(x, axis=-1, keepdims=True)
     weights = mx.exp(x - mx.where(top == -mx.inf, 0, top))  # −inf minus −inf would be NaN

@@ -1,9 +1,10 @@
-"""Flash attention in Pallas: a block of queries stays put while the grid's last axis streams the keys past it.
+"""Flash attention in Pallas: a block of queries stays in place while the grid's last axis loops over the keys.
 
-What Triton's loop carries in registers is carried here in scratch memory: each row's maximum so far, its sum of
-weights, and its weighted sum of values. When a later block raises the maximum, both sums are shrunk to match.
+Triton's loop keeps three things in registers: each row's maximum so far, its sum of weights, and its weighted sum of
+values. This kernel keeps them in scratch memory. When a later block raises the maximum, both sums are rescaled.
 
-Head h reads key head h // group. If causal, query i sees keys j ≤ i + keys − queries; one that sees none gives zeros.
+Query head h reads key head h // group. If `causal` is true, query i sees the keys j ≤ i + keys − queries. The output of
+a query that sees no key is all zeros.
 """
 
 from functools import partial
@@ -18,18 +19,19 @@ from hw_kernels.pallas.runtime import SUBLANES, block_size, to_jax, to_torch
 
 
 def attention_kernel(q_ref, k_ref, v_ref, out_ref, top_ref, total_ref, acc_ref, *, queries, keys, scale, causal):
-    # SOLUTION: program (sequence, head, i, step) folds one block of keys into the three scratch arrays. Set them at the
-    # first step, and divide at the last. Past `keys`, the values are garbage too, and 0 × NaN is NaN.
+    # SOLUTION: program (sequence, head, i, step) updates the three scratch arrays with one block of keys. Initialise
+    # the arrays at the first step, and divide at the last step. Past `keys`, the values are garbage too, and 0 × NaN is
+    # NaN.
     step, block_m, block_n = pl.program_id(3), q_ref.shape[0], k_ref.shape[0]
     first_query, first_key = pl.program_id(2) * block_m, step * block_n
 
     @pl.when(step == 0)
     def start():
-        top_ref[...] = jnp.full_like(top_ref, -1e30)  # not −inf, which would be taken from itself on a masked block
+        top_ref[...] = jnp.full_like(top_ref, -1e30)  # not −inf: a masked block would give −inf − (−inf) = NaN
         total_ref[...] = jnp.zeros_like(total_ref)
         acc_ref[...] = jnp.zeros_like(acc_ref)
 
-    @pl.when(first_key < first_query + block_m + keys - queries if causal else True)  # later blocks are wholly masked
+    @pl.when(first_key < first_query + block_m + keys - queries if causal else True)  # later blocks are fully masked
     def fold():
         m = first_query + jax.lax.broadcasted_iota(jnp.int32, (block_m, 1), 0)
         n = first_key + jax.lax.broadcasted_iota(jnp.int32, (1, block_n), 1)

@@ -1,7 +1,8 @@
 """Linear in Pallas: (x · weightᵀ + bias) · scale + residual, for x [M, K] and weight [N, K].
 
-A TPU runs its grid in order, the last axis fastest, and fetches the next blocks while it works on these. So the walk
-along K is no loop in the kernel, but the grid's last axis. The sum lives in scratch memory, which outlasts a program.
+A TPU runs its grid in order, the last axis fastest, and loads the next blocks while it works on the current blocks. So
+the loop along K is not in the kernel: it is the grid's last axis. The sum is kept in scratch memory, which keeps its
+contents from one program to the next.
 """
 
 from functools import partial
@@ -17,8 +18,8 @@ from hw_kernels.pallas.runtime import LANES, SUBLANES, block_size, jax_dtype, to
 
 
 def linear_kernel(x_ref, weight_ref, bias_ref, residual_ref, out_ref, acc_ref, *, K, scale):
-    # SOLUTION: program (i, j, step) adds one product to `acc_ref`. With `pl.when`, clear it at the first step and write
-    # the output at the last. Both blocks hold garbage past K. `bias_ref` and `residual_ref` may be None.
+    # SOLUTION: program (i, j, step) adds one product to `acc_ref`. With `pl.when`, clear `acc_ref` at the first step
+    # and write the output at the last step. Both blocks hold garbage past K. `bias_ref` and `residual_ref` may be None.
     step, block_k = pl.program_id(2), x_ref.shape[1]
 
     @pl.when(step == 0)

@@ -1,4 +1,4 @@
-"""What the Pallas ops share: the way from torch to JAX and back, and block sizes that a TPU would accept."""
+"""Helpers for the Pallas ops: conversion from torch to JAX and back, and block sizes that a TPU would accept."""
 
 import jax
 import jax.numpy as jnp
@@ -8,12 +8,12 @@ from torch import Tensor
 
 from hw_kernels.errors import UnavailableError, UserError
 
-jax.config.update("jax_platforms", "cpu")  # or JAX would claim most of the memory of any GPU that it found
+jax.config.update("jax_platforms", "cpu")  # otherwise JAX would take most of the memory of any GPU
 jax.config.update("jax_disable_most_optimizations", True)  # a small case takes far longer to compile than to run
 
 DTYPES = {torch.float32: jnp.float32, torch.bfloat16: jnp.bfloat16, torch.float16: jnp.float16}
 
-# A TPU keeps a matrix in pieces of 8 × 128 fp32 numbers, or 16 × 128 bf16 ones, and a block must not cut through any.
+# A TPU stores a matrix in pieces of 8 × 128 fp32 numbers or 16 × 128 bf16 numbers. A block must hold whole pieces.
 SUBLANES, LANES = 16, 128
 
 
@@ -35,10 +35,10 @@ def to_jax(x: Tensor) -> jax.Array:
     if not x.numel():
         raise UserError(f"Pallas cannot cut a block from an empty tensor, of shape {list(x.shape)}")
     dtype = jax_dtype(x.dtype)
-    values = x.detach().float().numpy()  # torch hands NumPy no bf16, but fp32 holds it exactly
+    values = x.detach().float().numpy()  # NumPy has no bf16, but fp32 holds every bf16 value exactly
     return jax.device_put(values.astype(dtype), jax.devices("cpu")[0])
 
 
 def to_torch(x: jax.Array) -> Tensor:
-    """JAX returns before it has computed. Reading the values waits for them, so a call that ends here can be timed."""
+    """JAX is asynchronous. Reading the values waits for the result, so a call that ends here can be timed."""
     return torch.from_numpy(np.array(x, np.float32, order="C")).to(getattr(torch, x.dtype.name))

@@ -1,11 +1,11 @@
-"""Assemble a decode step of multi-head latent attention from the ops that are handed in.
+"""Build a decode step of multi-head latent attention (MLA) from the ops that are passed in as arguments.
 
-Each token leaves one row in the cache: [its normalised latent c | its rotated key]. Head h's key would be
-[Wᵁᴷ·c | that rotated key] and its value Wᵁⱽ·c, but expanding every cached row at every step would undo the saving.
-Since q·(Wᵁᴷ·c) = (Wᵁᴷᵀ·q)·c, the query can go into the latent space instead, and Wᵁⱽ can wait until the latents have
-been averaged. `key_up` is already Wᵁᴷᵀ. DeepSeek's RoPE pairs are interleaved.
+The cache has one row per token: [normalised latent c | rotated key]. For head h, the full key would be
+[Wᵁᴷ·c | rotated key] and the value would be Wᵁⱽ·c. But expanding every cached row at every step would cancel the
+saving. Since q·(Wᵁᴷ·c) = (Wᵁᴷᵀ·q)·c, we project the query into the latent space instead, and apply Wᵁⱽ after the
+latents have been averaged. `key_up` is already Wᵁᴷᵀ. DeepSeek's RoPE pairs are interleaved.
 
-Check it with `hw check absorbed_mla`; --hint and --debug help.
+Check your work with `hw check absorbed_mla`. If you are stuck, add --hint or --debug.
 """
 
 from collections.abc import Callable
@@ -41,6 +41,6 @@ def absorbed_mla(
     positions [batch, 1] -> [batch, 1, heads, Dv]
     """
     latent, nope = key_up.shape[1:]
-    # TODO: store the new row, build a query as wide as a row, attend, and project. Between the parts you may slice, use
-    # `torch.cat`, and do arithmetic on the positions. The new token attends to itself too.
+    # TODO: store the new row, build a query as wide as a row, run attention, and project the result. Between the ops
+    # you may slice, use `torch.cat`, and do arithmetic on the positions. The new token attends to itself too.
     raise NotImplementedError("TODO: put your code in place of this line")

@@ -1,11 +1,12 @@
 """Add a bias: out[m, n] = x[m, n] + bias[n], the same vector for every row.
 
-The matrix is cut into tiles, and the grid has the same two axes as the matrix. A program reads its piece of the bias
-once, and uses it for all the rows of its tile.
+The matrix is cut into tiles, and the grid has the same two axes as the matrix. A program reads its part of the bias
+once, and uses that part for all the rows of its tile.
 
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
-Check it with `hw check add_bias`; --hint and --debug help.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
+Check your work with `hw check add_bias`. If you are stuck, add --hint or --debug.
 """
 
 import triton
@@ -17,7 +18,7 @@ from hw_kernels.launch import launcher, tiles
 
 @triton.jit
 def add_bias_kernel(x_ptr, bias_ptr, out_ptr, row_stride, M, N, BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr):
-    # TODO: program (i, j) owns one [BLOCK_M, BLOCK_N] tile, which may hang over both edges of the matrix.
+    # TODO: program (i, j) owns one [BLOCK_M, BLOCK_N] tile. The tile may extend past the last row and column.
     raise NotImplementedError("TODO: put your code in place of this line")
 
 

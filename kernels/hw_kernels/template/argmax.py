@@ -1,11 +1,12 @@
-"""Argmax: where each row is largest. The lower index wins a tie.
+"""Argmax: find the index of the largest value in each row. If values are equal, choose the lower index.
 
-A row of logits is far wider than a block, so one program walks along it. Each lane remembers the best that it has
-seen, and the lanes are compared only once, at the end.
+A row of logits is far wider than a block, so one program loops over the row. Each lane keeps the largest value that it
+has seen. The lanes are compared only once, at the end.
 
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
-Check it with `hw check argmax`; --hint and --debug help.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
+Check your work with `hw check argmax`. If you are stuck, add --hint or --debug.
 """
 
 import torch
@@ -18,7 +19,7 @@ from hw_kernels.launch import as_rows, launcher, tiles
 
 @triton.jit
 def argmax_kernel(x_ptr, out_ptr, row_stride, width, BLOCK: tl.constexpr):
-    # TODO: one program owns one row, and loops over its blocks. Carry the best values and where they were.
+    # TODO: one program owns one row, and loops over its blocks. Keep the largest values and their indices.
     raise NotImplementedError("TODO: put your code in place of this line")
 
 

@@ -1,11 +1,12 @@
 """Attention's first step: score every query against every key, q · kᵀ · scale.
 
-It is a matmul for each sequence and head. `group` query heads share a key head: head h reads key head h // group.
-If causal, query i sees keys j ≤ i + keys − queries, and the rest score −inf.
+This is one matmul for each sequence and head. `group` query heads share a key head: head h reads key head h // group.
+If `causal` is true, query i sees the keys j ≤ i + keys − queries, and all other keys get the score −inf.
 
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
-Check it with `hw check attention_scores`; --hint and --debug help.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
+Check your work with `hw check attention_scores`. If you are stuck, add --hint or --debug.
 """
 
 import torch
@@ -23,7 +24,7 @@ def attention_scores_kernel(
     CAUSAL: tl.constexpr, BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_D: tl.constexpr,
 ):  # fmt: skip
     # TODO: program (i, j, sequence × heads + head) owns one tile of one [queries, keys] matrix. There may be more keys
-    # than queries: the extra ones came first, and every query sees them.
+    # than queries. The extra keys belong to earlier tokens, so every query sees them.
     raise NotImplementedError("TODO: put your code in place of this line")
 
 

@@ -1,11 +1,12 @@
-"""Store new tokens' rows in a paged cache.
+"""Store the rows of new tokens in a paged cache.
 
-Token t of sequence b lives in page block_table[b, t // page_size], at row t % page_size. Without a table, a
-page is long enough for a whole sequence. This is a scatter, and the one op that writes into a tensor that it is given.
+Token t of sequence b is stored in page block_table[b, t // page_size], at row t % page_size. If there is no table, one
+page is long enough for a whole sequence. This op is a scatter, and it is the only op that writes into an argument.
 
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
-Check it with `hw check cache_append`; --hint and --debug help.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
+Check your work with `hw check cache_append`. If you are stuck, add --hint or --debug.
 """
 
 import triton
@@ -21,7 +22,7 @@ def cache_append_kernel(
     cache_strides, rows_strides, positions_stride, table_stride, page_size, width,
     BLOCK: tl.constexpr,
 ):  # fmt: skip
-    # TODO: program (token, sequence) moves one row. If `table_ptr` is None, sequence b has page b to itself.
+    # TODO: program (token, sequence) copies one row. If `table_ptr` is None, sequence b uses page b.
     raise NotImplementedError("TODO: put your code in place of this line")
 
 

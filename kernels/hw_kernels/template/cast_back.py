@@ -1,11 +1,12 @@
-"""Cast back from fp8: each value times the scale of its block, in fp32, and then one rounding.
+"""Cast back from fp8: multiply each value by the scale of its block in fp32, then round once.
 
-One kernel serves every layout: a block is 1 × 128 for a cast per token, and 128 × 1 for one per channel. A scale is
-four times the size of a value, so a tile should not load one for each element where many share it.
+One kernel handles every layout: a block is 1 × 128 for a per-token cast, and 128 × 1 for a per-channel cast. A scale
+has four times as many bytes as a value. So when many elements share a scale, avoid loading the scale once per element.
 
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
-Check it with `hw check cast_back`; --hint and --debug help.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
+Check your work with `hw check cast_back`. If you are stuck, add --hint or --debug.
 """
 
 import torch

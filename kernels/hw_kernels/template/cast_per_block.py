@@ -1,11 +1,12 @@
 """Cast to fp8, with one scale for each block of rows × columns. This is how weights are stored.
 
-A program owns one block, and holds it in registers from the load to the store, so that finding the maximum costs no
-second read. 128 × 128 elements need eight warps: with four, each thread would have 128 of them to hold.
+A program owns one block, and keeps the block in registers from the load to the store, so finding the maximum needs no
+second read. A block of 128 × 128 elements needs eight warps: with four warps, each thread would hold 128 elements.
 
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
-Check it with `hw check cast_per_block`; --hint and --debug help.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
+Check your work with `hw check cast_per_block`. If you are stuck, add --hint or --debug.
 """
 
 import torch
@@ -19,8 +20,8 @@ from hw_kernels.rounding import to_fp8
 
 @triton.jit
 def scale_and_stretch(top, ROUND_SCALE: tl.constexpr):
-    """The largest magnitude in a block, in fp32 -> the scale to store, and the factor that its elements get."""
-    # TODO: the same as in `cast_per_token`.
+    """From a block's largest magnitude (fp32), return the scale to store and the factor to multiply elements by."""
+    # TODO: this is the same function as in `cast_per_token`.
     raise NotImplementedError("TODO: put your code in place of this line")
 
 
@@ -29,8 +30,8 @@ def cast_per_block_kernel(
     x_ptr, values_ptr, scales_ptr, x_stride, T, H,
     ROWS: tl.constexpr, COLUMNS: tl.constexpr, ROUND_SCALE: tl.constexpr, BLOCK_T: tl.constexpr, BLOCK_H: tl.constexpr,
 ):  # fmt: skip
-    # TODO: program i × ⌈H / COLUMNS⌉ + j owns block (i, j), so its id is also the place of its scale. The tile may be
-    # larger than ROWS × COLUMNS, and a block at an edge smaller.
+    # TODO: program i × ⌈H / COLUMNS⌉ + j owns block (i, j), so the program id is also the offset of the block's scale.
+    # The tile may be larger than ROWS × COLUMNS, and a block at an edge may be smaller.
     raise NotImplementedError("TODO: put your code in place of this line")
 
 

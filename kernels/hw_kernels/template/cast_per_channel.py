@@ -1,12 +1,13 @@
 """Cast to fp8, with one scale for each channel of 128 tokens.
 
-A product that sums over tokens, as a weight's gradient does, needs its scales this way round. A block is then a column,
-and its elements lie a whole row apart. So a program takes many columns side by side: its loads still run along the
-rows, and only the maximum runs down them.
+A matmul that sums over tokens, such as the gradient of a weight, needs its scales in this direction. A block is then a
+column, and its elements are a whole row apart in memory. So a program takes many neighbouring columns. Its loads still
+run along the rows, and only the maximum is taken down the columns.
 
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
-Check it with `hw check cast_per_channel`; --hint and --debug help.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
+Check your work with `hw check cast_per_channel`. If you are stuck, add --hint or --debug.
 """
 
 import torch
@@ -22,8 +23,8 @@ ROWS = tl.constexpr(128)
 
 @triton.jit
 def scale_and_stretch(top, ROUND_SCALE: tl.constexpr):
-    """The largest magnitude in a block, in fp32 -> the scale to store, and the factor that its elements get."""
-    # TODO: the same as in `cast_per_token`.
+    """From a block's largest magnitude (fp32), return the scale to store and the factor to multiply elements by."""
+    # TODO: this is the same function as in `cast_per_token`.
     raise NotImplementedError("TODO: put your code in place of this line")
 
 
@@ -32,7 +33,7 @@ def cast_per_channel_kernel(
     x_ptr, values_ptr, scales_ptr, x_stride, T, H,
     ROUND_SCALE: tl.constexpr, BLOCK_H: tl.constexpr,
 ):  # fmt: skip
-    # TODO: program (j, i) owns BLOCK_H channels of the i-th ROWS tokens, and writes their scales to row i.
+    # TODO: program (j, i) owns BLOCK_H channels of the i-th group of ROWS tokens. Their scales go in row i.
     raise NotImplementedError("TODO: put your code in place of this line")
 
 

@@ -2,13 +2,15 @@
 
     top = max(max |x|, 1e-4)        values = x · (448 / top)        scale = top / 448
 
-e4m3 ends at 448, so a group is stretched until its largest element just fits, and the scale undoes that. The result
-must match the reference bit for bit, so every rounding counts. Two bytes are read and one is written, so memory
-bandwidth is the limit, as long as the slow, exact division is done for a group and not for an element.
+The largest e4m3 value is 448. So a group is multiplied until its largest element just fits, and the scale undoes this
+multiplication. The result must match the reference bit for bit, so every rounding matters. Each element costs two bytes
+read and one byte written. Memory bandwidth is the limit, if the slow, exact division is done per group and not per
+element.
 
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
-Check it with `hw check cast_per_token`; --hint and --debug help.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
+Check your work with `hw check cast_per_token`. If you are stuck, add --hint or --debug.
 """
 
 import torch
@@ -22,9 +24,9 @@ from hw_kernels.rounding import to_fp8
 
 @triton.jit
 def scale_and_stretch(top, ROUND_SCALE: tl.constexpr):
-    """The largest magnitude in a group, in fp32 -> the scale to store, and the factor that its elements get."""
-    # TODO: `/` is approximate on a GPU, and `tl.div_rn` is exact. With ROUND_SCALE, raise the scale to a power of two,
-    # and stretch by its reciprocal.
+    """From a group's largest magnitude (fp32), return the scale to store and the factor to multiply elements by."""
+    # TODO: `/` is approximate on a GPU, and `tl.div_rn` is exact. With ROUND_SCALE, round the scale up to a power of
+    # two, and use 1 / scale as the factor.
     raise NotImplementedError("TODO: put your code in place of this line")
 
 
@@ -33,8 +35,8 @@ def cast_per_token_kernel(
     x_ptr, values_ptr, scales_ptr, x_stride, T, H, groups,
     GROUP: tl.constexpr, ROUND_SCALE: tl.constexpr, BLOCK_T: tl.constexpr, BLOCK_H: tl.constexpr,
 ):  # fmt: skip
-    # TODO: program i × groups + j owns group j of BLOCK_T rows. BLOCK_H is at least GROUP, and a row's last group may
-    # be cut short. `to_fp8` does the rounding.
+    # TODO: program i × groups + j owns group j of BLOCK_T rows. BLOCK_H is at least GROUP, and the last group of a row
+    # may be shorter. `to_fp8` does the rounding.
     raise NotImplementedError("TODO: put your code in place of this line")
 
 

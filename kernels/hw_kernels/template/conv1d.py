@@ -1,12 +1,13 @@
-"""The encoder's convolution along time, as a sum of matmuls: one for each tap.
+"""The encoder's convolution along time, as a sum of matmuls: one matmul for each tap (position in the filter).
 
     out[m] = bias + Σ over taps of x[m · stride + tap − taps // 2] · weight[:, tap]ᵀ
 
-Nothing is copied into windows: a tap only shifts which rows of x are loaded, and the mask supplies the padding.
+The input is not copied into windows. A tap only shifts which rows of x are loaded, and the mask supplies the padding.
 
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
-Check it with `hw check conv1d`; --hint and --debug help.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
+Check your work with `hw check conv1d`. If you are stuck, add --hint or --debug.
 """
 
 import triton
@@ -23,7 +24,8 @@ def conv1d_kernel(
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
 ):  # fmt: skip
     # TODO: program (i, j, clip) owns one tile of one clip's [M, N] output. Put a loop over the taps around your
-    # matmul's loop. `hop` is the convolution's stride. A tap can fall off either end of the clip's `frames` rows.
+    # matmul's loop. `hop` is the convolution's stride. A tap can point before the first or after the last of the clip's
+    # `frames` rows.
     raise NotImplementedError("TODO: put your code in place of this line")
 
 

@@ -1,15 +1,16 @@
 """Attention for one new token: a single query against a cache of keys and values.
 
-With one query there is nothing for `tl.dot` to reuse: each cached element is read, used once and dropped, and memory
-bandwidth is the limit. The keys come a tile at a time, so the softmax is online: it subtracts the maximum so far,
-and when a later tile raises that, all that has been summed is shrunk by exp(old maximum − new maximum).
+With one query, `tl.dot` has nothing to reuse. Each cached element is read and used only once, so memory bandwidth is
+the limit. The keys are loaded one tile at a time, so this is an online softmax: it subtracts the maximum so far. When a
+later tile raises the maximum, the sums so far are multiplied by exp(old maximum − new maximum).
 
-The lengths stay on the device, so the same launch serves every step. Past its length the cache may hold anything,
-NaN included; a length of 0 gives zeros.
+The lengths stay on the device, so the same launch works for every step. Past a sequence's length, the cache may hold
+any value, including NaN. A length of 0 gives zeros.
 
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
-Check it with `hw check decode_attention`; --hint and --debug help.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
+Check your work with `hw check decode_attention`. If you are stuck, add --hint or --debug.
 """
 
 import triton
@@ -26,7 +27,7 @@ def decode_attention_kernel(
     BLOCK_N: tl.constexpr, BLOCK_D: tl.constexpr,
 ):  # fmt: skip
     # TODO: program (head, sequence) owns one query, and reads key head `head // group`. Load the length, and run the
-    # online softmax that far. Zero times NaN is NaN, so mask the loads and not only the scores.
+    # online softmax over that many keys. Zero times NaN is NaN, so mask the loads and not only the scores.
     raise NotImplementedError("TODO: put your code in place of this line")
 
 

@@ -1,10 +1,11 @@
 """Embedding: look up each token's row of a table, and scale it.
 
-This is a gather: the address of one load is the result of another.
+This is a gather: the result of one load gives the address of the next load.
 
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
-Check it with `hw check embedding`; --hint and --debug help.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
+Check your work with `hw check embedding`. If you are stuck, add --hint or --debug.
 """
 
 import triton
@@ -16,7 +17,7 @@ from hw_kernels.launch import launcher, tiles
 
 @triton.jit
 def embedding_kernel(ids_ptr, table_ptr, out_ptr, table_stride, width, scale, BLOCK: tl.constexpr):
-    # TODO: program (token, j) copies block j of one token's row. Which row that is must be loaded first.
+    # TODO: program (token, j) copies block j of one token's row. First load the token's id, which is the row number.
     raise NotImplementedError("TODO: put your code in place of this line")
 
 

@@ -1,12 +1,13 @@
-"""Grouped GEMM in fp8: counts[e] rows, from row starts[e] on, are multiplied by expert e's scaled matrix.
+"""Grouped GEMM in fp8: multiply the counts[e] rows that begin at row starts[e] by expert e's scaled matrix.
 
-The experts are nearly all of a model's bytes, so this is the kernel that halves them. It has the programs of
-`grouped_linear` and the inner loop of `fp8_linear`. x's scales follow its rows, and a weight's follow its expert. Rows
-outside every group may hold anything: in x, in its scales and in the output.
+The experts hold nearly all of a model's bytes, and this kernel halves those bytes. It has the grid of `grouped_linear`
+and the inner loop of `fp8_linear`. The scales of x are indexed by row, and the scales of the weight by expert. Rows
+that belong to no group may hold any value, in x, in the scales of x and in the output.
 
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
-Check it with `hw check fp8_grouped_linear`; --hint and --debug help.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
+Check your work with `hw check fp8_grouped_linear`. If you are stuck, add --hint or --debug.
 """
 
 import torch
@@ -25,8 +26,8 @@ def fp8_grouped_linear_kernel(
     x_stride, x_scales_stride, weight_strides, weight_scales_strides, N, K,
     ROWS: tl.constexpr, BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr,
 ):  # fmt: skip
-    # TODO: program (j, expert) owns BLOCK_N columns of all that expert's rows. ROWS rows of a weight share a scale, and
-    # each expert has scales of its own. `x_scales_ptr` may be None.
+    # TODO: program (j, expert) owns BLOCK_N columns of all the rows of that expert. ROWS rows of a weight share a
+    # scale, and each expert has its own scales. `x_scales_ptr` may be None.
     raise NotImplementedError("TODO: put your code in place of this line")
 
 

@@ -1,15 +1,17 @@
 """Linear in fp8: (x · weightᵀ) · scale + residual, where x [M, K] and weight [N, K] come with scales.
 
-Tensor cores multiply fp8 at twice the rate of bf16, but know nothing of scales. A scale holds for 128 steps along K, so
-it can be taken out of that much of the sum, and no more:
+Tensor cores multiply fp8 at twice the rate of bf16, but they do not apply scales. One scale covers 128 elements along
+K, so it can be factored out of those 128 terms of the sum, and no more:
 
     out[m, n] = Σ over steps s of  x_scales[m, s] · weight_scales[n // rows, s] · (128 products of raw values)
 
-Without `x_scales`, x is not in fp8. The weight is then widened to meet it in registers, and what is saved is bytes.
+If `x_scales` is None, x is not in fp8. The weight is then converted to the type of x in registers, so fp8 saves only
+memory traffic.
 
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
-Check it with `hw check fp8_linear`; --hint and --debug help.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
+Check your work with `hw check fp8_linear`. If you are stuck, add --hint or --debug.
 """
 
 import torch
@@ -28,8 +30,9 @@ def fp8_linear_kernel(
     x_stride, x_scales_stride, weight_stride, weight_scales_stride, M, N, K, scale,
     ROWS: tl.constexpr, BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr,
 ):  # fmt: skip
-    # TODO: your `linear`, in steps of DEPTH. Scale each step's product before it joins the sum. ROWS rows of the weight
-    # share a scale. `x_scales_ptr` and `residual_ptr` may be None; the residual is laid out like the output.
+    # TODO: write your `linear` with steps of DEPTH along K. Scale each step's product before you add it to the sum.
+    # ROWS rows of the weight share a scale. `x_scales_ptr` and `residual_ptr` may be None. The residual has the same
+    # layout as the output.
     raise NotImplementedError("TODO: put your code in place of this line")
 
 

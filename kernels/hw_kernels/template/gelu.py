@@ -1,11 +1,12 @@
 """GELU: x · Φ(x), where Φ(x) = (1 + erf(x / √2)) / 2 is the normal distribution function.
 
-No element needs another, so the tensor is one long line, cut into blocks. Each element is read once and written
-once, and memory bandwidth is the limit.
+Each output depends on only one input, so the tensor is treated as one long vector, cut into blocks. Each element is
+read once and written once, so memory bandwidth is the limit.
 
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
-Check it with `hw check gelu`; --hint and --debug help.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
+Check your work with `hw check gelu`. If you are stuck, add --hint or --debug.
 """
 
 import torch
@@ -18,7 +19,7 @@ from hw_kernels.launch import launcher, tiles
 
 @triton.jit
 def gelu_kernel(x_ptr, out_ptr, count, BLOCK: tl.constexpr):
-    # TODO: one program owns BLOCK neighbouring elements. The last block is not full, and `tl.erf` wants fp32.
+    # TODO: one program owns BLOCK neighbouring elements. The last block is not full, and `tl.erf` needs fp32.
     raise NotImplementedError("TODO: put your code in place of this line")
 
 

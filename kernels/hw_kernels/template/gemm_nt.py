@@ -1,14 +1,15 @@
-"""GEMM, as a library has it: a · bᵀ + c, for a [M, K] and b [N, K]. "NT" says that only b is transposed.
+"""GEMM as libraries define it: a · bᵀ + c, for a [M, K] and b [N, K]. "NT" says that only b is transposed.
 
 c is a running sum, such as a gradient, and is often fp32 while a and b are bf16. So the accumulator starts from c, not
-from zero: the product is never rounded on its own, and with K = 0 the answer is c, with no special case.
+from zero. The product is then never rounded separately, and K = 0 gives c without a special case.
 
-Programs start roughly in the order of their ids. Taking the tiles a band of rows at a time keeps those that run
-together in a compact patch of the output, where they find one another's rows of a and b in the L2 cache.
+Programs start roughly in the order of their ids. If the tiles are numbered one band of rows at a time, programs that
+run together work on nearby tiles. They need the same rows of a and b, and find those rows in the L2 cache.
 
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
-Check it with `hw check gemm_nt`; --hint and --debug help.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
+Check your work with `hw check gemm_nt`. If you are stuck, add --hint or --debug.
 """
 
 import torch
@@ -21,7 +22,7 @@ from hw_kernels.launch import launcher, tiles
 
 @triton.jit
 def tile_in_band(program, rows, columns, BAND: tl.constexpr):
-    """A program's place in a grid of tiles. Ids go down each column of a band of rows, then on to the next band."""
+    """Return the (row, column) of a program's tile. Ids go down each column of a band, then on to the next band."""
     first_row = program // (BAND * columns) * BAND
     height = tl.minimum(BAND, rows - first_row)
     within = program % (BAND * columns)
@@ -35,14 +36,17 @@ def gemm_nt_kernel(
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
 ):  # fmt: skip
     i, j = tile_in_band(tl.program_id(0).to(tl.int64), tl.cdiv(M, BLOCK_M), tl.cdiv(N, BLOCK_N), BAND=8)
-    # TODO: this program owns tile (i, j) of the output. `c_ptr` may be None, and c has a stride of its own. Keep
-    # everything in fp32 until the store, which rounds to the output's type.
+    # TODO: this program owns tile (i, j) of the output. `c_ptr` may be None, and c has its own stride. Keep everything
+    # in fp32 until the store, which rounds to the output's type.
     raise NotImplementedError("TODO: put your code in place of this line")
 
 
 @launcher
 def gemm_nt(a: Tensor, b: Tensor, c: Tensor | None = None, out_dtype: torch.dtype | None = None) -> Tensor:
-    """a [M, K], b [N, K], c [M, N] -> [M, N], in c's type, or else in `out_dtype`, or else in a's"""
+    """a [M, K], b [N, K], c [M, N] -> [M, N]
+
+    The output has the type of c. Without c, its type is `out_dtype`, which defaults to the type of a.
+    """
     (M, K), N = a.shape, len(b)
     out = a.new_empty(M, N, dtype=out_dtype if c is None else c.dtype)
     grid = lambda meta: (triton.cdiv(M, meta["BLOCK_M"]) * triton.cdiv(N, meta["BLOCK_N"]),)

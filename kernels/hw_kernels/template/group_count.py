@@ -1,12 +1,14 @@
-"""Group count: how many slots name each expert. A negative number names none.
+"""Group count: count how many slots choose each expert. A negative number means no expert.
 
-This is a histogram. Each program counts one block of the slots, and adds its counts to the totals. Many programs add
-to the same total, so the additions must be atomic. They queue for their address, which is why a program counts first,
-and adds once for each expert, not once for each slot. Integers sum alike in any order, so the result never varies.
+This is a histogram. Each program counts one block of the slots, and adds its counts to the totals. Many programs add to
+the same total, so the additions must be atomic. Atomic additions to one address wait for each other. So a program
+counts first, and then adds once per expert, not once per slot. A sum of integers is the same in any order, so the
+result never varies.
 
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
-Check it with `hw check group_count`; --hint and --debug help.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
+Check your work with `hw check group_count`. If you are stuck, add --hint or --debug.
 """
 
 import torch

@@ -1,12 +1,13 @@
-"""Grouped GEMM: counts[e] rows, from row starts[e] on, are multiplied by expert e's matrix.
+"""Grouped GEMM: multiply the counts[e] rows that begin at row starts[e] by expert e's matrix.
 
-The counts are on the device, and asking for them would stall the host. So the grid cannot depend on them: each
-program finds out how much work it has, and an expert with no tokens reads none of its weights. Rows outside every
-group may hold anything, in x and in the output.
+The counts are on the device, and the host would have to wait to read them. So the grid cannot depend on the counts.
+Each program loads its own count, and an expert with no tokens reads none of its weights. Rows that belong to no group
+may hold any value, in x and in the output.
 
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
-Check it with `hw check grouped_linear`; --hint and --debug help.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
+Check your work with `hw check grouped_linear`. If you are stuck, add --hint or --debug.
 """
 
 import triton
@@ -22,8 +23,8 @@ def grouped_linear_kernel(
     x_stride, weight_strides, N, K,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
 ):  # fmt: skip
-    # TODO: program (j, expert) owns BLOCK_N columns of all that expert's rows. Put a loop over those rows around your
-    # matmul. The row after an expert's last belongs to someone else.
+    # TODO: program (j, expert) owns BLOCK_N columns of all the rows of that expert. Put a loop over those rows around
+    # your matmul. Do not write past the expert's last row: the next row may belong to another expert.
     raise NotImplementedError("TODO: put your code in place of this line")
 
 

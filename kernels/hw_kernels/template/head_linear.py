@@ -1,10 +1,12 @@
 """A linear layer with its own matrix for each head: out[:, h] = x[:, h] · weight[h]ᵀ.
 
-It is the tiled matmul with a third grid axis. MLA uses it to move queries into the latent space and results out.
+This is the tiled matmul with a third grid axis. MLA uses it to project queries into the latent space, and to project
+the results back.
 
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
-Check it with `hw check head_linear`; --hint and --debug help.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
+Check your work with `hw check head_linear`. If you are stuck, add --hint or --debug.
 """
 
 import triton
@@ -20,8 +22,8 @@ def head_linear_kernel(
     x_strides, weight_strides, out_strides, M, N, K,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
 ):  # fmt: skip
-    # TODO: program (i, j, head) owns one tile of one head. Move the three pointers to that head, and what is left is
-    # your `linear`. Strides come as tuples: `x_strides[1]` is the step from one head to the next.
+    # TODO: program (i, j, head) owns one tile of one head. Move the three pointers to that head. The rest is your
+    # `linear`. Strides are passed as tuples: `x_strides[1]` is the step from one head to the next.
     raise NotImplementedError("TODO: put your code in place of this line")
 
 

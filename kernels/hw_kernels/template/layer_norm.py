@@ -1,12 +1,13 @@
-"""LayerNorm: give each row zero mean and unit variance, then a learned gain and shift.
+"""LayerNorm: give each row zero mean and unit variance, then apply a learned gain and shift.
 
     y = (x − mean) / √(variance + eps) · weight + bias
 
 The row stays in registers between its two sums, so it is still read only once.
 
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
-Check it with `hw check layer_norm`; --hint and --debug help.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
+Check your work with `hw check layer_norm`. If you are stuck, add --hint or --debug.
 """
 
 import triton
@@ -18,7 +19,7 @@ from hw_kernels.launch import as_rows, block_for, launcher
 
 @triton.jit
 def layer_norm_kernel(x_ptr, weight_ptr, bias_ptr, out_ptr, row_stride, width, eps, BLOCK: tl.constexpr):
-    # TODO: one program owns one row. Think what the lanes past `width` hold once the mean is subtracted.
+    # TODO: one program owns one row. Think about what the lanes past `width` hold after you subtract the mean.
     raise NotImplementedError("TODO: put your code in place of this line")
 
 

@@ -1,12 +1,13 @@
 """Linear: (x · weightᵀ + bias) · scale + residual, for x [M, K] and weight [N, K].
 
-A program owns one tile of the output, and walks along K. Each element that it loads is used for a whole row or
-column of the tile, which is how 2·M·N·K operations come from so few bytes. The bias and the residual are added
-while the tile is still in registers.
+A program owns one tile of the output, and loops along K. Each loaded element is used for a whole row or column of the
+tile, so the 2·M·N·K operations need few bytes from memory. The bias and the residual are added while the tile is still
+in registers.
 
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
-Check it with `hw check linear`; --hint and --debug help.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
+Check your work with `hw check linear`. If you are stuck, add --hint or --debug.
 """
 
 import torch
@@ -23,8 +24,9 @@ def linear_kernel(
     x_stride, weight_stride, M, N, K, scale,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
 ):  # fmt: skip
-    # TODO: program (i, j) owns one [BLOCK_M, BLOCK_N] tile. Sum `tl.dot`s along K in fp32. All three sizes can be
-    # ragged. `bias_ptr` and `residual_ptr` may be None; the residual is laid out like the output.
+    # TODO: program (i, j) owns one [BLOCK_M, BLOCK_N] tile. Add up the results of `tl.dot` along K in fp32. M, N and K
+    # need not be multiples of their block sizes. `bias_ptr` and `residual_ptr` may be None. The residual has the same
+    # layout as the output.
     raise NotImplementedError("TODO: put your code in place of this line")
 
 

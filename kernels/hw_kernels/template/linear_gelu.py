@@ -1,11 +1,12 @@
 """gelu(x · weightᵀ + bias) in one kernel.
 
-Apart, the two ops write the [M, N] product, read it back and write it again. Applying GELU to the tile while it is
-still in registers, in the matmul's epilogue, saves two of those three trips and a launch.
+As separate kernels, the two ops write the [M, N] product, read it back and write it again. This kernel applies GELU in
+the matmul's epilogue, while the tile is still in registers. That saves two of the three memory transfers, and a launch.
 
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
-Check it with `hw check linear_gelu`; --hint and --debug help.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
+Check your work with `hw check linear_gelu`. If you are stuck, add --hint or --debug.
 """
 
 import triton
@@ -21,7 +22,7 @@ def linear_gelu_kernel(
     x_stride, weight_stride, M, N, K,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
 ):  # fmt: skip
-    # TODO: begin with your `linear`. The activation belongs after the whole sum, and `bias_ptr` may be None.
+    # TODO: begin with your `linear`. Apply the activation after the sum is complete. `bias_ptr` may be None.
     raise NotImplementedError("TODO: put your code in place of this line")
 
 

@@ -1,11 +1,12 @@
-"""swiglu(x · weightᵀ) in one kernel. The weight's first N rows make the gate, and its last N make `up`.
+"""swiglu(x · weightᵀ) in one kernel. The weight's first N rows compute the gate, and its last N rows compute `up`.
 
 An output needs one column from each half, so a program computes two tiles from the same tile of x. The [M, 2·N]
 product is never written.
 
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
-Check it with `hw check linear_swiglu`; --hint and --debug help.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
+Check your work with `hw check linear_swiglu`. If you are stuck, add --hint or --debug.
 """
 
 import triton

@@ -1,12 +1,13 @@
-"""Grouped GEMM in the masked layout: every expert has the same room, and fills its first counts[e] rows.
+"""Grouped GEMM in the masked layout: every expert has `room` rows, and expert e uses only its first counts[e] rows.
 
-No shape depends on the routing, so the grid can cover all the room, and one CUDA graph serves every step. A program
-that finds its tile past its expert's count leaves at once: the room that is not used costs a launch slot, but no bytes
-and no arithmetic. Unused rows may hold anything, in x and in the output.
+No shape depends on the routing, so the grid can cover all the rows, and one CUDA graph works for every step. A program
+whose tile starts past its expert's count returns at once. So unused rows cost the start of a program, but no memory
+traffic and no arithmetic. Unused rows may hold any value, in x and in the output.
 
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
-Check it with `hw check masked_grouped_linear`; --hint and --debug help.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
+Check your work with `hw check masked_grouped_linear`. If you are stuck, add --hint or --debug.
 """
 
 import triton
@@ -23,7 +24,7 @@ def masked_grouped_linear_kernel(
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
 ):  # fmt: skip
     # TODO: program (i, j, expert) owns one [BLOCK_M, BLOCK_N] tile of that expert's output, and may `return` early. The
-    # count says which rows to work on, but `room` says where the next expert's begin.
+    # count says which rows to compute, but `room` says where the next expert's rows begin.
     raise NotImplementedError("TODO: put your code in place of this line")
 
 

@@ -2,12 +2,14 @@
 
     lse = log Σ exp(part's lse)        out = Σ exp(part's lse − lse) · part's output
 
-So the parts are averaged by the softmax of their log-sum-exps. A part without keys has −inf, and its output may hold
-anything, NaN included. If all of a query's parts are so, it gets zeros and −inf.
+So the result is an average of the parts, weighted by the softmax of their log-sum-exps. A part without keys has a
+log-sum-exp of −inf, and its output may hold any value, including NaN. If no part of a query has keys, the query gets an
+output of zeros and a log-sum-exp of −inf.
 
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
-Check it with `hw check merge_attention`; --hint and --debug help.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
+Check your work with `hw check merge_attention`. If you are stuck, add --hint or --debug.
 """
 
 import triton

@@ -1,9 +1,9 @@
 """Assemble Llama's feed-forward layer: x + down(swiglu(gate_up(norm(x)))).
 
-There is no kernel to write here. The ops that the plan binds in this layer are handed in, and the work is to wire
-them together. Their signatures are in `scratch_reference`.
+There is no kernel to write here. The ops that the plan chooses for this layer are passed in as arguments, and your task
+is to connect them. Their signatures are in `scratch_reference`.
 
-Check it with `hw check mlp`; --hint and --debug help.
+Check your work with `hw check mlp`. If you are stuck, add --hint or --debug.
 """
 
 from torch import Tensor
@@ -23,5 +23,6 @@ def mlp(
     linear: Part,
 ) -> Tensor:
     """x [..., width], gain [width], gate_up [2 × hidden, width], down [width, hidden] -> [..., width]"""
-    # TODO: call each part once. A `+` of your own would be one more trip through memory; a part can do it for you.
+    # TODO: call each op once. Do not add the residual with `+`, which would read and write memory once more. One of the
+    # ops can add the residual for you.
     raise NotImplementedError("TODO: put your code in place of this line")

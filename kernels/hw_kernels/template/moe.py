@@ -1,10 +1,10 @@
-"""Assemble the mixture-of-experts layer from the ops that are handed in.
+"""Assemble the mixture-of-experts layer from the ops that are passed in as arguments.
 
     x + Σ over a token's experts of weight · down(swiglu(gate_up(norm(x))))
 
-The router reads the normalised x too. Sorting the slots by expert turns many small products into two grouped ones.
+The router also reads the normalised x. Sorting the slots by expert turns many small matmuls into two grouped matmuls.
 
-Check it with `hw check moe`; --hint and --debug help.
+Check your work with `hw check moe`. If you are stuck, add --hint or --debug.
 """
 
 from collections.abc import Callable
@@ -38,6 +38,7 @@ def moe(
     """x [tokens, width], gain [width], router [routed, width], router_bias [routed],
     gate_up [experts, 2 × hidden, width], down [experts, width, hidden] -> [tokens, width]
     """
-    # TODO: call each part once. The router's logits must be fp32, and its bias is not a bias of that product. The stack
-    # of experts holds the shared ones too. A part can add the residual for you.
+    # TODO: call each op once. The router's logits must be fp32. `router_bias` is used to choose experts, and is not a
+    # bias of the router's matmul. The stack of experts includes the shared experts. One of the ops can add the residual
+    # for you.
     raise NotImplementedError("TODO: put your code in place of this line")

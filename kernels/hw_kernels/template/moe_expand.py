@@ -1,11 +1,12 @@
 """Copy each token to the rows of its experts.
 
-A token is read once and written once for each slot. A position of −1 is a dropped slot, and rows that no slot
-names may be left as they are.
+A token is read once, and written once for each slot. A position of −1 marks a dropped slot. Output rows that no slot
+points to need not be written.
 
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
-Check it with `hw check moe_expand`; --hint and --debug help.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
+Check your work with `hw check moe_expand`. If you are stuck, add --hint or --debug.
 """
 
 import triton

@@ -1,11 +1,13 @@
 """Bring each token's results back from its experts: out[t] = residual[t] + Σ weights[t, slot] · y[positions[t, slot]].
 
-Each token gathers its own rows. Had the rows been sent to their tokens instead, several would meet at one address,
-and need atomics. A position of −1 is a dropped slot, and rows that no slot names may hold anything.
+Each token gathers its own rows. If each row were added to its token instead (a scatter), several programs would write
+to one address and would need atomics. A position of −1 marks a dropped slot. Rows that no slot points to may hold any
+value.
 
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
-Check it with `hw check moe_reduce`; --hint and --debug help.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
+Check your work with `hw check moe_reduce`. If you are stuck, add --hint or --debug.
 """
 
 import triton

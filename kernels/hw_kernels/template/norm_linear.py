@@ -1,11 +1,12 @@
 """rms_norm(x, gain) · weightᵀ · scale in one kernel.
 
-The norm divides a whole row by one number, and that can as well be done after the product as before it. So the
-matmul sums the squares of the tiles that it loads anyway, and the normalised x is never written.
+The norm divides a whole row by one number, and this division gives the same result before or after the matmul. So the
+kernel sums the squares of the tiles that it already loads for the matmul, and the normalised x is never written.
 
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
-Check it with `hw check norm_linear`; --hint and --debug help.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
+Check your work with `hw check norm_linear`. If you are stuck, add --hint or --debug.
 """
 
 import torch
@@ -22,8 +23,8 @@ def norm_linear_kernel(
     x_stride, weight_stride, M, N, K, eps, scale,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
 ):  # fmt: skip
-    # TODO: begin with your `linear`. The gain differs along K, so it cannot wait for the end; the row's root mean
-    # square can. Both operands of `tl.dot` must have the weight's type.
+    # TODO: begin with your `linear`. The gain differs along K, so apply it inside the loop. Divide by the row's root
+    # mean square after the loop. Both operands of `tl.dot` must have the weight's type.
     raise NotImplementedError("TODO: put your code in place of this line")
 
 

@@ -1,12 +1,13 @@
-"""Make each token's routing weights sum to one, and return what they were divided by.
+"""Make each token's routing weights sum to one, and also return the denominators.
 
-A token has only a few slots, too few to be worth a program. So here a lane owns a token, and walks along its slots.
-That also fixes the order of the additions, which `tl.sum` leaves open, and so the last bit of the sum. It starts from
-1e-20, so that a token whose weights are all zero keeps them.
+A token has too few slots to keep a whole program busy. So here one lane owns one token, and loops over its slots. The
+loop also sets the order of the additions, which decides the last bit of the sum; `tl.sum` promises no order. The sum
+starts from 1e-20, so if all of a token's weights are zero, they stay zero.
 
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
-Check it with `hw check normalize_weights`; --hint and --debug help.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
+Check your work with `hw check normalize_weights`. If you are stuck, add --hint or --debug.
 """
 
 import triton

@@ -1,14 +1,15 @@
-"""RMSNorm's backward pass: from dy, the gradient of its output, the gradients of x and of the weight.
+"""RMSNorm's backward pass: compute the gradients of x and of the weight from dy, the gradient of the output.
 
     r = 1 / √(mean(x²) + eps)        unit = x · r        g = dy · weight
     dx = r · (g − unit · mean(g · unit))        dweight = Σ over the rows of dy · unit
 
-The means run along a row, within one program. The last sum runs down the columns, across all programs. r is computed
-again and not saved, since x has to be read anyway.
+Each mean is taken along a row, within one program. The sum for dweight is taken down the columns, across all programs.
+r is computed again and not saved from the forward pass, since x has to be read anyway.
 
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
-Check it with `hw check rms_norm_backward`; --hint and --debug help.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
+Check your work with `hw check rms_norm_backward`. If you are stuck, add --hint or --debug.
 """
 
 import torch
@@ -25,8 +26,8 @@ def rms_norm_backward_kernel(
     dy_stride, x_stride, width, eps,
     BLOCK: tl.constexpr,
 ):  # fmt: skip
-    # TODO: one program owns one row of dx, and works in fp32. Every program has a share in dweight, which starts as
-    # zeros: add yours with `tl.atomic_add`.
+    # TODO: one program owns one row of dx, and works in fp32. Every program contributes to dweight, which starts as
+    # zeros. Add this row's contribution with `tl.atomic_add`.
     raise NotImplementedError("TODO: put your code in place of this line")
 
 

@@ -1,13 +1,14 @@
-"""Rotary position embedding: turn each pair of channels (a, b) by its angle.
+"""Rotary position embedding: rotate each pair of channels (a, b) by its angle.
 
     a' = a · cos − b · sin        b' = b · cos + a · sin
 
 Pair i is channels (2i, 2i + 1) if interleaved, and (i, i + pairs) if not. Channels past the last pair are copied.
-All of a token's heads turn by the same angles, so one program takes them all.
+All the heads of a token rotate by the same angles, so one program handles all of them.
 
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
-Check it with `hw check rope`; --hint and --debug help.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
+Check your work with `hw check rope`. If you are stuck, add --hint or --debug.
 """
 
 import triton
@@ -24,7 +25,7 @@ def rope_kernel(
     INTERLEAVED: tl.constexpr, BLOCK_H: tl.constexpr, BLOCK_D: tl.constexpr,
 ):  # fmt: skip
     # TODO: program (token, sequence) owns a [heads, width] tile. For each channel, work out which pair it is in,
-    # whether it is that pair's a or b, and where its partner is. The output is contiguous.
+    # whether it is the a or the b of that pair, and where the pair's other channel is. The output is contiguous.
     raise NotImplementedError("TODO: put your code in place of this line")
 
 

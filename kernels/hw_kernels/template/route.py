@@ -1,15 +1,17 @@
-"""Routing: score a token's experts, and choose its best `top_k`, best first. The lower index wins a tie.
+"""Routing: score the experts for a token, and choose the best `top_k`, best first. The lower index wins a tie.
 
-An expert's place in the order is the number of experts that beat it, and with so few experts every pair can be
-compared at once. No two get the same place, so there is no loop and no sort.
+An expert's rank is the number of experts that beat it. There are few experts, so all pairs can be compared at once. No
+two experts get the same rank, so the kernel needs no loop and no sort.
 
-Scores are a softmax of the logits, or their sigmoids. The bias sways the choice, but not the weights. With groups,
-only the best `top_groups` are open; a group is as good as its best expert or, with sigmoids, its best two together.
-The weights may be made to sum to one, and are then scaled. Shared experts fill the last slots, with weight 1.
+The scores are the softmax of the logits, or the sigmoid of each logit. The bias affects which experts are chosen, but
+not their weights. With groups, only experts in the best `top_groups` groups can be chosen. A group's score is the score
+of its best expert or, with sigmoids, the sum of its two best scores. The weights are optionally normalised to sum to
+one, and are then scaled. Shared experts fill the last slots, with weight 1.
 
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
-Check it with `hw check route`; --hint and --debug help.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
+Check your work with `hw check route`. If you are stuck, add --hint or --debug.
 """
 
 import torch
@@ -23,7 +25,7 @@ from scratch_reference.moe import Routing
 
 @triton.jit
 def rank_experts(logits, bias_ptr, routed, groups, top_groups, SIGMOID: tl.constexpr, GROUPED: tl.constexpr):
-    """logits [BLOCK], −inf past `routed` -> each expert's score, and its place in the order, counted from 0"""
+    """logits [BLOCK], −inf past `routed` -> each expert's score, and its rank, counted from 0"""
     # TODO: get plain softmax routing right first, then add the options one by one. `bias_ptr` may be None. `a[None, :]
     # > a[:, None]` compares every pair.
     raise NotImplementedError("TODO: put your code in place of this line")
@@ -35,8 +37,8 @@ def route_kernel(
     row_stride, routed, top_k, shared, groups, top_groups, scale,
     SIGMOID: tl.constexpr, GROUPED: tl.constexpr, NORMALIZE: tl.constexpr, BLOCK: tl.constexpr,
 ):  # fmt: skip
-    # TODO: one program owns one token, and fills its top_k + shared slots. Hand its logits to `rank_experts`; a chosen
-    # expert's place is its slot. Shared expert i has the number routed + i.
+    # TODO: one program owns one token, and fills its top_k + shared slots. Pass the token's logits to `rank_experts`. A
+    # chosen expert's rank is its slot. Shared expert i has the number routed + i.
     raise NotImplementedError("TODO: put your code in place of this line")
 
 

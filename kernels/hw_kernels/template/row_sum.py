@@ -1,11 +1,12 @@
 """Row sum: out[row] = Σ x[row, column].
 
 Programs cannot talk to each other, so one program takes a whole row. The row may be wider than a block, so the program
-walks along it. Each element is read once and almost nothing is written: memory bandwidth is the limit.
+loops over the row. Each element is read once and almost nothing is written, so memory bandwidth is the limit.
 
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
-Check it with `hw check row_sum`; --hint and --debug help.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
+Check your work with `hw check row_sum`. If you are stuck, add --hint or --debug.
 """
 
 import triton

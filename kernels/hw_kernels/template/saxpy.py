@@ -1,11 +1,12 @@
 """SAXPY: out[i] = a · x[i] + y[i].
 
-The name is from the BLAS library: single-precision a times x plus y. It is vector add with a number among its
-arguments. PyTorch's `a * x + y` is two kernels, which move five vectors between them; this one moves three.
+The name is from the BLAS library: single-precision a times x plus y. SAXPY is vector add with one scalar argument.
+PyTorch's `a * x + y` runs two kernels, which read or write five vectors in total. This kernel reads or writes three.
 
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
-Check it with `hw check saxpy`; --hint and --debug help.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
+Check your work with `hw check saxpy`. If you are stuck, add --hint or --debug.
 """
 
 import torch

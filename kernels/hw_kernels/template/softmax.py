@@ -2,12 +2,14 @@
 
     y = exp(x) / Σ exp(x)
 
-exp overflows fp32 at 89, but taking the same number from every score changes nothing. A masked score is −inf, and
-gets weight 0. No model masks a whole row, so such a row is not checked. Each element is read once and written once.
+exp(89) overflows fp32, but subtracting the same number from every score does not change the result. A masked score is
+−inf, and gets weight 0. No model masks a whole row, so the checker does not test such a row. Each element is read once
+and written once.
 
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
-Check it with `hw check softmax`; --hint and --debug help.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
+Check your work with `hw check softmax`. If you are stuck, add --hint or --debug.
 """
 
 import triton

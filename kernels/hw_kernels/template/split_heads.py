@@ -1,12 +1,13 @@
 """Split heads: unpack the queries, keys and values that one matmul made, and put each head's tokens together.
 
-A token's row is `heads` query heads, then `kv_heads` key heads, then `kv_heads` value heads, each D wide. Call these
-its segments. The input goes token by token, and may be any view; the outputs go head by head. There is no arithmetic
-but that of addresses, and each element is read once and written once.
+A token's row holds `heads` query heads, then `kv_heads` key heads, then `kv_heads` value heads, each D wide. We call
+each of these heads a segment. The input is ordered by token, and may be any view. The outputs are ordered by head. The
+kernel computes only addresses, and each element is read once and written once.
 
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
-Check it with `hw check split_heads`; --hint and --debug help.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
+Check your work with `hw check split_heads`. If you are stuck, add --hint or --debug.
 """
 
 import triton
@@ -22,8 +23,8 @@ def split_heads_kernel(
     qkv_strides, tokens, heads, kv_heads, D,
     BLOCK_T: tl.constexpr, BLOCK_D: tl.constexpr,
 ):  # fmt: skip
-    # TODO: program (i, segment, sequence) moves BLOCK_T tokens of one segment. Read by the input's strides, and write
-    # by the output's shape. An `if` on the segment can choose the output.
+    # TODO: program (i, segment, sequence) copies BLOCK_T tokens of one segment. Compute the load offsets from the
+    # input's strides, and the store offsets from the output's shape. An `if` on the segment can choose the output.
     raise NotImplementedError("TODO: put your code in place of this line")
 
 

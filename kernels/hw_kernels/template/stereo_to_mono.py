@@ -1,12 +1,13 @@
 """Stereo to mono: out[i] = (left[i] + right[i]) / 65536.
 
-A sound file holds each sample as an int16, from −32768 to 32767. A model wants one channel, as floats from −1 to 1: so
-take the mean of the two, and divide it by 32768. Three types meet here: the inputs', the output's, and the one that
-the arithmetic is done in.
+A sound file holds each sample as an int16, from −32768 to 32767. A model needs one channel, as floats from −1 to 1. So
+take the mean of the two channels, and divide the mean by 32768. Three data types are involved: the input type, the
+output type, and the type used for the arithmetic.
 
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
-Check it with `hw check stereo_to_mono`; --hint and --debug help.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
+Check your work with `hw check stereo_to_mono`. If you are stuck, add --hint or --debug.
 """
 
 import torch

@@ -1,10 +1,11 @@
 """SwiGLU: silu(gate) · up, where silu(g) = g · sigmoid(g), and each row of the input is [gate | up].
 
-Two elements are read for each one written, so memory bandwidth is the limit.
+Two elements are read for each element written, so memory bandwidth is the limit.
 
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
-Check it with `hw check swiglu`; --hint and --debug help.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
+Check your work with `hw check swiglu`. If you are stuck, add --hint or --debug.
 """
 
 import triton
@@ -16,7 +17,7 @@ from hw_kernels.launch import as_rows, launcher, tiles
 
 @triton.jit
 def swiglu_kernel(x_ptr, out_ptr, row_stride, width, BLOCK: tl.constexpr):
-    # TODO: program (row, j) owns block j of one output row. An `up` lies `width` elements after its gate.
+    # TODO: program (row, j) owns block j of one output row. Each `up` is `width` elements after its gate.
     raise NotImplementedError("TODO: put your code in place of this line")
 
 

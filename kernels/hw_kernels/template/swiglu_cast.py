@@ -1,12 +1,13 @@
 """SwiGLU, and a cast to fp8 while its result is still in registers.
 
-As two kernels, an element costs 4 + 2 bytes and then 2 + 1. Fused it costs 4 + 1, and is never rounded to 16 bits.
-Between an expert's two products, the routing weight can ride along too. A row whose expert is −1 is padding: it may
-hold anything, and becomes zeros.
+With two kernels, an output element costs 4 + 2 bytes of memory traffic and then 2 + 1. With one fused kernel it costs 4
++ 1 bytes, and is never rounded to 16 bits. Between an expert's two matmuls, this kernel can also multiply by the
+routing weight. A row whose expert is −1 is padding: its input may hold any value, and its output is zeros.
 
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
-Check it with `hw check swiglu_cast`; --hint and --debug help.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
+Check your work with `hw check swiglu_cast`. If you are stuck, add --hint or --debug.
 """
 
 import torch
@@ -23,8 +24,9 @@ def swiglu_cast_kernel(
     x_ptr, weights_ptr, experts_ptr, values_ptr, scales_ptr, x_stride, T, H, groups, limit,
     GROUP: tl.constexpr, BLOCK_T: tl.constexpr, BLOCK_H: tl.constexpr,
 ):  # fmt: skip
-    # TODO: the tiles of `cast_per_token`, filled by `swiglu`. Cap the gate at `limit`, and up at ± `limit`, before the
-    # activation. `limit`, `weights_ptr` and `experts_ptr` may each be None. NaN × 0 is not 0.
+    # TODO: use the tiles of `cast_per_token`, and compute their values as in `swiglu`. Before the activation, clamp the
+    # gate to at most `limit`, and `up` to ± `limit`. `limit`, `weights_ptr` and `experts_ptr` may each be None.
+    # Remember that NaN × 0 is NaN, not 0.
     raise NotImplementedError("TODO: put your code in place of this line")
 
 

@@ -1,12 +1,13 @@
-"""Stable top-k: where each row's k best scores are, the best first. The lower index wins a tie.
+"""Stable top-k: find the indices of each row's k best scores, best first. The lower index wins a tie.
 
-k is small, so k rounds of argmax cost less than a sort. It is tempting to retire each winner by setting its score to
-−inf. But closed experts already score −inf, and once only those are left, an old winner would tie with them and win
-again. So a mask remembers who is still in the running.
+k is small, so k rounds of argmax cost less than a sort. It is tempting to remove each winner by setting its score to
+−inf. But experts that may not be chosen already have the score −inf. When only those experts are left, an earlier
+winner would tie with them and win again. So a mask records which experts have not been chosen yet.
 
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
-Check it with `hw check topk`; --hint and --debug help.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
+Check your work with `hw check topk`. If you are stuck, add --hint or --debug.
 """
 
 import torch
@@ -19,7 +20,7 @@ from hw_kernels.launch import block_for, launcher
 
 @triton.jit
 def topk_kernel(scores_ptr, out_ptr, row_stride, experts, k, BLOCK: tl.constexpr):
-    # TODO: one program owns one row, which fits in a block. Each round stores one index, and no index may come twice,
+    # TODO: one program owns one row, which fits in a block. Each round stores one index. No index may be stored twice,
     # whatever the scores are.
     raise NotImplementedError("TODO: put your code in place of this line")
 

@@ -1,12 +1,13 @@
 """Transpose: out[n, m] = x[m, n], for one matrix or a batch of them.
 
-There is no arithmetic, so a copy's speed is the limit. But memory is fast only along a row, and a row of x is a column
-of the output. A square tile has long rows both ways: it is read along x's, turned on the chip, and written along the
-output's.
+There is no arithmetic, so the limit is the speed of a copy. But memory access is fast only along a row, and a row of x
+is a column of the output. A square tile is long in both directions. So the kernel reads a tile along the rows of x,
+transposes the tile on the chip, and writes it along the rows of the output.
 
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
-Check it with `hw check transpose`; --hint and --debug help.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
+Check your work with `hw check transpose`. If you are stuck, add --hint or --debug.
 """
 
 import triton
@@ -18,8 +19,8 @@ from hw_kernels.launch import launcher, tiles
 
 @triton.jit
 def transpose_kernel(x_ptr, out_ptr, batch_stride, row_stride, M, N, BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr):
-    # TODO: program (i, j, matrix) moves one [BLOCK_M, BLOCK_N] tile. x has strides of its own; the output is
-    # contiguous, and its rows are M long.
+    # TODO: program (i, j, matrix) copies one [BLOCK_M, BLOCK_N] tile. x has its own strides. The output is contiguous,
+    # and each output row has M elements.
     raise NotImplementedError("TODO: put your code in place of this line")
 
 

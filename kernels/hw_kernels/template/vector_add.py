@@ -1,11 +1,12 @@
 """Vector add: out[i] = x[i] + y[i].
 
-No element needs another, so the vectors are cut into blocks, and each program takes one. Two elements are read and one
-is written for every addition, so memory bandwidth is the limit.
+The additions are independent, so the vectors are cut into blocks, and each program takes one block. Every addition
+reads two elements and writes one, so memory bandwidth is the limit.
 
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
-Check it with `hw check vector_add`; --hint and --debug help.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
+Check your work with `hw check vector_add`. If you are stuck, add --hint or --debug.
 """
 
 import torch

@@ -1,11 +1,12 @@
 """Attention's last step: average the values by the weights, p · v.
 
-It is a matmul for each sequence and head, summed over the keys. Head h reads value head h // group. The output
+This is one matmul for each sequence and head, summed over the keys. Head h reads value head h // group. The output
 puts the heads side by side, ready for the next linear layer.
 
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
-Check it with `hw check weighted_sum`; --hint and --debug help.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
+Check your work with `hw check weighted_sum`. If you are stuck, add --hint or --debug.
 """
 
 import triton
@@ -21,7 +22,7 @@ def weighted_sum_kernel(
     p_strides, v_strides, queries, keys, heads, group, Dv,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_D: tl.constexpr,
 ):  # fmt: skip
-    # TODO: program (i, j, sequence × heads + head) owns BLOCK_M queries and BLOCK_D channels, and walks along the keys.
+    # TODO: program (i, j, sequence × heads + head) owns BLOCK_M queries and BLOCK_D channels, and loops over the keys.
     # p is fp32, but both operands of `tl.dot` must have the same type.
     raise NotImplementedError("TODO: put your code in place of this line")
 

@@ -1,11 +1,12 @@
-"""Softmax of a row that no block can hold: walk along it twice, a block at a time.
+"""Softmax of a row that is too wide for one block: loop over the row twice, one block at a time.
 
-The first walk finds the row's maximum and its sum together. The sum is kept relative to the maximum so far, and is
-shrunk whenever that rises. The second walk writes the weights. Each element is read twice and written once.
+The first loop finds the row's maximum and its sum together. The sum is relative to the maximum so far, and is rescaled
+whenever the maximum rises. The second loop writes the weights. Each element is read twice and written once.
 
-The launcher at the end gives the shapes. A stride that it passes is that one input's, counted in elements, and a tuple
-of strides follows the order of the axes. Along the last axis the step is always 1, and new outputs are contiguous.
-Check it with `hw check wide_softmax`; --hint and --debug help.
+The launcher at the end of this file gives the shapes, and passes each input's strides. A stride counts elements, not
+bytes. A tuple of strides has one stride per axis, in order. The last axis always has stride 1, and new outputs are
+contiguous.
+Check your work with `hw check wide_softmax`. If you are stuck, add --hint or --debug.
 """
 
 import triton
@@ -26,6 +27,6 @@ def wide_softmax(x: Tensor) -> Tensor:
     """x [..., width] -> [..., width]"""
     rows, width = as_rows(x), x.shape[-1]
     out = x.new_empty(x.shape)
-    # Not from `tiles`: one of the checker's rows has a million elements, too many to interpret 16 at a time.
+    # BLOCK is not from `tiles`: one of the checker's rows has a million elements, too many to interpret 16 at a time.
     wide_softmax_kernel[(len(rows),)](rows, out, rows.stride(0), width, BLOCK=4096, num_warps=8)
     return out

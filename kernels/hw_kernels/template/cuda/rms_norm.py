@@ -1,9 +1,9 @@
 """RMSNorm: y = x / √(mean(x²) + eps) · weight, along each row.
 
-The block walks along its row twice, a pack of up to 16 bytes to a thread: once to sum the squares, and once to scale.
-The second walk follows so soon that it finds the row in the cache, and no width is too great for a loop.
+The block loops over its row twice: once to sum the squares, and once to scale. Each thread loads a pack of up to 16
+bytes at a time. The second loop runs so soon that the row is still in the cache. Loops work for a row of any width.
 
-Check it with `hw check rms_norm --kernels FOLDER`.
+Check your work with `hw check rms_norm --kernels FOLDER`.
 """
 
 from torch import Tensor
@@ -20,8 +20,8 @@ __global__ void rms_norm_kernel(const T* x, const W* weight, T* out, int64 row_s
     const auto* gains = reinterpret_cast<const Pack<W, PACK>*>(weight);
     auto* out_row = reinterpret_cast<Pack<T, PACK>*>(out + blockIdx.x * width);
     const int64 count = width / PACK;
-    // TODO: one block owns one row of `count` packs. Copy a pack to a variable before you read its `at[i]`, so that it
-    // is one load. Square in fp32, and let `block_sum` join the threads' totals.
+    // TODO: one block owns one row of `count` packs. Copy a pack to a variable before you read its `at[i]`, so that the
+    // whole pack takes one load. Square in fp32, and add the threads' totals with `block_sum`.
     static_assert(false, "TODO: put your code in place of this line");
 }
 """)

@@ -1,10 +1,11 @@
 """Row sum: out[row] = Σ x[row, column], by a tree.
 
-This is `tl.sum`, written out. A thread cannot see another's registers, so the threads of a block leave their totals in
-shared memory. Then half of them each add in one total from the other half, and so on: 256 totals become one in 8
-rounds. Warps run at their own pace, so a barrier must stand between each round's writes and the next one's reads.
+This kernel does by hand what `tl.sum` does. A thread cannot see another thread's registers, so the threads of a block
+put their totals in shared memory. Then half of the threads each add one total from the other half, and so on: 256
+totals become one in 8 rounds. Warps run at different speeds, so a barrier must separate the writes of one round from
+the reads of the next round.
 
-Check it with `hw check row_sum --kernels FOLDER`.
+Check your work with `hw check row_sum --kernels FOLDER`.
 """
 
 from torch import Tensor
@@ -18,8 +19,8 @@ row_sum_kernel = CudaKernel(r"""
 template <typename T, int THREADS>
 __global__ void row_sum_kernel(const T* x, T* out, int64 row_stride, int64 width) {
     __shared__ float totals[THREADS];
-    // TODO: one block owns one row. Each thread sums every THREADS-th column in fp32; then halve `totals` until one is
-    // left. Every thread must reach every `__syncthreads()`, so keep it out of any `if`.
+    // TODO: one block owns one row. Each thread sums every THREADS-th column in fp32. Then halve `totals` until one
+    // total is left. Every thread must reach every `__syncthreads()`, so do not put the call inside an `if`.
     static_assert(false, "TODO: put your code in place of this line");
 }
 """)

@@ -1,9 +1,10 @@
 """SAXPY: out[i] = a · x[i] + y[i].
 
-Here the grid is sized to the card, not to the data: there are only enough threads to fill it, and each takes many
-elements. A thread steps by the size of the whole grid, so that at every step a warp's 32 elements are neighbours.
+Here the size of the grid depends on the GPU, not on the data. There are only enough threads to fill the GPU, and each
+thread handles many elements. A thread steps by the size of the whole grid (a grid-stride loop), so at every step a
+warp's 32 elements are neighbours.
 
-Check it with `hw check saxpy --kernels FOLDER`.
+Check your work with `hw check saxpy --kernels FOLDER`.
 """
 
 import torch
@@ -19,8 +20,8 @@ BLOCKS_PER_PROCESSOR = 8
 saxpy_kernel = CudaKernel(r"""
 template <typename T>
 __global__ void saxpy_kernel(const T* x, const T* y, T* out, float a, int64 count) {
-    // TODO: the grid may have fewer threads than there are elements. Start at your own, and step by the number of
-    // threads in the grid.
+    // TODO: the grid may have fewer threads than there are elements. Start at this thread's index in the grid, and step
+    // by the number of threads in the grid.
     static_assert(false, "TODO: put your code in place of this line");
 }
 """)

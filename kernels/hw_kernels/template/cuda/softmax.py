@@ -1,10 +1,11 @@
 """Softmax: y = exp(x − max x) / Σ exp(x − max x), along each row.
 
-Memory bandwidth is the limit, and two things reach it. A thread loads a pack of up to 16 bytes at a time, and asks for
-all its packs before it uses any. And the row stays in the block's registers, so it is read only once. A row too wide
-for them goes to a second kernel, which reads it three times. A row that is all −inf gives zeros.
+Memory bandwidth is the limit, and the kernel does two things to reach that limit. First, a thread loads a pack of up to
+16 bytes at a time, and starts all its loads before it uses any result. Second, the row stays in the block's registers,
+so it is read only once. A row that is too wide for the registers goes to a second kernel, which reads the row three
+times. A row that is all −inf gives zeros.
 
-Check it with `hw check softmax --kernels FOLDER`.
+Check your work with `hw check softmax --kernels FOLDER`.
 """
 
 from torch import Tensor
@@ -12,7 +13,7 @@ from torch import Tensor
 from hw_kernels.cuda.runtime import MOST_THREADS, CudaKernel, blocks, pack_size, whole_warps
 from hw_kernels.launch import as_rows, launcher
 
-HELD = 32  # elements to a thread, which has 64 registers in a block of the most threads
+HELD = 32  # elements per thread; in the largest block, a thread has 64 registers
 
 softmax_kernel = CudaKernel(r"""
 template <typename T, int PACK, int PACKS>
@@ -20,8 +21,8 @@ __global__ void __launch_bounds__(1024) softmax_kernel(const T* x, T* out, int64
     const auto* x_row = reinterpret_cast<const Pack<T, PACK>*>(x + blockIdx.x * row_stride);
     auto* out_row = reinterpret_cast<Pack<T, PACK>*>(out + int64(blockIdx.x) * width);
     const int count = width / PACK;
-    // TODO: one block owns one row of `count` packs, and each thread holds up to PACKS of them, `blockDim.x` apart. An
-    // array stays in registers only if its loops are unrolled. Spare places must add nothing to the sum. Use
+    // TODO: one block owns one row of `count` packs, and each thread holds up to PACKS packs, `blockDim.x` apart. An
+    // array stays in registers only if its loops are unrolled. Unused entries must add nothing to the sum. Use
     // `block_max`, `fast_exp` and `block_sum`.
     static_assert(false, "TODO: put your code in place of this line");
 }

@@ -1,9 +1,9 @@
 """Vector add: out[i] = x[i] + y[i].
 
-A Triton program is written for a whole block of elements. A CUDA kernel is written for one thread, which works out from
-its place in its block, and its block's place in the grid, which element is its own.
+A Triton program is written for a whole block of elements. A CUDA kernel is written for one thread. The thread computes
+the index of its element from its index in the block and the block's index in the grid.
 
-Check it with `hw check vector_add --kernels FOLDER`.
+Check your work with `hw check vector_add --kernels FOLDER`.
 """
 
 import torch
@@ -17,7 +17,7 @@ THREADS = 256
 vector_add_kernel = CudaKernel(r"""
 template <typename T>
 __global__ void vector_add_kernel(const T* x, const T* y, T* out, int64 count) {
-    // TODO: one thread owns one element. The last block may have threads to spare.
+    // TODO: one thread owns one element. The last block may have more threads than elements.
     static_assert(false, "TODO: put your code in place of this line");
 }
 """)

@@ -1,9 +1,9 @@
 """GELU: x · Φ(x), where Φ is the normal distribution function.
 
-cuTile has no erf, and the well-known formula with tanh is not the function that the models were trained with. So Φ is
-built here, from an exponential and a polynomial. A function that a kernel calls needs no decorator.
+cuTile has no erf, and the well-known formula with tanh is not the function that the models were trained with. So this
+file computes Φ from an exponential and a polynomial. A function that a kernel calls needs no decorator.
 
-Check it with `hw check gelu --kernels FOLDER`.
+Check your work with `hw check gelu --kernels FOLDER`.
 """
 
 import math
@@ -15,7 +15,7 @@ from torch import Tensor
 from hw_kernels.cutile.runtime import TileKernel
 from hw_kernels.launch import launcher, tiles
 
-PEAK = 1 / math.sqrt(2 * math.pi)  # of the normal density
+PEAK = 1 / math.sqrt(2 * math.pi)  # the peak of the normal density
 
 
 def normal_cdf(x):
@@ -28,7 +28,7 @@ def normal_cdf(x):
 
 @TileKernel
 def gelu_kernel(x, out, BLOCK: ct.Constant[int]):
-    # TODO: one program owns one tile of a long line. `normal_cdf` wants fp32.
+    # TODO: one program owns one tile of the flattened tensor. `normal_cdf` needs fp32.
     raise NotImplementedError("TODO: put your code in place of this line")
 
 

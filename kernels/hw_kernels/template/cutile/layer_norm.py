@@ -1,11 +1,11 @@
-"""LayerNorm: give each row zero mean and unit variance, then a learned gain and shift.
+"""LayerNorm: give each row zero mean and unit variance, then apply a learned gain and shift.
 
     y = (x − mean) / √(variance + eps) · weight + bias
 
-Padding is a value and not a mask: once it is loaded, it takes part in the arithmetic like any other element. As in
-RMSNorm, `allow_tma=False` keeps a program small.
+Padding is a value, not a mask: after the load, a padding element takes part in the arithmetic like any other element.
+As in RMSNorm, `allow_tma=False` reduces the registers that a program reserves.
 
-Check it with `hw check layer_norm --kernels FOLDER`.
+Check your work with `hw check layer_norm --kernels FOLDER`.
 """
 
 import cuda.tile as ct
@@ -17,7 +17,7 @@ from hw_kernels.launch import as_rows, block_for, launcher
 
 @TileKernel
 def layer_norm_kernel(x, weight, bias, out, eps, BLOCK: ct.Constant[int]):
-    # TODO: one program owns one row. Think what the padding holds once the mean is subtracted.
+    # TODO: one program owns one row. Think about what the padding holds after you subtract the mean.
     raise NotImplementedError("TODO: put your code in place of this line")
 
 

@@ -1,9 +1,9 @@
 """Linear: (x · weightᵀ + bias) · scale + residual, for x [M, K] and weight [N, K].
 
-A program owns one tile of the output, and walks along K. The kernel says only which tiles meet. The compiler chooses
-how they are fetched, how many are in flight, and which tensor-core instruction multiplies them.
+A program owns one tile of the output, and loops along K. The kernel says only which tiles to multiply. The compiler
+chooses how to load the tiles, how many loads run at once, and which tensor-core instruction to use.
 
-Check it with `hw check linear --kernels FOLDER`.
+Check your work with `hw check linear --kernels FOLDER`.
 """
 
 import cuda.tile as ct
@@ -20,8 +20,8 @@ def linear_kernel(
     HAS_BIAS: ct.Constant[bool], HAS_RESIDUAL: ct.Constant[bool],
     BLOCK_M: ct.Constant[int], BLOCK_N: ct.Constant[int], BLOCK_K: ct.Constant[int],
 ):  # fmt: skip
-    # TODO: program (i, j) owns one [BLOCK_M, BLOCK_N] tile. Sum `ct.mma`s along K in fp32, padding with zeros.
-    # `order="F"` loads from the transpose of an array. Pass each operand through `for_tensor_cores`.
+    # TODO: program (i, j) owns one [BLOCK_M, BLOCK_N] tile. Add up the results of `ct.mma` along K in fp32, and pad
+    # with zeros. `order="F"` loads from the transpose of an array. Pass each operand through `for_tensor_cores`.
     raise NotImplementedError("TODO: put your code in place of this line")
 
 
@@ -41,7 +41,7 @@ def linear(
     side = 128 if M > 64 else 64  # with few rows, small tiles waste less and make more programs
     block = tiles(x, BLOCK_M=(M, side), BLOCK_N=(N, side), BLOCK_K=(K, 128 // x.itemsize))
     grid = (ct.cdiv(M, block["BLOCK_M"]), ct.cdiv(N, block["BLOCK_N"]))
-    # An array cannot be None, so a number that is never read takes the place of one that is absent.
+    # An array argument cannot be None, so a missing array is replaced by a number that the kernel never reads.
     linear_kernel[grid](
         rows, weight, 0 if bias is None else bias, 0 if residual is None else as_rows(residual), as_rows(out), scale,
         HAS_BIAS=bias is not None, HAS_RESIDUAL=residual is not None, **block,

@@ -2,9 +2,9 @@
 
     y = exp(x − max x) / Σ exp(x − max x)
 
-A row is one tile, a power of two wide. What Triton does with a mask and `other`, the load's padding mode does here.
+A row is one tile, whose width is a power of two. The load's padding mode does the job of Triton's mask and `other`.
 
-Check it with `hw check softmax --kernels FOLDER`.
+Check your work with `hw check softmax --kernels FOLDER`.
 """
 
 import math

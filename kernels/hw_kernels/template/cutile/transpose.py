@@ -1,9 +1,9 @@
 """Transpose: out[n, m] = x[m, n], for one matrix or a batch of them.
 
-Tile (i, j) of x, turned, is tile (j, i) of the output. How it is turned, so that both the read and the write run
-along rows, is the compiler's business.
+Tile (j, i) of the output is the transpose of tile (i, j) of x. The compiler decides how to transpose the tile so that
+both the read and the write run along rows.
 
-Check it with `hw check transpose --kernels FOLDER`.
+Check your work with `hw check transpose --kernels FOLDER`.
 """
 
 import cuda.tile as ct

@@ -1,9 +1,9 @@
 """Vector add: out[i] = x[i] + y[i].
 
-An array knows its own length, so there are no offsets and no mask. A load names a tile by its number, and a store
-drops whatever overhangs the end.
+An array knows its own length, so there are no offsets and no mask. A load selects a tile by its number, and a store
+ignores the elements past the end of the array.
 
-Check it with `hw check vector_add --kernels FOLDER`.
+Check your work with `hw check vector_add --kernels FOLDER`.
 """
 
 import cuda.tile as ct

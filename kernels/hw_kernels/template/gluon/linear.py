@@ -1,10 +1,10 @@
 """Linear in Gluon: (x · weightᵀ + bias) · scale + residual, for x [M, K] and weight [N, K].
 
-`tl.dot` hides two different machines. With `mma_v2`, threads load the operands and hand them to the tensor cores in
-registers; that suits any shape, on any card since Ampere. On Hopper, the copy engine (TMA) fills shared memory, and the
-tensor cores read it from there (wgmma). Both run in the background, and the threads only keep them in step.
+`tl.dot` hides two different mechanisms. With `mma_v2`, threads load the operands and pass them to the tensor cores in
+registers. This works for any shape, on any GPU since Ampere. On Hopper, the copy engine (TMA) fills shared memory, and
+the tensor cores read their operands from there (wgmma). Both run asynchronously, and the threads only synchronise them.
 
-Check it with `hw check linear --kernels FOLDER`.
+Check your work with `hw check linear --kernels FOLDER`.
 """
 
 import torch
@@ -19,9 +19,9 @@ from hw_kernels.cards import card_of
 from hw_kernels.gluon import runtime
 from hw_kernels.launch import as_rows, describable, launcher
 
-FEW_ROWS = 128  # up to here, Hopper's tiles would leave most processors idle
+FEW_ROWS = 128  # with this many rows or fewer, Hopper's tiles would leave most processors idle
 PORTABLE_TILE = {"BLOCK_M": 64, "BLOCK_N": 64, "BLOCK_K": 64, "num_warps": 4}
-# Four stages of 48 KB, and 32 KB for half a tile on its way out, take 224 of the 227 KB that a program may have.
+# Four stages of 48 KB, plus 32 KB for half an output tile, take 224 of the 227 KB that a program may have.
 HOPPER_TILE = {"BLOCK_M": 128, "BLOCK_N": 256, "BLOCK_K": 64, "STAGES": 4, "BAND": 16, "num_warps": 8}
 
 
@@ -44,8 +44,8 @@ def linear_kernel(
 ):  # fmt: skip
     DTYPE: gl.constexpr = x_ptr.dtype.element_ty
     PRODUCT: gl.constexpr = gl.NVMMADistributedLayout([2, 0], [2, gl.num_warps() // 2], instr_shape=[16, 8])
-    # TODO: program (i, j) owns one tile, laid out as PRODUCT. `runtime.load_tile` gives a layout that suits memory:
-    # convert it to `runtime.operand`'s for `mma_v2`. End with `finish`.
+    # TODO: program (i, j) owns one tile, in the layout PRODUCT. `runtime.load_tile` gives a layout that suits memory
+    # access. Convert each tile to the layout from `runtime.operand` for `mma_v2`. End with `finish`.
     raise NotImplementedError("TODO: put your code in place of this line")
 
 
@@ -53,18 +53,18 @@ def linear_kernel(
 def corner(turn, M, N, BLOCK_M: gl.constexpr, BLOCK_N: gl.constexpr, BAND: gl.constexpr):
     """Where this program's tile number `turn` starts.
 
-    Tiles are numbered down the columns of a band, BAND tiles tall, so those in work at once share operands in L2.
+    Tiles are numbered down the columns of a band, BAND tiles tall, so tiles that run together share operands in L2.
     """
     tile = gl.program_id(0) + turn * gl.num_programs(0)
     down, across = gl.cdiv(M, BLOCK_M), gl.cdiv(N, BLOCK_N)
     first, within = tile // (BAND * across) * BAND, tile % (BAND * across)
-    height = gl.maximum(gl.minimum(down - first, BAND), 1)  # steps that are not wanted lie past the last band
+    height = gl.maximum(gl.minimum(down - first, BAND), 1)  # steps that are not wanted are past the last band
     return (first + within % height) * BLOCK_M, within // height * BLOCK_N
 
 
 @gluon.jit
 def request_step(ring, step, steps, x, weight, M, N, DEPTH: gl.constexpr, BAND: gl.constexpr):
-    """A program's steps are counted through all its tiles, DEPTH to each, so the ring never drains between two."""
+    """Steps are numbered across all of a program's tiles, DEPTH per tile, so the ring stays full between tiles."""
     top, left = corner(step // DEPTH, M, N, x.block_shape[0], weight.block_shape[0], BAND)
     k = step % DEPTH * x.block_shape[1]
     runtime.request(ring, step, x, [top, k], weight, [left, k], step < steps)
@@ -81,7 +81,7 @@ def hopper_linear_kernel(
     PRODUCT: gl.constexpr = runtime.warpgroup_product(BLOCK_N, gl.num_warps())
     HALF_PRODUCT: gl.constexpr = runtime.warpgroup_product(HALF, gl.num_warps())
     turns = gl.cdiv(gl.cdiv(M, BLOCK_M) * gl.cdiv(N, BLOCK_N) - gl.program_id(0), gl.num_programs(0))
-    # TODO: a program makes `turns` tiles. Keep STAGES − 1 steps requested ahead, and one wgmma in flight. Receive
+    # TODO: a program computes `turns` tiles. Request STAGES − 1 steps ahead, and keep one wgmma running. Receive
     # exactly the steps that you request, or the kernel hangs. `out` takes half a tile at a time.
     raise NotImplementedError("TODO: put your code in place of this line")
 

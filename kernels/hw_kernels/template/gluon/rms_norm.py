@@ -1,9 +1,9 @@
 """RMSNorm in Gluon: y = x / √(mean(x²) + eps) · weight.
 
-The row and the gain are loaded in one layout, so each thread has the gains of its own elements, and nothing but the
-sum of squares passes between threads. Each element is read once and written once.
+The row and the gain are loaded in the same layout, so each thread has the gains of its own elements. Only the sum of
+squares passes between threads. Each element is read once and written once.
 
-Check it with `hw check rms_norm --kernels FOLDER`.
+Check your work with `hw check rms_norm --kernels FOLDER`.
 """
 
 from torch import Tensor

@@ -1,9 +1,10 @@
 """Softmax in Gluon: y = exp(x) / Σ exp(x), along each row.
 
-The layout decides what a reduction costs. A thread folds its own elements first, then a warp's threads trade by
-shuffles, and only then do the warps meet in shared memory. Each element is read once and written once.
+The layout decides what a reduction costs. First each thread reduces its own elements. Then the threads of a warp
+combine their results with shuffles. Last, the warps combine their results in shared memory. Each element is read once
+and written once.
 
-Check it with `hw check softmax --kernels FOLDER`.
+Check your work with `hw check softmax --kernels FOLDER`.
 """
 
 from torch import Tensor

@@ -1,9 +1,9 @@
 """Vector add in Gluon: out[i] = x[i] + y[i].
 
-It is the Triton kernel and one thing more, a layout, which says what thread holds each element of a block. Here a
-thread holds 16 neighbouring bytes, the most that one instruction loads, and a warp's 32 threads lie side by side.
+This is the Triton kernel plus a layout, which says which thread holds each element of a block. Here a thread holds 16
+neighbouring bytes, the most that one instruction loads, and a warp's 32 threads hold neighbouring pieces.
 
-Check it with `hw check vector_add --kernels FOLDER`.
+Check your work with `hw check vector_add --kernels FOLDER`.
 """
 
 import torch
@@ -19,7 +19,7 @@ WARPS = 4
 
 @gluon.jit
 def vector_add_kernel(x_ptr, y_ptr, out_ptr, count, BLOCK: gl.constexpr, LAYOUT: gl.constexpr):
-    # TODO: one program owns BLOCK neighbouring elements. `gl.arange` takes the layout, and the rest inherit it.
+    # TODO: one program owns BLOCK neighbouring elements. Pass the layout to `gl.arange`; other values inherit it.
     raise NotImplementedError("TODO: put your code in place of this line")
 
 

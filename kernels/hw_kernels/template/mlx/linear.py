@@ -1,9 +1,9 @@
 """Linear in MLX: (x · weightᵀ + bias) · scale + residual, for x [M, K] and weight [N, K].
 
-The tiles belong to the library's matrix product. What is left to decide is where to round: a product of bf16 arrays
-comes back in bf16, before the bias and the residual are added, where a Triton kernel would still hold it in fp32.
+MLX's matmul chooses the tiles, so you only decide where to round. A product of bf16 arrays is rounded to bf16 before
+the bias and the residual are added. A Triton kernel would still hold the product in fp32 at that point.
 
-Check it with `hw check linear --kernels FOLDER`.
+Check your work with `hw check linear --kernels FOLDER`.
 """
 
 import mlx.core as mx
@@ -16,7 +16,7 @@ from hw_kernels.mlx.runtime import to_mlx, to_torch
 def linear_graph(
     x: mx.array, weight: mx.array, bias: mx.array | None, residual: mx.array | None, scale: float
 ) -> mx.array:
-    # TODO: widen to fp32 before the product, so that only the result is rounded. `bias` and `residual` may be None.
+    # TODO: cast to fp32 before the product, so that only the result is rounded. `bias` and `residual` may be None.
     raise NotImplementedError("TODO: put your code in place of this line")
 
 

@@ -1,11 +1,12 @@
-"""Flash attention in Pallas: a block of queries stays put while the grid's last axis streams the keys past it.
+"""Flash attention in Pallas: a block of queries stays in place while the grid's last axis loops over the keys.
 
-What Triton's loop carries in registers is carried here in scratch memory: each row's maximum so far, its sum of
-weights, and its weighted sum of values. When a later block raises the maximum, both sums are shrunk to match.
+Triton's loop keeps three things in registers: each row's maximum so far, its sum of weights, and its weighted sum of
+values. This kernel keeps them in scratch memory. When a later block raises the maximum, both sums are rescaled.
 
-Head h reads key head h // group. If causal, query i sees keys j ≤ i + keys − queries; one that sees none gives zeros.
+Query head h reads key head h // group. If `causal` is true, query i sees the keys j ≤ i + keys − queries. The output of
+a query that sees no key is all zeros.
 
-Check it with `hw check attention --kernels FOLDER`.
+Check your work with `hw check attention --kernels FOLDER`.
 """
 
 from functools import partial
@@ -20,8 +21,9 @@ from hw_kernels.pallas.runtime import SUBLANES, block_size, to_jax, to_torch
 
 
 def attention_kernel(q_ref, k_ref, v_ref, out_ref, top_ref, total_ref, acc_ref, *, queries, keys, scale, causal):
-    # TODO: program (sequence, head, i, step) folds one block of keys into the three scratch arrays. Set them at the
-    # first step, and divide at the last. Past `keys`, the values are garbage too, and 0 × NaN is NaN.
+    # TODO: program (sequence, head, i, step) updates the three scratch arrays with one block of keys. Initialise the
+    # arrays at the first step, and divide at the last step. Past `keys`, the values are garbage too, and 0 × NaN is
+    # NaN.
     raise NotImplementedError("TODO: put your code in place of this line")
 
 

@@ -1,10 +1,10 @@
 """Softmax in Pallas: a program is handed a block of whole rows, and fills the same block of the output.
 
-There are no pointers. A `BlockSpec` gives a block's shape, and maps a program's place in the grid to the block's place
-in the array. The last block may hang over the end: what is read there is garbage, and what is written is dropped.
-Rows do not mix, so this kernel needs no mask.
+There are no pointers. A `BlockSpec` gives a block's shape, and maps a program's index in the grid to the block's index
+in the array. The last block may extend past the end of the array. Reads there give garbage, and writes there are
+ignored. The rows are independent, so this kernel needs no mask.
 
-Check it with `hw check softmax --kernels FOLDER`.
+Check your work with `hw check softmax --kernels FOLDER`.
 """
 
 from functools import partial
