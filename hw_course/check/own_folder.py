@@ -5,27 +5,27 @@ our_exercises/NAME.py             the reference, the cases and the likely mistak
 our_exercises/example/NAME.py     the worked answer; a handout has template/NAME.py in its place
 """
 
-import tomllib
-from collections.abc import Callable, Container
+from collections.abc import Container
+from dataclasses import dataclass, field
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Annotated
 
 from hw_course.check.exercise import Exercise
-from hw_kernels.errors import UserError, suggest
+from hw_course.harness.files import MustBe, parse, read_file
+from hw_kernels.errors import UserError
 
 OWN_FOLDER = "our_exercises"
 
 
-def is_text(value: Any) -> bool:
-    return isinstance(value, str)
+@dataclass
+class ExerciseFile:
+    """The keys of NAME.toml. `Exercise` says what each one means."""
 
-
-KEYS: dict[str, tuple[Callable[[Any], bool], str]] = {  # each with its test, and that test in words
-    "idea": (is_text, "text in quotes"),
-    "hints": (lambda x: isinstance(x, list) and all(map(is_text, x)), "a list of texts in quotes"),
-    "marks": (lambda x: type(x) in (int, float) and 0 < x <= 1e6, "a number above 0, and at most 1,000,000"),
-    "advice": (lambda x: isinstance(x, dict) and all(map(is_text, x.values())), 'a table of "mistake" = "advice"'),
-}
+    idea: str = ""
+    hints: Annotated[list[str], MustBe("a list of texts in quotes")] = field(default_factory=list)
+    marks: Annotated[float, MustBe("a number above 0, and at most 1,000,000", lambda marks: 0 < marks <= 1e6)] = 1
+    advice: Annotated[dict[str, str], MustBe('a table of "mistake" = "advice"')] = field(default_factory=dict)
 
 
 def find_own_folder(course_file: Path | None = None) -> Path:
@@ -47,16 +47,8 @@ def read_exercise(folder: Path, name: str, taken: Container[str]) -> Exercise:
         raise UserError(f"{folder}: the course already has a '{name}'; choose another name")
     if missing := [each for each in (file, file.with_suffix(".py")) if not each.is_file()]:
         raise UserError(f"{missing[0]} is missing; {parts}")
-    try:
-        keys = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise UserError(f"{file}: {error}") from error
-    for key, value in keys.items():
-        if key not in KEYS:
-            raise UserError(f"{file}: there is no key '{key}'; {suggest(key, KEYS)}")
-        is_valid, wanted = KEYS[key]
-        if not is_valid(value):
-            raise UserError(f"{file}: {key} must be {wanted}, not {value!r}")
+    # A student who does only the first steps may not have pydantic. `hw handout` has checked the file for them.
+    keys = vars(read_file(file, ExerciseFile, "TOML")) if find_spec("pydantic") else parse(file, "TOML")
     exercise = Exercise(name, folder, "ours", **keys)
     if not exercise.exists:
         raise UserError(f"{exercise.answer} is missing; {parts}")

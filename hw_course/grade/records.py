@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from hw_course.grade.syllabus import Syllabus
-from hw_kernels.errors import UserError
+from hw_course.harness.files import read_file
 
 SCHEMA = 1
 
@@ -63,15 +63,8 @@ class Records:
 
     def current(self, name: str, digest: str) -> Record | None:
         file = self.file(name, digest)
-        if not file.exists():
-            return None
-        try:
-            saved = json.loads(file.read_bytes())
-            if (schema := saved.pop("schema")) != SCHEMA:
-                raise UserError(f"{file} has schema {schema}, and this version reads {SCHEMA}")
-            return Record(**saved | {"marks": [Mark(**mark) for mark in saved["marks"]]})
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
-            raise UserError(f"{file} is damaged; delete it, and the student is marked again") from error
+        advice = "this record is damaged; delete it, and the student is marked again"
+        return read_file(file, Record, "JSON", schema=SCHEMA, if_invalid=advice) if file.exists() else None
 
     def save(self, name: str, digest: str, record: Record) -> None:
         with (unfinished := self.folder / f".{name}.part").open("w", encoding="utf-8") as file:

@@ -122,8 +122,8 @@ def test_a_class_is_marked_from_another_directory_and_again_when_a_case_changes(
 @pytest.mark.parametrize(
     ("file", "old", "new", "complaint"),
     [
-        (RECORD, "hints =", "hint =", "there is no key 'hint'; did you mean 'hints'?"),
-        (RECORD, "marks = 2", 'marks = "2"', "marks must be a number above 0"),
+        (RECORD, "hints =", "hint =", "hint: there is no such key; did you mean 'hints'?"),
+        (RECORD, "marks = 2", 'marks = "2"', "marks: it must be a number above 0"),
         (RECORD, "[advice]", "[advice", "(at line"),
         (RECORD, "wrong side", "other side", "no advice on the mistake 'slope on the wrong side'"),
         (DEFINITION, "import torch", "import torsh", "leaky_relu.py:1: ModuleNotFoundError"),
