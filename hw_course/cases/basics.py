@@ -15,6 +15,14 @@ VECTORS = (
     traffic(N=10_000),
     large(N=20_001),
 )
+MATRICES = (
+    Case("tiny", M=16, N=16),
+    Case("several tiles", M=32, N=48),
+    ragged(M=19, N=37),
+    Case("one row", M=1, N=37),
+    Case("one column", M=37, N=1),
+    Case("strided", M=19, N=37, strided=True),
+)
 
 
 @cases(*VECTORS, model(N=512 * 2048), bench(N=2**27))
@@ -44,12 +52,7 @@ def row_sum(make: Maker, shape: tuple[int, ...]) -> Arguments:
 
 
 @cases(
-    Case("tiny", M=16, N=16),
-    Case("several tiles", M=32, N=48),
-    ragged(M=19, N=37),
-    Case("one row", M=1, N=37),
-    Case("one column", M=37, N=1),
-    Case("strided", M=19, N=37, strided=True),
+    *MATRICES,
     traffic(M=256, N=256),
     large(M=150, N=270),
     model(M=1500, N=1280),

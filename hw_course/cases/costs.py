@@ -6,9 +6,9 @@ from typing import Any
 from torch import Tensor
 
 from hw_course.cases import TABLE
-from hw_course.cases.judge import copies, outputs_of
+from hw_course.cases.judge import bound, copies, outputs_of
 from hw_course.cases.table import Arguments, Cost
-from hw_kernels.plan import Plan, Slot, Watcher
+from hw_kernels.plan import Slot, Watcher
 from hw_kernels.storage import storage_of
 from scratch_reference import Op
 
@@ -30,7 +30,7 @@ def least_work(op: str, arguments: Arguments) -> tuple[float, float]:
     """Bytes and FLOPs: each input read once and each output written once, but of a weight or cache only what counts."""
     costs: list[Cost] = []
     own, watcher = copies(arguments), costing(lambda cost, _: costs.append(cost))
-    result = Plan("torch", watcher).bind("decoder.0", [op]).functions[op](*own)
+    result = bound(op, watcher=watcher)(*own)
     stored = [(storage_of(tensor), nbytes) for cost in costs for tensor, nbytes in cost.stored]
     whole = [x for x in (*own, *outputs_of(TABLE[op], result, own)) if isinstance(x, Tensor)]
     passing = sum(x.nbytes for x in whole if storage_of(x) not in dict(stored))

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from hw_course.cases.basics import MATRICES
 from hw_course.cases.inputs import Maker
 from hw_course.cases.mistakes.dense import last_tap_only, tiles_of_the_sum, wrong_gemm
 from hw_course.cases.mistakes.rows import approximate_gelu, padding_in_rms, swapped_halves
@@ -69,12 +70,7 @@ def linear(
 
 
 @cases(
-    Case("tiny", M=16, N=16),
-    Case("several tiles", M=32, N=48),
-    ragged(M=19, N=37),
-    Case("one row", M=1, N=37),
-    Case("one column", M=37, N=1),
-    Case("strided", M=19, N=37, strided=True),
+    *MATRICES,
     Case("batched", batch=3, M=19, N=21),
     Case("strided batch", batch=2, M=21, N=19, strided=True),
     Case("tall", once=True, M=270, N=3),
@@ -103,7 +99,7 @@ def transpose(make: Maker, M: int, N: int, batch: int | None = None) -> Argument
     bench(M=4096, N=4096, K=7168),
     cost=product_cost,
     dots=True,
-    mistakes=[wrong_gemm],
+    mistakes=[wrong_gemm, tiles_of_the_sum],
 )
 def gemm_nt(
     make: Maker, M: int, N: int, K: int, c: str | None = None, out_dtype: torch.dtype | None = None

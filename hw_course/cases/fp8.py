@@ -1,6 +1,5 @@
 """Cases for the casts to and from fp8, and for the products of scaled fp8 matrices."""
 
-from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -9,15 +8,8 @@ from torch import Tensor
 
 from hw_course.cases.dense import product_cost
 from hw_course.cases.inputs import Maker
-from hw_course.cases.mistakes.fp8 import (
-    wrong_cast_back,
-    wrong_cast_per_block,
-    wrong_cast_per_channel,
-    wrong_cast_per_token,
-    wrong_fused_cast,
-    wrong_scales,
-)
-from hw_course.cases.moe import grouped_cost, grouped_rows
+from hw_course.cases.mistakes.fp8 import wrong_cast, wrong_cast_back, wrong_fused_cast, wrong_scales
+from hw_course.cases.moe import grouped_cost, only_grouped_rows
 from hw_course.cases.table import Arguments, Case, Cost, bench, cases, large, model, ragged, traffic
 from scratch_reference.fp8 import FP8, LARGEST
 
@@ -61,42 +53,42 @@ CASTS = (
     Case("rounded scales", tokens=131, width=150, round_scale=True),
     Case("scales that need no rounding", tokens=16, width=128, kind="ties", round_scale=True),
     large(tokens=270, width=300),
-    model(tokens=512, width=2048),
 )
+MODEL_CAST = model(tokens=512, width=2048)
 HALF_A_GIGABYTE: dict[str, Any] = {"tokens": 24576, "width": 7168}  # read and written, in bf16 and fp8
 
 
 @cases(
-    *CASTS[:-1],
+    *CASTS,
     *(Case(f"groups of {group}", tokens=3, width=150, group=group) for group in (16, 32, 48, 64)),
     Case("whole rows", tokens=19, width=150, group=150),
     large("many small groups", tokens=300, width=40, group=16),
     Case("whole wide rows", once=True, tokens=2, width=2100, group=2100),
-    CASTS[-1],
+    MODEL_CAST,
     bench(**HALF_A_GIGABYTE),
     bench("whole rows", group=7168, **HALF_A_GIGABYTE),
     error=0,
-    mistakes=[wrong_cast_per_token],
+    mistakes=[wrong_cast],
 )
 def cast_per_token(make: Maker, group: int = 128, round_scale: bool = False, **sizes: Any) -> Arguments:
     return to_cast(make, **sizes), group, round_scale
 
 
-@cases(*CASTS, bench(**HALF_A_GIGABYTE), error=0, mistakes=[wrong_cast_per_channel])
+@cases(*CASTS, MODEL_CAST, bench(**HALF_A_GIGABYTE), error=0, mistakes=[wrong_cast])
 def cast_per_channel(make: Maker, round_scale: bool = False, **sizes: Any) -> Arguments:
     return to_cast(make, **sizes), round_scale
 
 
 @cases(
-    *CASTS[:-1],
+    *CASTS,
     *(
         Case(f"blocks of {rows} by {columns}", tokens=131, width=150, rows=rows, columns=columns)
         for rows, columns in [(32, 32), (32, 128), (128, 32), (48, 100)]
     ),
-    CASTS[-1],
+    MODEL_CAST,
     bench(**HALF_A_GIGABYTE),
     error=0,
-    mistakes=[wrong_cast_per_block],
+    mistakes=[wrong_cast],
 )
 def cast_per_block(
     make: Maker, rows: int = 128, columns: int = 128, round_scale: bool = False, **sizes: Any
@@ -206,13 +198,8 @@ def scaled_cost(cost: Cost, weight_scales: Tensor) -> Cost:
 def fp8_linear(
     make: Maker, M: int, N: int, K: int, rows: int = 128, cast: bool = True, residual: bool = False, scale: float = 1.0
 ) -> Arguments:
-    weight = make.fp8(N, K, rows=rows, size=K**-0.5)
+    weight = make.fp8_weight(N, K, rows=rows)
     return *operand(make, M, K, cast), *weight, make.dtype, make.input(M, N) if residual else None, scale
-
-
-def only_grouped_rows(outputs: Sequence[Tensor], x: Tensor, *others: Any) -> Sequence[Tensor]:
-    *_, starts, counts, _ = others
-    return [outputs[0].where(grouped_rows(len(x), starts, counts), 0)]
 
 
 @cases(
@@ -250,4 +237,4 @@ def fp8_grouped_linear(
         for start, count in zip(starts, counts, strict=True):
             for unused in (x, x_scales) if x_scales is not None else (x,):
                 unused[start + count : start + room] = torch.nan
-    return x, x_scales, *make.fp8(len(counts), N, K, rows=rows, size=K**-0.5), *groups, make.dtype
+    return x, x_scales, *make.fp8_weight(len(counts), N, K, rows=rows), *groups, make.dtype

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from torch import Tensor
-
 from hw_course.cases.inputs import Maker
 from hw_course.cases.layers import routed_tokens
 from hw_course.cases.moe import GRANITE, V2_LITE
@@ -12,11 +10,6 @@ from scratch_reference.moe import Routing
 
 # Where activations are cast, the least difference can round one the other way, by a sixteenth of its size.
 CAST: dict[str, Any] = {"cast": True, "slack": 8}
-
-
-def weight(make: Maker, *shape: int, rows: int = 128) -> tuple[Tensor, Tensor]:
-    return make.fp8(*shape, rows=rows, size=shape[-1] ** -0.5)
-
 
 PROJECTIONS = (
     Case("tiny", M=1, N=16, K=16),
@@ -31,12 +24,12 @@ PROJECTIONS = (
 
 @cases(*PROJECTIONS, dots=True)
 def fp8_project(make: Maker, M: int, N: int, K: int, rows: int = 128, cast: bool = False) -> Arguments:
-    return make.input(1, M, K), *weight(make, N, K, rows=rows), cast, make.input(1, M, N), 0.22
+    return make.input(1, M, K), *make.fp8_weight(N, K, rows=rows), cast, make.input(1, M, N), 0.22
 
 
 @cases(*PROJECTIONS, dots=True)
 def fp8_norm_linear(make: Maker, M: int, N: int, K: int, rows: int = 128, cast: bool = False) -> Arguments:
-    return make.input(1, M, K), make.gain(K), 1e-5, *weight(make, N, K, rows=rows), cast
+    return make.input(1, M, K), make.gain(K), 1e-5, *make.fp8_weight(N, K, rows=rows), cast
 
 
 @cases(
@@ -48,7 +41,7 @@ def fp8_norm_linear(make: Maker, M: int, N: int, K: int, rows: int = 128, cast: 
     dots=True,
 )
 def fp8_mlp(make: Maker, tokens: int, width: int, hidden: int, rows: int = 128, cast: bool = False) -> Arguments:
-    gate_up, down = weight(make, 2 * hidden, width, rows=rows), weight(make, width, hidden)
+    gate_up, down = make.fp8_weight(2 * hidden, width, rows=rows), make.fp8_weight(width, hidden)
     return make.input(tokens, width), make.gain(width), 1e-5, *gate_up, *down, cast
 
 
@@ -65,5 +58,6 @@ def fp8_mlp(make: Maker, tokens: int, width: int, hidden: int, rows: int = 128, 
 )
 def fp8_moe(make: Maker, hidden: int, rows: int = 128, cast: bool = False, **sizes: Any) -> Arguments:
     experts, width = sizes["routed"] + sizes["routing"].shared, sizes["width"]
-    gate_up, down = weight(make, experts, 2 * hidden, width, rows=rows), weight(make, experts, width, hidden, rows=rows)
+    gate_up = make.fp8_weight(experts, 2 * hidden, width, rows=rows)
+    down = make.fp8_weight(experts, width, hidden, rows=rows)
     return *routed_tokens(make, **sizes), *gate_up, *down, cast

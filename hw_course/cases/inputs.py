@@ -32,6 +32,9 @@ class Maker:
         scales = (self.normal(*stack, -(-height // rows), -(-width // columns)) / 2).exp() * size / 100
         return self.fp8_values(*shape), self.place(scales, torch.float32)
 
+    def fp8_weight(self, *shape: int, rows: int = 128) -> tuple[Tensor, Tensor]:
+        return self.fp8(*shape, rows=rows, size=shape[-1] ** -0.5)
+
     def fp8_values(self, *shape: int) -> Tensor:
         return self.place(self.normal(*shape).mul_(100).clamp_(-LARGEST, LARGEST), FP8)
 

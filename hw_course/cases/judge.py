@@ -7,15 +7,15 @@ import torch
 from torch import Tensor
 
 from hw_course.cases.table import Arguments, OpCases
-from hw_kernels.plan import Plan
+from hw_kernels.plan import Plan, Watcher
 from scratch_reference import Op
 
 NEAR_A_TIE = 1e-3  # the share of a cast's elements that may round the other way, where what is cast is not exact
 
 
-def bound(op: str, plan: str = "torch") -> Op:
+def bound(op: str, plan: str = "torch", watcher: Watcher | None = None) -> Op:
     """The op as a model would get it under `plan`, with its parts handed in."""
-    return Plan(plan).bind("decoder.0", [op]).functions[op]
+    return Plan(plan, watcher).bind("decoder.0", [op]).functions[op]
 
 
 def outputs_of(entry: OpCases, result: Any, arguments: Arguments) -> list[Any]:
@@ -45,6 +45,11 @@ def changed_inputs(entry: OpCases, arguments: Arguments, before: Arguments) -> l
 def reference_outputs(entry: OpCases, arguments: Arguments, dtype: torch.dtype | None = None) -> list[Tensor]:
     own = copies(arguments, dtype)
     return outputs_of(entry, bound(entry.op)(*own), own)
+
+
+def exact_outputs(entry: OpCases, arguments: Arguments) -> Sequence[Tensor]:
+    """The reference's outputs in fp64, in the one form that is compared."""
+    return entry.settle(reference_outputs(entry, arguments, torch.float64), *arguments)
 
 
 def misfit(entry: OpCases, outputs: Sequence[Any], arguments: Arguments) -> str | None:
@@ -89,14 +94,13 @@ def _rank(bits: Tensor) -> Tensor:
     return steps.where(bits < 0x80, -steps)
 
 
-def mistakes(entry: OpCases, outputs: Sequence[Tensor], arguments: Arguments, tolerance: float) -> list[Tensor]:
+def where_wrong(entry: OpCases, outputs: Sequence[Tensor], arguments: Arguments, tolerance: float) -> list[Tensor]:
     """For each output, where it is wrong. `arguments` are as they were before the call."""
-    exact = entry.settle(reference_outputs(entry, arguments, torch.float64), *arguments)
-    pairs = zip(entry.settle(outputs, *arguments), exact, strict=True)
-    return [wrong_elements(actual, wanted, tolerance) for actual, wanted in pairs]
+    pairs = zip(entry.settle(outputs, *arguments), exact_outputs(entry, arguments), strict=True)
+    return [wrong_elements(actual, exact, tolerance) for actual, exact in pairs]
 
 
 def is_right(entry: OpCases, outputs: Sequence[Any], arguments: Arguments, tolerance: float) -> bool:
     if misfit(entry, outputs, arguments):
         return False
-    return not any(wrong.any() for wrong in mistakes(entry, outputs, arguments, tolerance))
+    return not any(wrong.any() for wrong in where_wrong(entry, outputs, arguments, tolerance))

@@ -8,11 +8,12 @@ from torch import Tensor
 from hw_course.cases.attention import paged
 from hw_course.cases.inputs import Maker
 from hw_course.cases.mistakes.dense import no_residual, wrong_rotation_in_mla
-from hw_course.cases.moe import GRANITE, V2_LITE
+from hw_course.cases.moe import GRANITE, V2_LITE, V3
 from hw_course.cases.table import Arguments, Case, bench, cases, model, ragged
 from scratch_reference.moe import Routing, route
 from scratch_reference.norms import rms_norm
 
+SMALL_V3 = V3._replace(top_k=2, groups=3, top_groups=2)
 FEED_FORWARD = (
     Case("tiny", tokens=(1,), width=16, hidden=32),
     ragged(tokens=(1, 1), width=37, hidden=50),
@@ -77,7 +78,7 @@ def routed_tokens(make: Maker, tokens: int, width: int, routed: int, routing: Ro
     Case("two experts", tokens=1, width=21, hidden=19, routed=5, routing=Routing(2, normalize=True, scale=0.5)),
     Case("several tokens", tokens=5, width=21, hidden=19, routed=5, routing=Routing(2, shared=1)),
     Case("more experts than channels", once=True, tokens=2, width=5, hidden=7, routed=20, routing=Routing(8)),
-    Case("sigmoid groups", tokens=1, width=21, hidden=19, routed=9, routing=Routing(2, True, 3, 2, True, 2.5, 1)),
+    Case("sigmoid groups", tokens=1, width=21, hidden=19, routed=9, routing=SMALL_V3),
     Case("biased tokens", once=True, tokens=16, width=21, hidden=5, routed=9, routing=Routing(4, sigmoid=True)),
     Case("strided", tokens=1, width=21, hidden=19, routed=5, routing=Routing(2, shared=2), strided=True),
     model("decode", decode=True, tokens=1, width=1024, hidden=512, routed=32, routing=GRANITE),

@@ -18,6 +18,7 @@ from scratch_reference.moe import Routing
 GRANITE = Routing(8, normalize=True, scale=0.22)
 V2_LITE = Routing(6, shared=2)
 V3 = Routing(8, sigmoid=True, groups=8, top_groups=4, normalize=True, scale=2.5, shared=1)
+SIGMOID_GROUPS = Routing(3, sigmoid=True, groups=4, top_groups=2)
 
 
 @cases(
@@ -77,9 +78,9 @@ def normalize_weights(make: Maker, tokens: int, slots: int, zeros: bool = False)
     Case("strided", tokens=3, experts=11, routing=Routing(3), strided=True),
     Case("sigmoid and bias", tokens=4, experts=11, routing=Routing(3, sigmoid=True)),
     Case("groups", tokens=6, experts=12, routing=Routing(3, groups=4, top_groups=2)),
-    Case("sigmoid groups", tokens=6, experts=20, routing=Routing(4, True, groups=4, top_groups=2, normalize=True)),
+    Case("sigmoid groups", tokens=6, experts=20, routing=SIGMOID_GROUPS._replace(top_k=4, normalize=True)),
     Case("tied groups", once=True, tokens=8, experts=12, routing=Routing(3, groups=4, top_groups=2), few_values=True),
-    Case("tied sigmoid groups", once=True, tokens=8, experts=12, routing=Routing(3, True, 4, 2), few_values=True),
+    Case("tied sigmoid groups", once=True, tokens=8, experts=12, routing=SIGMOID_GROUPS, few_values=True),
     large("many experts", tokens=3, experts=256, routing=V3),
     model(tokens=512, experts=64, routing=V2_LITE),
     bench("grouped", tokens=64, experts=256, routing=V3),
@@ -210,8 +211,9 @@ def grouped_rows(rows: int, starts: Tensor, counts: Tensor) -> Tensor:
     return ((row >= starts) & (row < starts + counts)).any(dim=1, keepdim=True)
 
 
-def only_grouped_rows(outputs: Sequence[Tensor], x: Tensor, weight: Tensor, *groups: Tensor) -> Sequence[Tensor]:
-    return [outputs[0].where(grouped_rows(len(x), *groups), 0)]
+def only_grouped_rows(outputs: Sequence[Tensor], x: Tensor, *others: Any) -> Sequence[Tensor]:
+    *_, starts, counts = (each for each in others if isinstance(each, Tensor))  # every grouped op's last two tensors
+    return [outputs[0].where(grouped_rows(len(x), starts, counts), 0)]
 
 
 def grouped_cost(x: Tensor, weight: Tensor, starts: Tensor, counts: Tensor) -> Cost:

@@ -163,6 +163,9 @@ class OpCases:
         call.apply_defaults()
         return call.args
 
+    def named(self, arguments: Arguments) -> dict[str, Any]:
+        return dict(zip(self.parameters, arguments, strict=False))
+
     def arguments(self, case: Case, dtype: torch.dtype, device: torch.device, seed: int = 0) -> Arguments:
         return self.build(Maker(seed, dtype, device, case.magnitude, case.strided), **case.sizes)
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from hw_course.cases import TABLE
-from hw_course.cases.judge import bound, copies, misfit, mistakes, outputs_of
+from hw_course.cases.judge import bound, copies, misfit, outputs_of, where_wrong
 from hw_kernels.backends import PACKAGE, op_files
 from hw_kernels.cards import INTERPRETER, assume, installed_card
 from hw_kernels.launch import small_tiles
@@ -25,7 +25,7 @@ def assert_right(backend, op, case, dtype, device):
     outputs = outputs_of(entry, bound(op, backend)(*arguments), arguments)
 
     assert misfit(entry, outputs, before) is None, case.name
-    wrong = mistakes(entry, outputs, before, entry.tolerance(case, dtype))
+    wrong = where_wrong(entry, outputs, before, entry.tolerance(case, dtype))
     assert [int(x.sum()) for x in wrong] == [0] * len(wrong), case.name
 
 
@@ -72,7 +72,7 @@ def test_a_strided_last_axis_gives_the_same_result_or_is_refused(backend, op):
     except ValueError as refusal:
         assert "contiguous last axis" in str(refusal)
     else:
-        assert not any(x.any() for x in mistakes(entry, outputs, before, entry.tolerance(case, torch.float32)))
+        assert not any(x.any() for x in where_wrong(entry, outputs, before, entry.tolerance(case, torch.float32)))
 
 
 @pytest.mark.parametrize("backend", ["torch", "example"])

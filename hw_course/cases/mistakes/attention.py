@@ -49,7 +49,7 @@ class Faulty:
 
     def decode_attention(self, q: Tensor, keys: Tensor, values: Tensor, lengths: Tensor, scale: float) -> Tensor:
         outputs = [
-            self.attention(q[b, None, None], keys[b, None, :length], values[b, None, :length], scale, False)
+            self.attention(q[b, None, None], keys[b, None, :length], values[b, None, :length], scale, causal=False)
             for b, length in enumerate(lengths.tolist())
         ]
         return torch.cat(outputs)[:, 0]
@@ -60,7 +60,7 @@ class Faulty:
         outputs = []
         for b, length in enumerate(lengths.tolist()):
             rows = cache[block_table[b, : -(-length // cache.shape[1])]].flatten(0, 1)[None, :length, None]
-            outputs.append(self.attention(q[b, None], rows, rows[..., :latent_width], scale, True))
+            outputs.append(self.attention(q[b, None], rows, rows[..., :latent_width], scale, causal=True))
         return torch.cat(outputs)
 
     def _scores(self, q: Tensor, k: Tensor, scale: float, causal: bool) -> Tensor:
@@ -75,7 +75,7 @@ class Faulty:
 
     def _tiles(self, x: Tensor) -> Tensor:
         tile = torch.arange(x.shape[-1], device=x.device) // self.block
-        return x * (tile == tile[-1]) if self.last_tile_only else x
+        return x.where(tile == tile[-1], 0) if self.last_tile_only else x
 
 
 def wrong_attention(call: Call) -> Mistakes:

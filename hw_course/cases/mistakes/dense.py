@@ -16,20 +16,22 @@ from scratch_reference import OPS, dense, parts_of, rotary
 def first_and_last_tiles(call: Call, weight: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
     """For each block size: the weight with only its first tile along K, and with only its last."""
     k = torch.arange(weight.shape[-1], device=weight.device)
-    for block in (*call.blocks, len(k)):
-        yield weight * (k < block), weight * (k // block == k[-1] // block)
+    for block in call.blocks:
+        yield weight.where(k < block, 0), weight.where(k // block == (len(k) - 1) // block, 0)
 
 
 def tiles_of_the_sum(call: Call) -> Mistakes:
-    for first, last in first_and_last_tiles(call, call.given["weight"]):
-        yield Mistake("= for +=", call.as_if(weight=last))
-        yield Mistake("first tile only", call.as_if(weight=first))
+    name = "weight" if "weight" in call.given else "b"
+    for first, last in first_and_last_tiles(call, call.given[name]):
+        yield Mistake("= for +=", call.as_if(**{name: last}))
+        yield Mistake("first tile only", call.as_if(**{name: first}))
 
 
 def last_tap_only(call: Call) -> Mistakes:
     weight = call.given["weight"]
     last_tap = F.pad(weight[:, -1:], (0, 0, weight.shape[1] - 1, 0))
-    yield Mistake("= for +=", any(call.as_if(weight=last) for _, last in first_and_last_tiles(call, last_tap)))
+    last_tiles = [last for _, last in first_and_last_tiles(call, last_tap)]
+    yield Mistake("= for +=", any(call.as_if(weight=each) for each in (*last_tiles, last_tap)))
 
 
 def wrong_gemm(call: Call) -> Mistakes:
@@ -39,10 +41,6 @@ def wrong_gemm(call: Call) -> Mistakes:
         yield ignored("c", call.gave(product))
         yield Mistake("rounded before the sum", call.gave(product + c.bfloat16()), "`c`")
         yield Mistake("rounded before the sum", call.gave(product.bfloat16() + c), "the product")
-    k = torch.arange(b.shape[1], device=b.device)
-    for block in call.blocks:
-        yield Mistake("= for +=", call.gave(dense.gemm_nt(a, b * (k // block == (len(k) - 1) // block), c)))
-        yield Mistake("first tile only", call.gave(dense.gemm_nt(a, b * (k < block), c)))
 
 
 def no_residual(call: Call) -> Mistakes:

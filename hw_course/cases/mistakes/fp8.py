@@ -13,19 +13,15 @@ from scratch_reference import OPS, fp8
 from scratch_reference.fp8 import FP8, LARGEST
 
 
-def wrong_cast_per_token(call: Call) -> Mistakes:
-    return wrong_cast(call, rows=1, columns=call.given["group"])
+def block_shape(call: Call) -> tuple[int, int]:
+    """The rows and columns that share one scale."""
+    if call.entry.op == "cast_per_token":
+        return 1, call.given["group"]
+    return (128, 1) if call.entry.op == "cast_per_channel" else (call.given["rows"], call.given["columns"])
 
 
-def wrong_cast_per_channel(call: Call) -> Mistakes:
-    return wrong_cast(call, rows=128, columns=1)
-
-
-def wrong_cast_per_block(call: Call) -> Mistakes:
-    return wrong_cast(call, call.given["rows"], call.given["columns"])
-
-
-def wrong_cast(call: Call, rows: int, columns: int) -> Mistakes:
+def wrong_cast(call: Call) -> Mistakes:
+    rows, columns = block_shape(call)
     x, round_scale = call.given["x"].float(), call.given["round_scale"]
 
     def tops(x: Tensor) -> Tensor:
