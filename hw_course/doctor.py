@@ -41,7 +41,8 @@ def examine() -> list[Finding]:
         findings.append(card := gpu())
         if libraries["triton"].works:
             findings.append(kernel_on("cpu"))
-            findings += [kernel_on("cuda")] if card.works else []
+            if card.works:
+                findings.append(kernel_on("cuda"))
         if libraries["huggingface_hub"].works and libraries["safetensors"].works:
             findings += downloads()
     return findings

@@ -100,7 +100,7 @@ def from_fault(symptoms: Symptoms) -> Mistakes:
     else:
         trace = fault.traceback or ""
         yield Mistake("torch in a kernel", ", in interpret\n" in trace and bool(re.search(r"\btorch\.", fault.line)))
-        for name, value in zip(question.entry.parameters, first.arguments, strict=False):
+        for name, value in question.entry.named(first.arguments).items():
             is_used = "NoneType" in fault.reason and name in fault.line
             yield Mistake("None not tested", value is None and is_used, f"`{name}`")
         yield from (Mistake(name, bool(re.search(sign, trace, re.MULTILINE))) for sign, name in ERRORS.items())

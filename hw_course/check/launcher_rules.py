@@ -89,7 +89,11 @@ class LauncherWatch(TorchDispatchMode):
         def run(*args: Any, **kwargs: Any) -> Any:
             with self._trusting():
                 result = part(*args, **kwargs)
-            self._launched(list(tensors_in(result if result is not None else [*args, *kwargs.values()])))
+            outputs = list(tensors_in(result if result is not None else [*args, *kwargs.values()]))
+            self.launches += 1
+            self.held += outputs
+            self.from_inputs.update(map(storage_of, outputs))
+            self.from_kernels.update(map(storage_of, outputs))
             return result
 
         return run
@@ -133,9 +137,9 @@ class LauncherWatch(TorchDispatchMode):
         return storage_of(x) in self.from_inputs and not is_fp8(x)
 
     def _derived(self, sources: Sequence[Tensor], results: Sequence[Tensor]) -> None:
-        for marked in (self.from_inputs, self.from_kernels, self.from_floats):
-            if any(storage_of(x) in marked for x in sources):
-                marked.update(map(storage_of, results))
+        for storages in (self.from_inputs, self.from_kernels, self.from_floats):
+            if any(storage_of(x) in storages for x in sources):
+                storages.update(map(storage_of, results))
         narrow = any(x.is_floating_point() and x.itemsize == 2 for x in results)
         if narrow and any(x.dtype == torch.float32 for x in sources):
             self.narrowing = self.narrowing or self.line().rstrip(",")
@@ -158,12 +162,6 @@ class LauncherWatch(TorchDispatchMode):
             self.from_inputs |= stored
             self.from_kernels |= stored
         return compiled
-
-    def _launched(self, outputs: Sequence[Tensor]) -> None:
-        self.launches += 1
-        self.held += outputs
-        for marked in (self.from_inputs, self.from_kernels):
-            marked.update(map(storage_of, outputs))
 
     @contextmanager
     def _trusting(self) -> Iterator[None]:

@@ -9,14 +9,14 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from hw_course.cases import Call
-from hw_course.cases.judge import copies, misfit, reference_outputs, wrong_elements
+from hw_course.cases.judge import copies, exact_outputs, misfit, wrong_elements
 from hw_course.cases.table import Arguments
 from hw_course.check.attempt import Question
 from hw_course.check.reply import Reply
 from hw_course.check.tilings import SMALL_TILES
 
 MAP_ROWS, MAP_COLUMNS = 12, 64
-MARKS = ".xN?"  # right, wrong, not finite, never written
+SYMBOLS = ".xN?"  # right, wrong, not finite, never written
 
 
 @dataclass(eq=False)
@@ -30,7 +30,7 @@ class Marked:
 
     @cached_property
     def expected(self) -> Sequence[Tensor]:
-        return self.settled(reference_outputs(self.question.entry, self.arguments, torch.float64))
+        return exact_outputs(self.question.entry, self.arguments)
 
     @cached_property
     def actual(self) -> Sequence[Tensor]:
@@ -51,11 +51,8 @@ class Marked:
     @property
     def title(self) -> str:
         """The case, and its block sizes unless they are the usual small ones."""
-        seen = self.reply.evidence
-        sizes = [
-            *(f"{name}={size}" for name, size in seen.get("tiles", {}).items()),
-            *filter(None, seen.get("winners", ())),
-        ]
+        tiles, winners = self.reply.evidence.get("tiles", {}), self.reply.evidence.get("winners", ())
+        sizes = [*(f"{name}={size}" for name, size in tiles.items()), *filter(None, winners)]
         if self.question.tiling == SMALL_TILES or not sizes:
             return str(self.question)
         return f"{self.question}, with {', '.join(dict.fromkeys(sizes))}"
@@ -81,8 +78,10 @@ class Marked:
         return [wrong_elements(actual, other, tolerance) for actual, other in zip(self.actual, outputs, strict=False)]
 
     def symptom(self) -> str:
-        if self.reply.fault or self.misfit:
-            return self.reply.fault.seen if self.reply.fault else str(self.misfit)
+        if self.reply.fault:
+            return self.reply.fault.seen
+        if self.misfit:
+            return self.misfit
         wrong, which = self.wrong[self.first_wrong], f" of output {self.first_wrong}" if len(self.wrong) > 1 else ""
         kinds = (int(self.unwritten.sum()), "never written"), (int(self.not_finite.sum()), "NaN or infinite")
         among = " and ".join(f"{count} {kind}" for count, kind in kinds if count)
@@ -94,11 +93,11 @@ class Marked:
             return covers_the_error and not any(wrong.any() for wrong in self.differences(self.settled(outputs)))
 
         entry, blocks = self.question.entry, self.reply.evidence.get("blocks", ())
-        given = dict(zip(entry.parameters, copies(self.arguments, torch.float64), strict=False))
+        given = entry.named(copies(self.arguments, torch.float64))
         return Call(entry, self.question.case, given, self.actual, bool(self.not_finite.any()), blocks, matches)
 
     def call(self) -> str:
-        pairs = zip(self.question.entry.parameters, self.arguments, strict=False)
+        pairs = self.question.entry.named(self.arguments).items()
         return f"{self.question.op}({', '.join(f'{name}={shown(value)}' for name, value in pairs)})"
 
     def picture(self) -> Iterator[str]:
@@ -106,12 +105,13 @@ class Marked:
         if self.right or self.reply.fault or self.misfit:
             return
         wrong = self.wrong[self.first_wrong].cpu()
-        marks = (wrong.int() + self.not_finite + 2 * self.unwritten).reshape(-1, wrong.shape[-1] if wrong.ndim else 1)
+        marks = wrong.int().masked_fill(self.not_finite, 2).masked_fill(self.unwritten, 3)  # positions in SYMBOLS
+        marks = marks.reshape(-1, wrong.shape[-1] if wrong.ndim else 1)
         patch = -(-len(marks) // MAP_ROWS), -(-marks.shape[1] // MAP_COLUMNS)
         size = "an element" if patch == (1, 1) else f"the worst of {patch[0]} × {patch[1]} elements"
         yield f"Output {list(wrong.shape)}; a mark is {size}:  . right   x wrong   N not finite   ? never written"
         for index, line in enumerate(F.max_pool2d(marks[None].float(), patch, ceil_mode=True)[0].int().tolist()):
-            yield f"{index * patch[0]:>7}  {''.join(MARKS[mark] for mark in line)}"
+            yield f"{index * patch[0]:>7}  {''.join(SYMBOLS[mark] for mark in line)}"
         places = wrong.nonzero()
         for place in places[sorted({0, len(places) // 2, len(places) - 1})].tolist():
             expected, actual = (each[self.first_wrong][tuple(place)].item() for each in (self.expected, self.actual))

@@ -1,14 +1,10 @@
 """Examinations for the languages that Triton's interpreter cannot run. The cases and the judging are the same."""
 
 from dataclasses import replace
-from pathlib import Path
 
 from hw_course.check.examine import Examination, one_at_a_time_on_the_gpu
-from hw_course.check.exercise import Exercise
 from hw_course.check.reply import Fault
-from hw_course.check.settings import Settings
 from hw_course.check.verdict import UNAVAILABLE, Verdict
-from hw_kernels.languages import language_of
 
 
 class CompiledExamination(Examination):
@@ -41,9 +37,3 @@ class ExaminationByValues(Examination):
         small = self.questions("cpu")
         questions = [*small, *(small[0]._replace(case=case) for case in self.entry.cases if case.large)]
         return self._run_cases(questions) or self._passed(f"{len(questions)} cases, by their values alone.")
-
-
-def examination(exercise: Exercise, kernels: str, file: Path, settings: Settings) -> Examination:
-    language = language_of(file)
-    kind = Examination if language is None else CompiledExamination if language.on_gpu else ExaminationByValues
-    return kind(exercise, kernels, file, settings)

@@ -59,7 +59,7 @@ def mistakes_on(entry: OpCases, case: Case) -> Iterator[str]:
         yield case.reveals
     if case.small:
         arguments = entry.arguments(case, torch.float32, torch.device("cpu"))
-        given = dict(zip(entry.parameters, copies(arguments, torch.float64), strict=False))
+        given = entry.named(copies(arguments, torch.float64))
         outputs = reference_outputs(entry, arguments)
         call = Call(entry, case, given, outputs, not_finite=True, blocks=[SMALLEST], matches=lambda outputs: False)
         yield from (mistake.name for finder in entry.mistakes for mistake in finder(call))

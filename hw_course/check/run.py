@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeGuard
 
 from hw_course.check.course import course, course_in, exercise, resolve, set_by
 from hw_course.check.exercise import Exercise, load_own_cases
@@ -108,8 +108,10 @@ def import_the_kernel_checker(exercises: Iterable[Exercise]) -> None:
 
 
 def check_one(exercise: Exercise, kernels: str, file: Path | None, settings: Settings) -> Verdict:
-    if file is None or todo_line(file):
-        return unstarted(exercise.name, file)
+    if file is None:
+        return Verdict(exercise.name, TODO, f"There is no {exercise.name}.py; `hw init` adds it.")
+    if line := todo_line(file):
+        return Verdict(exercise.name, TODO, f"Line {line} is still a TODO.", str(file))
     if not can_run(exercise):
         return unavailable(exercise.name, file)
     digest = digest_of(file)
@@ -122,19 +124,16 @@ def check_one(exercise: Exercise, kernels: str, file: Path | None, settings: Set
 def examination_of(exercise: Exercise, kernels: str, file: Path, settings: Settings) -> "Examination | StepExamination":
     if exercise.is_step:
         return StepExamination(exercise, file, settings)
-    from hw_course.check.other_languages import examination
+    from hw_course.check.examine import Examination
+    from hw_course.check.other_languages import CompiledExamination, ExaminationByValues
 
-    return examination(exercise, kernels, file, settings)
+    language = language_of(file)
+    kind = Examination if language is None else CompiledExamination if language.on_gpu else ExaminationByValues
+    return kind(exercise, kernels, file, settings)
 
 
-def started(file: Path | None) -> bool:
+def started(file: Path | None) -> TypeGuard[Path]:
     return file is not None and not todo_line(file)
-
-
-def unstarted(op: str, file: Path | None) -> Verdict:
-    if file is None:
-        return Verdict(op, TODO, f"There is no {op}.py; `hw init` adds it.")
-    return Verdict(op, TODO, f"Line {todo_line(file)} is still a TODO.", str(file))
 
 
 def unavailable(op: str, file: Path | None) -> Verdict:
@@ -145,7 +144,7 @@ def progress(kernels: str = DEFAULT_FOLDER) -> Iterator[Verdict]:
     """Where each exercise stood at its last check. Nothing is run."""
     files = files_of(kernels) if kernels != DEFAULT_FOLDER or Path(kernels).exists() else dict.fromkeys(course())
     for op, file in files.items():
-        status = TODO if file is None or todo_line(file) else remembered(file) or "UNCHECKED"
+        status = (remembered(file) or "UNCHECKED") if started(file) else TODO
         yield Verdict(op, status, exercise(op).idea, str(file) if file else None)
 
 
@@ -168,7 +167,7 @@ def debug(name: str, kernels: str = DEFAULT_FOLDER, settings: Settings = DEFAULT
     if others:
         raise UsageError("--debug takes one exercise")
     chosen, file = exercise(op), files[op]
-    if file is None or todo_line(file) or not can_run(chosen):
+    if not started(file) or not can_run(chosen):
         return check_one(chosen, kernels, file, settings)
     if not chosen.is_step:
         import_the_kernel_checker([chosen])

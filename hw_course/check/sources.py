@@ -2,24 +2,41 @@
 
 import ast
 import hashlib
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 from hw_kernels.files import DEFAULT_FOLDER, parsed
 
+T = TypeVar("T")
+
 
 def digest_of(file: Path) -> str:
-    """It changes whenever the file or one of its helpers does. A subfolder that is imported counts as a whole."""
-    folder, contents, wanted = file.parent, dict[Path, bytes](), [file]
-    while wanted:
-        if (path := wanted.pop()) not in contents:
-            with suppress(OSError):  # an editor may be saving it, and the checker reports a file that is unreadable
-                contents[path] = path.read_bytes()
-                for name in imports(contents[path]):
-                    wanted += [*folder.glob(f"{name}.py"), *folder.glob(f"{name}/**/*.py")]
+    """A hash that changes whenever the file or one of its helpers changes."""
+    folder = file.parent
+    contents = with_helpers([file], _read, lambda name: [*folder.glob(f"{name}.py"), *folder.glob(f"{name}/**/*.py")])
     named = sorted((path.relative_to(folder).as_posix(), content) for path, content in contents.items())
     return hashlib.sha256(repr(named).encode()).hexdigest()
+
+
+def _read(file: Path) -> bytes:
+    try:
+        return file.read_bytes()
+    except OSError:  # an editor may be saving the file; if it stays unreadable, the checker reports that
+        return b"# unreadable"
+
+
+def with_helpers(files: Iterable[T], read: Callable[[T], bytes], find: Callable[[str], Iterable[T]]) -> dict[T, bytes]:
+    """The contents of these files, and of every file that they import, directly or not.
+
+    `find` gives the files behind an imported name: one module, or every module of a subfolder.
+    """
+    contents, waiting = dict[T, bytes](), list(files)
+    while waiting:
+        if (file := waiting.pop()) not in contents:
+            contents[file] = read(file)
+            waiting += (helper for name in imports(contents[file]) for helper in find(name))
+    return contents
 
 
 def imports(source: bytes) -> Iterator[str]:

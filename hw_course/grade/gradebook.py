@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
@@ -59,10 +59,11 @@ def scored(name: str, record: Record, syllabus: Syllabus) -> StudentRow:
 
 
 def flag_likenesses(rows: Sequence[StudentRow], syllabus: Syllabus) -> None:
+    fingerprinted = [(row, mark) for row in rows for mark in row.marks if mark.fingerprint]
     authors = defaultdict(list)
-    for row, mark in fingerprinted(rows):
+    for row, mark in fingerprinted:
         authors[mark.name, mark.fingerprint].append(row.name)
-    for row, mark in fingerprinted(rows):
+    for row, mark in fingerprinted:
         group = authors[mark.name, mark.fingerprint]
         if mark.fingerprint in published(syllabus.set_exercises[mark.name]):
             row.flags.append(f"{mark.name} matches the published answer")
@@ -70,10 +71,6 @@ def flag_likenesses(rows: Sequence[StudentRow], syllabus: Syllabus) -> None:
             named = [name for name in group[: NAMED + 1] if name != row.name][:NAMED]
             rest = len(group) - 1 - len(named)
             row.flags.append(f"{mark.name} matches {' and '.join(named)}" + (f" and {rest} more" if rest else ""))
-
-
-def fingerprinted(rows: Sequence[StudentRow]) -> Iterator[tuple[StudentRow, Mark]]:
-    return ((row, mark) for row in rows for mark in row.marks if mark.fingerprint)
 
 
 def instructors_points(gradebook: str) -> dict[str, float | str]:

@@ -42,5 +42,5 @@ def results_for(folder: Path, syllabus: Syllabus) -> dict[str, Any]:
 
 if __name__ == "__main__":
     submission, results, *course_file = map(Path, sys.argv[1:])
-    document = results_for(submission, read_syllabus(next(iter(course_file), None)))
+    document = results_for(submission, read_syllabus(course_file[0] if course_file else None))
     results.write_text(json.dumps(document, indent=2), encoding="utf-8")

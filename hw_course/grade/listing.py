@@ -8,7 +8,7 @@ import zipfile
 from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import IO
+from typing import IO, Any
 
 from hw_kernels.errors import UserError
 
@@ -18,7 +18,7 @@ ARCHIVE = re.compile(r"(\.tar)?\.(7z|bz2|gz|rar|tar|tgz|xz|zip|zst)$", re.IGNORE
 LITTER = re.compile(r"\..*|__MACOSX|__pycache__|site-packages")
 LESS = "hand in only the kernels, without .venv or weights"
 
-Opener = Callable[[], IO[bytes]]
+Opener = Callable[[], IO[Any]]  # it opens one file, to read bytes
 Listing = dict[PurePosixPath, Opener]
 
 
@@ -27,7 +27,7 @@ class Refused(UserError):
 
 
 def list_files(path: Path) -> Listing:
-    return list_folder(path) if path.is_dir() else list_zip(path.name, partial(open_binary, path))
+    return list_folder(path) if path.is_dir() else list_zip(path.name, partial(path.open, "rb"))
 
 
 def list_folder(top: Path) -> Listing:
@@ -41,7 +41,7 @@ def list_folder(top: Path) -> Listing:
         inner[:] = [name for name in inner if not LITTER.fullmatch(name)]
         for file in (Path(folder, name) for name in names if not LITTER.fullmatch(name)):
             if file.is_file() and not file.is_symlink():
-                listing[PurePosixPath(file.relative_to(top))] = partial(open_binary, file)
+                listing[PurePosixPath(file.relative_to(top))] = partial(file.open, "rb")
     return listing
 
 
@@ -67,10 +67,6 @@ def list_inner_zips(listing: Listing) -> Listing:
     if len(packed) > MOST_INNER_ZIPS:
         raise Refused(f"it has {len(packed)} archives; keep one")
     return {path / inner: opener for path in packed for inner, opener in list_zip(path.name, listing[path]).items()}
-
-
-def open_binary(file: Path) -> IO[bytes]:
-    return file.open("rb")
 
 
 def read(opener: Opener, what: str, limit: int = FILE_LIMIT) -> bytes:

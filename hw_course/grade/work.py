@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from typing import TypeVar
 
 from hw_course.check.own_folder import OWN_FOLDER
-from hw_course.check.sources import imports
+from hw_course.check.sources import with_helpers
 from hw_course.grade.listing import Listing, Refused, list_inner_zips, read, some
 from hw_kernels.files import DEFAULT_FOLDER, first_todo
 
@@ -77,9 +77,5 @@ def with_imports(names: Iterable[str], folder: Mapping[str, T], content: Callabl
     packages = defaultdict(list)
     for module in folder:
         packages[module.partition("/")[0]].append(module)
-    files, wanted = Files(), [name for name in names if name in folder]
-    while wanted:
-        if (module := wanted.pop()) not in files:
-            files[module] = content(folder[module])
-            wanted += (each for name in imports(files[module]) for each in packages.pop(name, ()))
-    return files
+    present = [name for name in names if name in folder]
+    return with_helpers(present, lambda module: content(folder[module]), lambda name: packages.pop(name, ()))

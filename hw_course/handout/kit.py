@@ -48,7 +48,6 @@ def require_clone() -> None:
 
 
 def make_kit(syllabus: Syllabus, course_file: Path | None) -> Kit:
-    require_clone()
     load_own_cases(syllabus.own_exercises)  # so that a mistake in them never reaches a student
     kit = {file.relative_to(ROOT).as_posix(): file.read_bytes() for file in taken()} | set_templates(syllabus)
     kit = {path: content for path, content in kit.items() if not any(fnmatch(path, each) for each in LEFT_OUT)}

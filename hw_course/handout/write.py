@@ -5,7 +5,7 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from zipfile import ZIP_DEFLATED, ZipFile, is_zipfile
@@ -24,9 +24,8 @@ def hand_out(folder: Path | None, autograder: Path | None = None, course_file: P
     try:
         check_destinations(folder, autograder)
         kit = make_kit(syllabus, course_file)
-        with ExitStack() as stack:
+        with undone_on_failure(folder) if folder else nullcontext():
             if folder:
-                stack.enter_context(undone_on_failure(folder))
                 write_folder(kit, folder)
             if autograder:
                 write_autograder(kit, autograder)
@@ -60,7 +59,10 @@ def undone_on_failure(folder: Path) -> Iterator[None]:
         yield
     except BaseException:
         for entry in folder.iterdir():
-            shutil.rmtree(entry) if entry.is_dir() else entry.unlink()
+            if entry.is_dir():
+                shutil.rmtree(entry)
+            else:
+                entry.unlink()
         if not was_there:
             folder.rmdir()
         raise

@@ -9,7 +9,7 @@ from statistics import fmean, median
 from hw_course.teach import mistakes
 from hw_course.teach.device import Gpu, bf16
 from hw_course.teach.mistakes import empty_output, missing_masks
-from hw_course.teach.result import Arguments, Numbers, StepCases
+from hw_course.teach.result import NamedArguments, Numbers, StepCases
 
 
 def jumble(count: int) -> Numbers:
@@ -52,15 +52,15 @@ def speed(gpu: Gpu, repeats: int, bytes_moved: int) -> Numbers:
     return [median(gpu.milliseconds), bytes_moved / median(gpu.milliseconds) / 1e6]
 
 
-def view(size: int, shape: tuple[int, int], steps: tuple[int, int], start: int = 0) -> Arguments:
+def view(size: int, shape: tuple[int, int], steps: tuple[int, int], start: int = 0) -> NamedArguments:
     return {"storage": list(range(10, 10 + size)), "shape": shape, "steps": steps, "start": start}
 
 
-def norm(x: Numbers, residual: Numbers, gain: Numbers, block: int, eps: float = 1e-6) -> Arguments:
+def norm(x: Numbers, residual: Numbers, gain: Numbers, block: int, eps: float = 1e-6) -> NamedArguments:
     return {"x": x, "residual": residual, "gain": gain, "eps": eps, "block": block}
 
 
-def product(m: int, k: int, n: int, size: int) -> Arguments:
+def product(m: int, k: int, n: int, size: int) -> NamedArguments:
     return {"a": list(range(1, m * k + 1)), "b": jumble(k * n), "m": m, "k": k, "n": n, "size": size}
 
 

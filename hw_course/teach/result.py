@@ -8,13 +8,13 @@ from typing import Any
 from hw_course.check.mistakes import Finder
 
 Numbers = list[float]
-Arguments = dict[str, Any]
+NamedArguments = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class StepCases:
     formula: Callable[..., Any]
-    cases: dict[str, Arguments]
+    cases: dict[str, NamedArguments]
     mistakes: Sequence[Finder["StepResult"]]
     grid: Callable[..., int] | None = None  # where the launch is part of the exercise
 
@@ -22,7 +22,7 @@ class StepCases:
 @dataclass
 class StepResult:
     step: StepCases
-    given: Arguments
+    given: NamedArguments
     got: Any = None
     programs: int = 0
     error: str = ""  # for the student to read
@@ -58,7 +58,7 @@ class StepResult:
 
 def agree(got: Any, wanted: Any, within: float = 1e-9) -> bool:
     if isinstance(wanted, list):
-        pairs = zip(got, wanted, strict=True) if isinstance(got, list) and len(got) == len(wanted) else None
-        return pairs is not None and all(agree(*pair, within) for pair in pairs)
+        same_length = isinstance(got, list) and len(got) == len(wanted)
+        return same_length and all(agree(*pair, within) for pair in zip(got, wanted, strict=True))
     is_number = isinstance(got, int | float) and abs(got) < 1e300  # an int may be too large to be made a float
     return is_number and isclose(got, wanted, rel_tol=within, abs_tol=1e-12)

@@ -65,7 +65,7 @@ def reductions() -> Iterator[str]:
 
 def stable_softmax() -> Iterator[str]:
     rows = [5, 5, 6], [-901, -901, -900]
-    yield (f"Take the softmax of {rows[0]}, and of {rows[1]}.\nWhich gives the larger share to its last score?")
+    yield f"Take the softmax of {rows[0]}, and of {rows[1]}.\nWhich gives the larger share to its last score?"
     for scores in rows:
         shifted = [score - max(scores) for score in scores]
         powers = [math.exp(each) for each in shifted]
