@@ -67,7 +67,7 @@ def gpu() -> Finding:
         card = torch.cuda.get_device_properties()
         return Finding("GPU", True, f"{card.name}, sm_{card.major}{card.minor}, {card.total_memory / 1e9:.0f} GB")
     if not shutil.which("nvidia-smi"):
-        return Finding("GPU", False, "no NVIDIA driver", "All but GPU timings works without one.")
+        return Finding("GPU", False, "no NVIDIA driver", "Everything except GPU timings works without a driver.")
     build = f"for CUDA {torch.version.cuda}" if torch.version.cuda else "for the CPU only"
     advice = "Delete .venv and run `bash benchmark.sh`, which picks the build for your driver."
     return Finding("GPU", False, f"there is a driver, but this PyTorch, built {build}, sees no card", advice)
@@ -82,7 +82,7 @@ def kernel_on(device: str) -> Finding:
 
         x = torch.randn(64, device=device)
         right = torch.equal(reverse(x), x.flip(0))
-    except Exception as error:  # whatever it is, reporting it is the job
+    except Exception as error:  # the doctor's job is to report any error
         headers = Path(sysconfig.get_path("include"), "Python.h").is_file()
         can_build = device == "cpu" or (headers and (shutil.which("gcc") or shutil.which("clang")))
         advice = "Reinstall from a lock: see docs/setup.md." if can_build else "Install gcc and python3-dev."
@@ -100,4 +100,4 @@ def downloads() -> Iterator[Finding]:
         if isinstance(try_to_load_from_cache(model, "model.safetensors"), str):
             yield Finding("weights", True, model)
         else:
-            yield Finding("weights", False, model, f"They are downloaded when first used ({size}).")
+            yield Finding("weights", False, model, f"The weights are downloaded when they are first used ({size}).")

@@ -4,7 +4,7 @@
 [1, 2]
 
 There is no option for a partition or an account. sbatch reads those from its own variables, such as
-SBATCH_PARTITION, which also overrule the GPU, the time and the memory that are asked for here.
+SBATCH_PARTITION, and such variables also override the GPU, the time and the memory that are requested here.
 """
 
 import os
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 R = TypeVar("R")
 
-ASK_EVERY_S = 15  # a whole class shares one controller
+ASK_EVERY_S = 15  # not more often, because a whole class shares one Slurm controller
 
 
 def run_on_slurm(
@@ -43,10 +43,10 @@ def run_on_slurm(
     memory_gb: int,
     tick: Callable[[], None] = lambda: None,
 ) -> list[R]:
-    """`function(item)` for each item, as one job array, with logs under `folder`, which the nodes must share.
+    """Run `function(item)` for each item, as one job array. Logs go under `folder`, which the nodes must share.
 
     The limits are for each item, and `tick` is called every second. The first failure is raised once every job has
-    ended. An interrupt cancels them.
+    ended. Ctrl-C cancels the jobs.
     """
     require_slurm()
     if not (items := list(items)):
@@ -87,7 +87,7 @@ def require_slurm() -> None:
 
 
 def new_folder(parent: Path, name: str) -> Path:
-    """Each run has its own, since results are named by job numbers, and those come round again."""
+    """Each run gets its own folder, because results are named by job number, and Slurm reuses the numbers."""
     parent = parent.absolute()
     if set(str(parent)) & set("%\\\n"):
         raise UserError(f"Slurm cannot write logs under {parent}: it misreads %, \\ and line breaks in a path")
@@ -99,7 +99,7 @@ def new_folder(parent: Path, name: str) -> Path:
 
 
 def in_job(function: Callable[[T], R], item: T) -> R | UserError:
-    """A job that is stopped must not live to see its children die, or it would blame them.
+    """A job that Slurm stops must end before its child processes do, or it would report that they crashed.
 
     Slurm sends every process SIGCONT, and then SIGTERM, children first. submitit ignores both. Ending at SIGCONT
     also ends a job that was suspended, whose clocks would be wrong anyway.
@@ -110,11 +110,11 @@ def in_job(function: Callable[[T], R], item: T) -> R | UserError:
     try:
         return function(item)
     except UserError as error:
-        return error  # of one that is raised, submitit keeps only the traceback
+        return error  # if it were raised, submitit would keep only its traceback
 
 
 def wait(array: str, jobs: Sequence["Job[Any]"], tick: Callable[[], None]) -> None:
-    """A killed job leaves no result. submitit would learn of it from sacct, which not every cluster has."""
+    """A killed job leaves no result, so watch the queue too. submitit would use sacct, which some clusters lack."""
     for second in count(1):
         if all(map(has_result, jobs)) or (second % ASK_EVERY_S == 0 and has_left_the_queue(array)):
             return
@@ -128,7 +128,7 @@ def has_result(job: "Job[Any]") -> bool:
 
 
 def has_left_the_queue(array: str) -> bool:
-    """Jobs run on while a controller is busy or restarts, so only an answer counts."""
+    """If squeue fails, assume that the jobs still run: they go on while the controller is busy or restarts."""
     unfiltered = {name: value for name, value in os.environ.items() if not name.startswith("SQUEUE_")}
     command = ["squeue", "--me", "--all", "--noheader", "--format=%F"]
     queue = subprocess.run(command, env=unfiltered, capture_output=True, text=True)

@@ -37,9 +37,9 @@ ENCODER = model("encoder", batch=1, queries=1500, keys=1500, heads=(20, 20), D=6
 
 
 def lower_scores(q: Tensor, keys: Tensor) -> None:
-    """Lower the scores by about 200, where exp gives 0, by way of the first element of each query and each key.
+    """Lower the scores by about 200, so that exp gives 0, by setting the first element of each query and key.
 
-    The last sequence's first key keeps its score, so there the later tiles fall far below the running maximum.
+    The last sequence's first key keeps its score, so that sequence's later tiles fall far below the running maximum.
     """
     q[..., 0], keys[..., 0] = 16, -64
     keys[-1, 0, ..., 0] = 0
@@ -103,7 +103,7 @@ def filled(make: Maker, lengths: Sequence[int], *shape: int) -> Tensor:
 
 
 def paged(make: Maker, lengths: Sequence[int], page: int, width: int, spare: int = 0) -> tuple[Tensor, Tensor]:
-    """A cache of shuffled pages with room for `spare` more tokens each, and its table. What is unused is poisoned."""
+    """Shuffled pages with room for `spare` more tokens a sequence, and their table. Unused entries are invalid."""
     most = (max(lengths) + spare) // page + 1
     table = make.shuffled(len(lengths) * most).view(len(lengths), most)
     cache = make.input(table.numel(), page, width)
@@ -171,7 +171,7 @@ def decode_attention(
     heads_apart: bool = False,
     lowered: bool = False,
 ) -> Arguments:
-    """The ops that also append to the cache count on a token's heads lying side by side."""
+    """By default a token's heads lie side by side, because the ops that also append to the cache need that."""
     row = (heads[1], D) if heads_apart else (heads[1] * D,)
     keys, values = (filled(make, lengths, capacity, *row).view(len(lengths), capacity, -1, D) for _ in range(2))
     q = make.input(len(lengths), heads[0], D)
@@ -240,6 +240,6 @@ def mla_decode(
 ) -> Arguments:
     q = make.input(len(lengths), queries, heads, sum(widths))
     cache, table = paged(make, lengths, page, sum(widths))
-    if lowered:  # in the rotary part, which is no part of the values
+    if lowered:  # change the rotary part, which the values do not include
         q[..., -1], cache[..., -1], cache[table[-1, 0], 0, -1] = 16, -64, 0
     return q, cache, table, make.integers(lengths), 0.9 * sum(widths) ** -0.5, widths[0]

@@ -62,7 +62,7 @@ def add_bias(make: Maker, M: int, N: int) -> Arguments:
     return make.input(M, N), make.bias(N)
 
 
-# Every step is exact in fp32, so an answer that rounds only once, at the end, has the reference's bits.
+# Every step is exact in fp32, so a kernel that rounds only once, at the end, matches the reference exactly.
 @cases(*VECTORS, Case("loud", N=37, loud=True), model(N=30 * 16_000), error=1e-6, mistakes=[misplaced_casts])
 def stereo_to_mono(make: Maker, N: int, loud: bool = False) -> Arguments:
     """Only in the loud case is the sum of two samples too large for an int16."""

@@ -16,7 +16,7 @@ class Call:
     case: Case
     given: dict[str, Any]  # the arguments by name, with their floats in fp64
     outputs: Sequence[Tensor]  # the student's
-    not_finite: bool  # a wrong element is NaN or infinite
+    not_finite: bool  # at least one wrong element is NaN or infinite
     blocks: Sequence[int]  # the block sizes that the kernel was seen to use
     matches: Callable[[Sequence[Tensor]], bool]
 

@@ -1,4 +1,4 @@
-"""The least work that a call can do, for a fusion as for any other op."""
+"""The least work that a call can do. A fusion is counted in the same way as any other op."""
 
 from collections.abc import Callable
 from typing import Any
@@ -27,11 +27,11 @@ def costing(note: Callable[[Cost, Arguments], None]) -> Watcher:
 
 
 def least_work(op: str, arguments: Arguments) -> tuple[float, float]:
-    """Bytes and FLOPs: each input read once and each output written once, but of a weight or cache only what counts."""
+    """Bytes and FLOPs. Each input and output counts once. Of a weight or a cache, only the needed part counts."""
     costs: list[Cost] = []
     own, watcher = copies(arguments), costing(lambda cost, _: costs.append(cost))
     result = bound(op, watcher=watcher)(*own)
     stored = [(storage_of(tensor), nbytes) for cost in costs for tensor, nbytes in cost.stored]
     whole = [x for x in (*own, *outputs_of(TABLE[op], result, own)) if isinstance(x, Tensor)]
-    passing = sum(x.nbytes for x in whole if storage_of(x) not in dict(stored))
-    return passing + sum(nbytes for _, nbytes in stored), sum(cost.flops for cost in costs)
+    activations = sum(x.nbytes for x in whole if storage_of(x) not in dict(stored))
+    return activations + sum(nbytes for _, nbytes in stored), sum(cost.flops for cost in costs)

@@ -108,7 +108,7 @@ def gemm_nt(
     if c is None:
         return a, b, None, out_dtype
     if c == "cancelling":
-        # What is left is so small that any rounding to 16 bits shows. TF32 is no such rounding: it holds bf16 exactly.
+        # The result is so small that any rounding to 16 bits shows. TF32 does no harm, as it holds bf16 exactly.
         a, b = make.place(a.bfloat16()), make.place(b.bfloat16())
         return a, b, make.place(make.normal(M, N) / 100 - a.float() @ b.float().T, torch.float32), None
     return a, b, make.place(make.normal(M, N), torch.float32 if c == "fp32" else None), None

@@ -17,7 +17,7 @@ AWKWARD = 1.001  # for a maximum of 448 times this, each way of using a reciproc
 
 
 def to_cast(make: Maker, tokens: int, width: int, kind: str = "normal") -> Tensor:
-    """A matrix of some kind that is hard on a cast. Whatever the blocks' shape, each block is of that kind."""
+    """A matrix that is hard to cast in some way. Every block is hard in that way, whatever the blocks' shape."""
     if kind == "normal":
         return make.input(tokens, width)
     x = make.normal(tokens, width)
@@ -28,11 +28,11 @@ def to_cast(make: Maker, tokens: int, width: int, kind: str = "normal") -> Tenso
         x = -x.abs()
     elif kind == "outliers":  # most of a block ends among fp8's subnormals, or at zero
         x = x * (4 * make.normal(tokens, width)).exp()
-    elif kind == "ties":  # every scale is 1, and all the other numbers lie halfway between two of fp8's
+    elif kind == "ties":  # every scale is 1, and all the other numbers lie halfway between two fp8 numbers
         below = (x * 30).to(FP8)
         above = (below.view(torch.uint8) + 1).view(FP8)
         x = ((below.float() + above.float()) / 2).masked_fill(diagonals, LARGEST)
-    elif kind == "near ties":  # but for the stretch's rounding error, these would be ties: its last bit decides
+    elif kind == "near ties":  # these are ties except for the scale's rounding error, so its last bit decides
         x = to_cast(make, tokens, width, "ties").float() * AWKWARD
     return make.place(x)
 
@@ -164,7 +164,7 @@ def operand(make: Maker, M: int, K: int, cast: bool) -> tuple[Tensor, Tensor | N
 
 
 def scaled_cost(cost: Cost, weight_scales: Tensor) -> Cost:
-    """Of a weight's scales, the same share is needed as of its values."""
+    """A call reads the same share of a weight's scales as of the weight's values."""
     ((weight, needed),) = cost.stored
     return Cost(cost.flops, [(weight, needed), (weight_scales, weight_scales.nbytes * needed / weight.nbytes)])
 
@@ -230,7 +230,7 @@ def fp8_linear(
 def fp8_grouped_linear(
     make: Maker, counts: list[int], N: int, K: int, rows: int = 128, room: int | None = None, cast: bool = True
 ) -> Arguments:
-    """With `room`, every expert has that many rows set aside. Those that it does not use hold NaN."""
+    """With `room`, every expert has that many rows set aside. The rows that it does not use hold NaN."""
     *starts, total = accumulate([room] * len(counts) if room else counts, initial=0)
     (x, x_scales), groups = operand(make, total, K, cast), (make.integers(starts), make.integers(counts))
     if room:

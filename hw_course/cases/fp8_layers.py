@@ -8,7 +8,7 @@ from hw_course.cases.moe import GRANITE, V2_LITE
 from hw_course.cases.table import Arguments, Case, bench, cases, model, ragged
 from scratch_reference.moe import Routing
 
-# Where activations are cast, the least difference can round one the other way, by a sixteenth of its size.
+# When activations are cast to fp8, a tiny difference can round one the other way, by a sixteenth of its size.
 CAST: dict[str, Any] = {"cast": True, "slack": 8}
 
 PROJECTIONS = (

@@ -10,7 +10,7 @@ from scratch_reference.fp8 import DEPTH, FP8, LARGEST
 
 
 class Maker:
-    """Makes one case's inputs: at its magnitude and, if it is a strided case, as views with NaN in the gaps."""
+    """Makes one case's inputs, at the case's magnitude. A strided case gets views, with NaN in the gaps."""
 
     def __init__(self, seed: int, dtype: torch.dtype, device: torch.device, magnitude: float, strided: bool) -> None:
         self.dtype, self.device, self.magnitude, self.strided = dtype, device, magnitude, strided
@@ -52,7 +52,7 @@ class Maker:
         return self.place(angles.cos(), torch.float32), self.place(angles.sin(), torch.float32)
 
     def shuffled(self, *shape: int) -> Tensor:
-        """Each row holds 0 to its width, in some order."""
+        """Each row holds the numbers from 0 to width - 1, in a random order."""
         return self.normal(*shape).argsort(dim=-1)
 
     def integers(self, values: Any, dtype: torch.dtype = torch.int32) -> Tensor:
@@ -62,14 +62,14 @@ class Maker:
         values = values.to(dtype or self.dtype).contiguous()
         if not self.strided:
             return values
-        self.made += 1  # no two tensors get the same strides, so one's cannot stand in for another's
+        self.made += 1  # each tensor gets different strides, so a kernel that mixes them up fails
         room = [size + 1 for size in values.shape[:-1]] + [values.shape[-1] + 2 + self.made]
         whole = values.new_full(room, math.nan if values.is_floating_point() else 0)
         return whole[tuple(slice(1, 1 + size) for size in values.shape)].copy_(values)
 
 
 class BlankMaker(Maker):
-    """The compiler needs only shapes, types and alignments."""
+    """Leaves large tensors unfilled, because the compiler needs only shapes, types and alignments."""
 
     def input(self, *shape: int) -> Tensor:
         return self.place(torch.empty(shape, dtype=self.dtype))

@@ -1,4 +1,4 @@
-"""Hold an op's outputs against the reference's, computed in fp64."""
+"""Compare an op's outputs with the reference's outputs, which are computed in fp64."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,22 +10,22 @@ from hw_course.cases.table import Arguments, OpCases
 from hw_kernels.plan import Plan, Watcher
 from scratch_reference import Op
 
-NEAR_A_TIE = 1e-3  # the share of a cast's elements that may round the other way, where what is cast is not exact
+NEAR_A_TIE = 1e-3  # the share of elements that may round the other way, when the input of a cast is not exact
 
 
 def bound(op: str, plan: str = "torch", watcher: Watcher | None = None) -> Op:
-    """The op as a model would get it under `plan`, with its parts handed in."""
+    """The op as a model would get it under `plan`. A fusion is given its parts."""
     return Plan(plan, watcher).bind("decoder.0", [op]).functions[op]
 
 
 def outputs_of(entry: OpCases, result: Any, arguments: Arguments) -> list[Any]:
-    """All that a call produced: what it returned, then the caches that it wrote."""
+    """Everything that a call produced: what it returned, then the caches that it wrote."""
     returned = () if result is None else result if isinstance(result, tuple | list) else (result,)
     return [*returned, *(arguments[index] for index in entry.writes)]
 
 
 def copies(arguments: Arguments, dtype: torch.dtype | None = None) -> Arguments:
-    """Arguments that a call can write to freely, with their floats in `dtype` if one is given."""
+    """Copies of the arguments, which a call may overwrite. If `dtype` is given, the floats are converted to it."""
     return tuple(
         x.to(dtype if dtype and x.is_floating_point() else x.dtype, copy=True) if isinstance(x, Tensor) else x
         for x in arguments
@@ -33,7 +33,7 @@ def copies(arguments: Arguments, dtype: torch.dtype | None = None) -> Arguments:
 
 
 def changed_inputs(entry: OpCases, arguments: Arguments, before: Arguments) -> list[int]:
-    """Which arguments a call has written to, of those that it may only read."""
+    """The positions of the read-only arguments that a call has changed."""
 
     def same(now: Tensor, then: Tensor) -> bool:
         return now.shape == then.shape and bool(((now == then) | (now.isnan() & then.isnan())).all())
@@ -65,7 +65,7 @@ def misfit(entry: OpCases, outputs: Sequence[Any], arguments: Arguments) -> str 
 
 
 def wrong_elements(actual: Tensor, exact: Tensor, tolerance: float) -> Tensor:
-    """True where `actual` is too far from `exact`. Integers, infinities and NaNs must match as they are."""
+    """True where `actual` is too far from `exact`. Integers, infinities and NaNs must match exactly."""
     if not exact.is_floating_point():
         return actual != exact
     if exact.itemsize == 1:
@@ -78,18 +78,18 @@ def wrong_elements(actual: Tensor, exact: Tensor, tolerance: float) -> Tensor:
 
 
 def wrong_in_fp8(actual: Tensor, exact: Tensor, bit_for_bit: bool) -> Tensor:
-    """The least error before a cast can round an element the other way, so a few may be one step off."""
+    """A tiny error before a cast can round an element the other way, so a few elements may be one step off."""
     ours, theirs = actual.view(torch.uint8), exact.view(torch.uint8)
     both_nan = actual.isnan() & exact.isnan()
     if bit_for_bit:
         return (ours != theirs) & ~both_nan
-    steps = (_rank(ours) - _rank(theirs)).abs().masked_fill(both_nan, 0)
+    steps = (_steps_from_zero(ours) - _steps_from_zero(theirs)).abs().masked_fill(both_nan, 0)
     few = (steps == 1).sum() <= 2 + NEAR_A_TIE * steps.numel()
     return (steps > few.to(steps.dtype)) | (actual.isnan() != exact.isnan())
 
 
-def _rank(bits: Tensor) -> Tensor:
-    """How many steps from zero an fp8 number is. Its bits are a sign, and then just that count."""
+def _steps_from_zero(bits: Tensor) -> Tensor:
+    """How many steps from zero an fp8 number is. The first bit is the sign, and the other seven are that count."""
     steps = (bits & 0x7F).to(torch.int16)
     return steps.where(bits < 0x80, -steps)
 

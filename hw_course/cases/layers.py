@@ -58,18 +58,18 @@ def absorbed_mla(make: Maker, lengths: list[int], heads: int, widths: tuple[int,
     return q, kv, make.gain(latent), 1e-6, *angles, *ups, *cache, positions, (latent + rotary) ** -0.5
 
 
-def decisive(make: Maker, logits: Tensor, bias: Tensor | None, routing: Routing) -> Tensor:
-    """Token numbers, those first whose choice of experts no rounding error could change."""
+def clearest_first(make: Maker, logits: Tensor, bias: Tensor | None, routing: Routing) -> Tensor:
+    """The tokens in order, starting with those whose choice of experts no rounding error could change."""
     choices = [route(logits + 0.03 * make.normal(*logits.shape), bias, routing)[1].sort().values for _ in range(32)]
     return (torch.stack(choices) != choices[0]).sum(dim=(0, 2)).argsort(stable=True)
 
 
 def routed_tokens(make: Maker, tokens: int, width: int, routed: int, routing: Routing) -> Arguments:
-    """An MoE layer's arguments, up to its experts."""
+    """The arguments of an MoE layer that come before the experts' weights."""
     gain, router = make.gain(width), make.weight(routed, width)
     bias = make.place(make.normal(routed) / 8, torch.float32) if routing.sigmoid else None
     candidates = 2 * make.normal(32 * tokens, width)
-    order = decisive(make, rms_norm(candidates, gain, 1e-6) @ router.float().T, bias, routing)
+    order = clearest_first(make, rms_norm(candidates, gain, 1e-6) @ router.float().T, bias, routing)
     return make.place(candidates[order[:tokens]]), gain, 1e-6, router, bias, routing
 
 

@@ -99,9 +99,9 @@ def route(
     if ties:
         logits[0], logits[1] = 1.0, -torch.inf
         logits[1, 4] = logits[2, [2, 7]] = 9.0
-    # Large enough to make a merit negative, so that 0 cannot stand in for "closed".
+    # The bias can make a score negative, so a kernel that uses 0 to rule out an expert fails.
     bias = make.place(make.normal(experts) / 2 - 1, torch.float32) if routing.sigmoid else None
-    if few_values:  # none is negative, or sigmoid(1) + sigmoid(−1) would tie with 2 × sigmoid(0) but for rounding
+    if few_values:  # no logit is negative: only rounding would separate sigmoid(1) + sigmoid(−1) from 2 × sigmoid(0)
         logits, bias = logits.abs().round(), None if bias is None else torch.full_like(bias, -1)
     return logits, bias, routing
 
@@ -120,7 +120,7 @@ PROMPTS = model(tokens=512, slots=8, experts=66), bench(tokens=8192, slots=8, ex
 
 
 def sorted_within_experts(outputs: Sequence[Tensor], experts: Tensor, num_experts: int) -> Sequence[Tensor]:
-    """Deal each expert's rows to its slots in rising order."""
+    """Within an expert, any order of rows is correct. So give each expert's rows to its slots in rising order."""
     positions, chosen = outputs[0].flatten(), experts.flatten()
     by_row = positions.argsort(stable=True)
     dealt = torch.empty_like(positions)

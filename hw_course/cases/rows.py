@@ -30,10 +30,10 @@ ROWS = (
     Case("large values", extreme=True, shape=(3, 37), magnitude=300),
     Case("small values", shape=(3, 37), magnitude=1e-3),
 )
-# At a mean of 3,000, fp32 steps by 0.0002, and bf16 would hold nothing of a row but its mean.
+# Near 3,000, fp32 numbers are 0.0002 apart, and bf16 would round every element of a row to the mean.
 CANCELLATION: dict[str, Any] = {"once": True, "reveals": "variance by cancellation"}
 WIDE = Case("wide", shape=(2, 4500))
-MANY_BLOCKS = Case("wide", shape=(1, 1100))  # for the ops that spend a program on every 16 elements
+MANY_BLOCKS = Case("wide", shape=(1, 1100))  # for the ops that launch a program for every 16 elements
 LARGE = large(shape=(1, 9001))
 MANY_ROWS = long("many rows", shape=(601, 37), strided=True)
 
@@ -75,14 +75,14 @@ def layer_norm(make: Maker, shape: tuple[int, ...], mean: float = 0.5) -> Argume
     return x, make.gain(shape[-1]), make.bias(shape[-1]), 1e-5
 
 
-def only_live_rows(outputs: Sequence[Tensor], x: Tensor) -> Sequence[Tensor]:
+def only_unmasked_rows(outputs: Sequence[Tensor], x: Tensor) -> Sequence[Tensor]:
     return [outputs[0].masked_fill(x.isneginf().all(dim=-1, keepdim=True), 0)]
 
 
 @cases(
     *ROWS,
     Case("very negative", extreme=True, shape=(3, 37), shift=-200),
-    Case("far below zero", shape=(3, 37), shift=-2e4, slack=200),  # fp32 steps by 0.002 there
+    Case("far below zero", shape=(3, 37), shift=-2e4, slack=200),  # fp32 numbers are 0.002 apart there
     WIDE,
     Case("masked", all_masked=True, shape=(4, 37), masked=True),
     Case("wide and masked", all_masked=True, shape=(4, 2100), masked=True),
@@ -90,7 +90,7 @@ def only_live_rows(outputs: Sequence[Tensor], x: Tensor) -> Sequence[Tensor]:
     long("many strided rows", shape=(600, 3), strided=True),
     model(shape=(1500, 1500)),
     bench(shape=(32768, 4096)),
-    settle=only_live_rows,
+    settle=only_unmasked_rows,
     mistakes=[wrong_attention, unguarded_exp],
 )
 def softmax(make: Maker, shape: tuple[int, ...], shift: float = 0, masked: bool = False) -> Arguments:

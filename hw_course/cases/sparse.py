@@ -26,7 +26,7 @@ def sparse_cost(
 
 
 def index_lists(make: Maker, queries: int, keys: int, topk: int, flaw: str | None) -> Tensor:
-    """Each query's keys, in no order. Only "ends" lists the first key or the last, where a clamped index lands."""
+    """Each query's keys, shuffled. A clamped index lands on the first or last key, so only "ends" lists those."""
     offsets = make.shuffled(max(queries, keys))[:queries, None]
     indices = 1 + (make.shuffled(keys - 2)[:topk] + offsets) % (keys - 2)
     if flaw == "invalid":
@@ -84,13 +84,13 @@ def sparse_mla_prefill(
     sink: bool = False,
     lowered: bool = False,
 ) -> Arguments:
-    """A row of kv that no query is to read holds NaN."""
+    """A row of kv that no query should read holds NaN."""
     width, indices = sum(widths), index_lists(make, queries, keys, topk, flaw)
     ends = None if lengths is None else make.integers(lengths)
     unread = torch.ones(keys, 1, dtype=torch.bool, device=make.device)
     unread[indices[valid_slots(indices, keys, ends)]] = False
     q, kv = make.input(queries, heads, width), make.input(keys, width).masked_fill_(unread, torch.nan)
-    if lowered:  # every score by about 200, where exp gives 0, except that of one query's first key
+    if lowered:  # lower every score by about 200, so that exp gives 0, except the score of one query's first key
         q[..., -1], kv[:, -1], kv[indices[0, 0], -1] = 16, -64, 0
     sinks = make.place(2 + make.normal(heads), torch.float32) if sink else None
     return q, kv, indices, 0.9 * width**-0.5, widths[0], ends, sinks

@@ -53,20 +53,20 @@ class Case:
         **sizes: Any,
     ) -> None:
         self.name, self.size, self.magnitude, self.strided, self.sizes = name, size, magnitude, strided, sizes
-        self.ragged = ragged  # the op's plainest case that fills no block
+        self.ragged = ragged  # the op's simplest case whose sizes are not multiples of a block
         self.fresh = fresh  # its shape was drawn at random for this check
         self.decode = decode  # a decode step, which has few rows to tile
         self.extreme = extreme  # exp of its values overflows, or gives 0
         self.all_masked = all_masked  # every score of some block is masked
-        self.slack = slack  # widens the tolerance, where the inputs magnify honest rounding
-        self.once = once  # it is slow, and only about addresses, so the checker runs it in fp32 alone
-        self.patience = patience  # lengthens the time limit, where a right kernel with small blocks is slow
+        self.slack = slack  # multiplies the tolerance, for inputs that magnify normal rounding errors
+        self.once = once  # the case is slow and tests only addresses, so the checker runs it only in fp32
+        self.patience = patience  # multiplies the time limit, where a correct kernel with small blocks is slow
         self.reveals = reveals  # the mistake that a kernel has if it fails this case and no other
         self.small, self.large, self.benchmark_only = size is Size.SMALL, size is Size.LARGE, size is Size.BENCH
         self.long, self.model_sized = size is Size.LONG, size in (Size.MODEL, Size.BENCH)
 
     def stretched(self, random: Random) -> "Case":
-        """The same case with each free size a little larger, so that its shapes are in no list."""
+        """The same case with each free size a little larger, so that no kernel can know its shapes in advance."""
 
         def grown(name: str, size: Any) -> Any:
             if name == "shape":
@@ -85,7 +85,7 @@ def traffic(**sizes: Any) -> Case:
 
 
 def large(name: str = "many tiles", **sizes: Any) -> Case:
-    """Among so many elements, a few are rounded further than usual."""
+    """The tolerance is doubled: among so many elements, a few have a larger rounding error than usual."""
     return Case(name, Size.LARGE, slack=2, **sizes)
 
 
@@ -105,7 +105,7 @@ FROM_A_MODEL = Case("saved call", slack=4)  # real activations have outliers
 
 
 def working_dtype(arguments: Arguments) -> torch.dtype:
-    """The narrowest float type among the arguments, or that they ask for. Nothing is computed in fp8."""
+    """The narrowest float type that the arguments have or ask for. fp8 does not count: nothing is computed in it."""
     dtypes = (x.dtype if isinstance(x, Tensor) else x for x in arguments if isinstance(x, Tensor | torch.dtype))
     floats = (dtype for dtype in dtypes if dtype.is_floating_point and dtype.itemsize > 1)
     return min(floats, key=lambda dtype: dtype.itemsize, default=torch.float32)
@@ -127,11 +127,11 @@ class OpCases:
     cost: Callable[..., Cost] = lambda *arguments: Cost()
     dots: bool = False  # a kernel for it may use tensor cores, which round fp32 operands to TF32
     rounds: bool = False  # a kernel for it may round an intermediate to 16 bits, as any fusion may
-    error: float | None = None  # the tolerance of an op that works in fp32 whatever it is given; 0 is bit for bit
+    error: float | None = None  # a fixed tolerance, for an op that always computes in fp32; 0 means bit for bit
     writes: Sequence[int] = ()  # which arguments are caches
-    # Where several answers are right, this maps them all to one: (outputs, *arguments) -> outputs.
+    # If several answers are correct, this turns each of them into the same one: (outputs, *arguments) -> outputs.
     settle: Callable[..., Sequence[Tensor]] = field(default=lambda outputs, *arguments: outputs)
-    mistakes: Sequence[Finder[Any]] = ()  # each is given a `Call` that went wrong, in this order
+    mistakes: Sequence[Finder[Any]] = ()  # tried in this order, on a `Call` that gave a wrong result
 
     @property
     def ragged_case(self) -> Case:
@@ -170,7 +170,7 @@ class OpCases:
         return self.build(Maker(seed, dtype, device, case.magnitude, case.strided), **case.sizes)
 
     def blank_arguments(self, case: Case, dtype: torch.dtype) -> Arguments:
-        """Arguments to compile with: on the CPU, and mostly never written, so that size costs little."""
+        """Arguments to compile with. They are on the CPU and mostly unfilled, so large ones cost little."""
         return self.build(BlankMaker(0, dtype, torch.device("cpu"), 1, case.strided), **case.sizes)
 
     def tolerance(self, case: Case, dtype: torch.dtype) -> float:
@@ -186,7 +186,7 @@ TABLE: dict[str, OpCases] = {}
 
 
 def cases(*listed: Case, reference: Op | None = None, **details: Any) -> Callable[[Builder], Builder]:
-    """Enter an op in the table. The decorated function builds the op's arguments, and is named after the op.
+    """Add an op to the table. The decorated function builds the op's arguments, and is named after the op.
 
     An op that is not in `scratch_reference` brings its `reference`, and takes its name from that.
     """
@@ -196,7 +196,7 @@ def cases(*listed: Case, reference: Op | None = None, **details: Any) -> Callabl
         if reference:
             OPS[op] = reference
         elif op not in OPS:
-            raise ValueError(f"`{op}` is no op, so `@cases` needs `reference=`")
+            raise ValueError(f"`{op}` is not a known op, so `@cases` needs `reference=`")
         TABLE[op] = OpCases(op, build, listed, **details)
         return build
 

@@ -1,4 +1,4 @@
-"""Which exercises there are, and in what order. exercises/ has the packaged ones' places, hints and advice."""
+"""Which exercises there are, and in what order. exercises/*.toml has their order, hints and advice."""
 
 import tomllib
 from dataclasses import replace
@@ -18,7 +18,7 @@ EXAMPLES, TEMPLATES = KERNELS_HOME / "example", KERNELS_HOME / "template"
 
 @cache
 def packaged() -> dict[str, Exercise]:
-    """The exercises that come with this package, with those that a handout does not set."""
+    """The exercises that come with this package, including those that a handout does not set."""
     files = sorted(Path(__file__).with_name("exercises").glob("*.toml"))
     listed = {name: entry for file in files for name, entry in tomllib.loads(file.read_text("utf-8")).items()}
     names = [*listed, *sorted(file.stem for folder in (EXAMPLES, TEMPLATES) for file in folder.glob("[!_]*.py"))]
@@ -38,18 +38,18 @@ def course(own_folder: Path | None = None) -> dict[str, Exercise]:
 
 
 def course_in(language: Language | None) -> dict[str, Exercise]:
-    """The exercises that there are in a language. None is Triton, with the first steps."""
+    """The exercises that exist in a language. None means Triton, and includes the first steps."""
     translated = (replace(each, language=language) for each in course().values())
     return {each.name: each for each in translated if each.exists}
 
 
 def exercise(name: str) -> Exercise:
-    """A folder may also hold ops that the course does not set."""
+    """Any op gets a record, because a folder may also hold ops that the course does not set."""
     return course().get(name) or Exercise(name, KERNELS_HOME)
 
 
 def set_by(assignment: str, own_folder: Path | None = None) -> list[str]:
-    """An assignment's exercises in order, with those that it borrows from another."""
+    """An assignment's exercises in order, including those that it shares with another assignment."""
     names, here = [], course(own_folder)
     everything = (packaged() | here).values()
     for own in everything:
@@ -59,7 +59,7 @@ def set_by(assignment: str, own_folder: Path | None = None) -> list[str]:
 
 
 def resolve(names: list[str], known: list[str]) -> list[str]:
-    """Exercises by name, by file, or a whole assignment at a time. No names at all means every one."""
+    """Each name may be an exercise, a file or an assignment. With no names, every exercise is chosen."""
     chosen = []
     for name in names:
         stem = Path(name).name.removesuffix(".py")

@@ -1,4 +1,4 @@
-"""From symptoms to a mistake's name. Where the symptoms do not show one, there is no guess."""
+"""Name the likely mistake behind a failure. If the symptoms show no known mistake, nothing is guessed."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -14,7 +14,7 @@ from hw_course.check.mistakes import Mistake, Mistakes, likely_mistake
 from hw_course.check.reply import Violation
 
 Ask = Callable[[Question], Marked]
-ERRORS = {  # by what the traceback has in it
+ERRORS = {  # a pattern in the traceback -> the mistake
     r"^\w+Error: .*power of 2": "arange not a power of two",
     r"^ValueError: .*maximum tensor numel": "block too large",
     r"^ValueError: Value argument cannot be block type": "block stored at one address",
@@ -28,7 +28,7 @@ ERRORS = {  # by what the traceback has in it
 
 
 def violation_in(marked: Marked) -> Violation | None:
-    """The broken launcher rule that the student's process saw, or that only its whole reply shows."""
+    """The launcher rule that was broken. The student's process notes most violations; the others show in its reply."""
     reply = marked.reply
     if reply.violation:
         is_decoy = reply.violation.mistake == "calls torch" and reply.launches and not reply.from_kernels
@@ -107,7 +107,7 @@ def from_fault(symptoms: Symptoms) -> Mistakes:
 
 
 def from_gaps(symptoms: Symptoms) -> Mistakes:
-    """Lanes that were never loaded, and outputs that were never written."""
+    """Mistakes that leave lanes unloaded, or outputs unwritten."""
     first, evidence = symptoms.first, symptoms.first.reply.evidence
     if line := evidence.get("load_without_other"):
         yield Mistake("load without other", symptoms.ask(first.question._replace(poison=False)).right, line)
@@ -126,15 +126,15 @@ def from_gaps(symptoms: Symptoms) -> Mistakes:
     for short in short_axes(unwritten):
         only_whole_tiles = all(any(done == size - size % block for block in blocks) for size, done in short)
         yield Mistake("grid rounded down", whole_tiles_passed and only_whole_tiles)
-        # Programs that start one element apart reach this far between them.
+        # If each program starts one element after the last, this is how far they reach together.
         overlapping = all(any(done == block + (size - 1) // block for block in blocks) for size, done in short)
         yield Mistake("program id not scaled", overlapping)
 
 
 def short_axes(unwritten: Tensor) -> Iterator[list[tuple[int, int]]]:
-    """If just the first corner was written: each axis that it falls short on, as its size and how much was done.
+    """If only the first corner of the output was written: (size, written size) for each axis that is not finished.
 
-    A kernel may take the output as it is, as rows, or as one line, so each is tried.
+    A kernel may see the output in its own shape, as rows, or as one vector, so all three views are tried.
     """
     for written in (~unwritten, ~unwritten.reshape(-1, unwritten.shape[-1]), ~unwritten.flatten()):
         if written.any():
@@ -144,7 +144,7 @@ def short_axes(unwritten: Tensor) -> Iterator[list[tuple[int, int]]]:
 
 
 def from_values(symptoms: Symptoms) -> Mistakes:
-    """The mistakes on the op's own record, and then those that any op may have."""
+    """First the op's own likely mistakes, and then the mistakes that any op may have."""
     call = symptoms.first.wrong_call()
     for finder in (*call.entry.mistakes, ignored_arguments, exchanged_axes):
         yield from finder(call)

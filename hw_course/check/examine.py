@@ -26,6 +26,7 @@ from hw_kernels.cpu.dispatch import lacks_fp8
 
 DTYPES = (torch.float32, torch.bfloat16)
 REPEATS = 12
+PATIENCE = 6  # a call that has to compile first gets this many times the time limit
 
 one_at_a_time_on_the_gpu = threading.Lock()
 
@@ -35,10 +36,11 @@ class Examination:
         self.exercise, self.kernels, self.file, self.settings = exercise, kernels, file, settings
         self.op, self.entry = exercise.name, exercise.op_cases
         self.seed = randrange(10**6) if settings.seed is None else settings.seed
+        self.compile_seconds = PATIENCE * settings.seconds
         self.failing: Marked | None = None
         self.notes: list[str] = []
         self.blocks: dict[str, int] = {}  # every name that the launcher has given to `tiles`
-        self.configs = 0  # the most that one of its autotuners has
+        self.configs = 0  # the largest number of configs that any of the kernel's autotuners has
         self.gpu_unfit = lacks_fp8(settings.gpu) if self.entry.needs_fp8 and settings.gpu else None
         if self.gpu_unfit:
             self.settings = replace(settings, device="cpu")
@@ -56,7 +58,7 @@ class Examination:
         return self._interpreted() or self._on_a_card() or self._passed(self._summary())
 
     def run_here(self) -> None:
-        """The case that failed, or else the first, in this process."""
+        """Run the case that failed, or else the first case, in this process."""
         question = self.failing.question if self.failing else self.questions("cpu")[0]
         print(f"Running the case {question} here.", flush=True)
         Attempts(self.kernels, self.exercise).answer(question._replace(same_tensors=False))
@@ -70,14 +72,14 @@ class Examination:
         ]
 
     def ask(self, question: Question) -> Marked:
-        patience = question.case.patience if question.device == "cpu" else 6  # a GPU has to compile first
+        patience = question.case.patience if question.device == "cpu" else PATIENCE
         reply = self.process.ask("answer", question, seconds=patience * self.settings.seconds)
         self.blocks |= reply.evidence.get("tiles", {})
         self.configs = max(self.configs, reply.evidence.get("configs", 0))
         return Marked(question, reply)
 
     def _interpreted(self) -> Verdict | None:
-        """Even where there is a GPU: only the interpreter can say which line and which program went wrong."""
+        """This runs even with a GPU, because only the interpreter can say which line and which program went wrong."""
         questions = self.questions("cpu")
         self.cases_run = len(questions)
         failure = self._run_cases(questions) or self._repeated(questions[0]) or self._in_other_tiles(questions)
@@ -88,7 +90,7 @@ class Examination:
         if not self.settings.use_gpu:
             return Verdict(self.op, UNAVAILABLE, f"Only a GPU can run this. {failure.message}", str(self.file))
         self.cases_run = 0
-        self.notes.append("It cannot be interpreted, so its accesses were not checked.")
+        self.notes.append("The kernel cannot be interpreted, so its loads and stores were not checked.")
         return None
 
     def _run_cases(self, questions: list[Question]) -> Verdict | None:
@@ -97,23 +99,23 @@ class Examination:
         for question in questions:
             marks.append(marked := self.ask(question))
             if violation := violation_in(marked):
-                lazy = violation.mistake == "no launch" and any(each.reply.launches for each in marks)
-                mistake = self._why_lazy(marks) if lazy else Mistake(violation.mistake)
+                stopped_launching = violation.mistake == "no launch" and any(each.reply.launches for each in marks)
+                mistake = self._why_no_launch(marks) if stopped_launching else Mistake(violation.mistake)
                 return self._failed(marked, violation.seen, mistake)
-            # After a fault, a GPU is of no more use to that process.
+            # After a fault on a GPU, that process cannot use the GPU again.
             if stopped := marked.reply.died or (marked.reply.fault and question.device != "cpu"):
                 break
         if first := next((each for each in marks if not each.right), None):
             return self._failed(first, first.symptom(), None if stopped else diagnose(marks, self.ask))
         return None
 
-    def _why_lazy(self, marks: list[Marked]) -> Mistake:
-        """It launched for some cases and not for this one: is that down to the shape, or to how many came before?"""
+    def _why_no_launch(self, marks: list[Marked]) -> Mistake:
+        """The op launched a kernel for earlier cases only. The cause is the shape, or the number of calls so far."""
         again = self.ask(marks[0].question._replace(seed=self.seed + 999))
         return Mistake("hard-coded shape" if again.reply.launches else "right only at first")
 
     def _repeated(self, question: Question) -> Verdict | None:
-        """New values in the same tensors, again and again, as in a model or under a timer."""
+        """Call the op many times with new values in the same tensors, as a model or a timer does."""
         for repeat in range(REPEATS):
             marked = self.ask(question._replace(seed=question.seed + 1000 + repeat, same_tensors=repeat > 0))
             if not marked.right or violation_in(marked):
@@ -150,7 +152,7 @@ class Examination:
             return self._run_cases(questions)
 
     def _compiled(self) -> Verdict | None:
-        """At a model's size, and for the small case that takes the most branches."""
+        """Compile the case that has a model's size, and the small case that takes the most branches."""
         card = self.settings.target
         dtype = str(card.half).removeprefix("torch.")
 
@@ -161,7 +163,7 @@ class Examination:
 
         model, fullest = self.entry.model_cases[-1], max(self.entry.small_cases, key=options_on)
         for case in [model, fullest] if options_on(fullest) > options_on(model) else [model]:
-            reply = self.process.ask("compile", case, card, self.settings.verbose, seconds=6 * self.settings.seconds)
+            reply = self.process.ask("compile", case, card, self.settings.verbose, seconds=self.compile_seconds)
             where = f"For the {card.name} (sm_{card.capability}), on the case '{case.name}' in {dtype}"
             if reply.violation:
                 return self._failed_on_card(where, reply.violation.seen, reply.violation.mistake)
@@ -186,14 +188,14 @@ class Examination:
         card = self.settings.target
         for config in range(1, self.configs):
             tiling = Tiling(card=card, config=config)
-            reply = self.process.ask("compile_config", case, tiling, card, seconds=6 * self.settings.seconds)
+            reply = self.process.ask("compile_config", case, tiling, card, seconds=self.compile_seconds)
             if reply.fault and not reply.fault.refused:
                 where = f"For the {card.name}, in the config {'; '.join(reply.evidence.get('winners', ()))}"
                 return self._not_compiled(where, reply.fault)
         return None
 
     def _traffic(self) -> Iterator[str]:
-        """Bytes are counted in the card's tiles: it is their size that decides how often an element is read."""
+        """Bytes are counted in the card's tiles, because the tile size decides how often an element is read."""
         tiling = Tiling(card=self.settings.target.portable())
         marked = self.ask(Question(self.op, self.entry.traffic_case, DTYPES[1], self.seed, tiling=tiling))
         if moved := marked.reply.evidence.get("bytes_moved"):

@@ -44,11 +44,11 @@ class Exercise:
     name: str
     home: Path  # the folder that has example/ and template/
     assignment: str = "extra"
-    also: dict[str, str] = field(default_factory=dict)  # another assignment that sets it -> the exercise before it
+    also: dict[str, str] = field(default_factory=dict)  # another assignment that sets it -> the exercise it follows
     idea: str = ""
     hints: list[str] = field(default_factory=list)  # from gentle to specific
-    advice: dict[str, str] = field(default_factory=dict)  # on its own likely mistakes, by their names
-    marks: float = 1  # its share of the points, against the other exercises' shares
+    advice: dict[str, str] = field(default_factory=dict)  # the name of a likely mistake -> advice on it
+    marks: float = 1  # its weight when the points are divided among the exercises
     language: Language | None = None  # None is Triton, or plain Python
 
     @property
@@ -57,7 +57,7 @@ class Exercise:
 
     @property
     def is_step(self) -> bool:
-        """A first step is plain Python, and no op: it needs neither PyTorch nor Triton, and no model calls it."""
+        """A first step is plain Python, not an op. It needs neither PyTorch nor Triton, and no model calls it."""
         return self.assignment == "first-steps"
 
     @property
@@ -90,7 +90,7 @@ class Exercise:
 
     @property
     def op_cases(self) -> "OpCases":
-        """An op's cases, tolerances and likely mistakes. An instructor's op enters the table when this is read."""
+        """An op's cases, tolerances and likely mistakes. Reading this adds an instructor's op to the table."""
         from hw_course.cases import TABLE
         from hw_course.check.own_cases import load_cases
 
@@ -106,5 +106,5 @@ class Exercise:
 
 
 def load_own_cases(exercises: Iterable[Exercise]) -> list["OpCases"]:
-    """Enter the instructor's ops in the table, or raise on a mistake in their files."""
+    """Add the instructor's ops to the table. An error in their files raises a `UserError`."""
     return [each.op_cases for each in exercises if each.is_own]

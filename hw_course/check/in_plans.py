@@ -1,4 +1,4 @@
-"""The checker's word on the files that a plan puts into a model.
+"""Run the checker on the student's files that a plan puts into a model.
 
 One short run of a model cannot show that a kernel is right: its inputs may never reach the bug.
 """

@@ -31,8 +31,8 @@ COPIES = {"copy", "clone", "_to_copy", "cat", "stack", "constant_pad_nd", "repea
 READS_ON_HOST = {"item", "tolist", "numpy", "__array__", "__dlpack__", "_local_scalar_dense"}
 HARNESS = ("hw_course", "hw_kernels", "scratch_reference", "time", "torch.cuda", "torch.testing", "triton.testing")
 
-POISON = 0x7FA5  # repeated, this is a NaN in every float type that no arithmetic makes, and a huge integer
-FP8_POISON = 0xFF  # the NaN with a sign: a cast makes only the one without
+POISON = 0x7FA5  # repeated, these bits are a huge integer, and in every float type a NaN that no arithmetic makes
+FP8_POISON = 0xFF  # fp8's negative NaN; a cast makes only the positive one
 
 
 def is_poison(x: Tensor) -> Tensor:
@@ -49,7 +49,7 @@ def poison(x: Tensor) -> None:
 class LauncherWatch(TorchDispatchMode):
     """Follows values from storage to storage, through PyTorch's ops and Triton's launches.
 
-    A violation is noted and not raised, so that no `except` of the student's can swallow it.
+    A violation is recorded and not raised, so that an `except` in the student's code cannot hide it.
     """
 
     def __init__(self, file: Path, inputs: Sequence[Any], launch: Launch | None = None, poisons: bool = True) -> None:
@@ -57,10 +57,10 @@ class LauncherWatch(TorchDispatchMode):
         self.poisons = poisons
         self.folder, self.launch = file.parent.resolve(), launch or by_device
         self.sanitizer = launch if isinstance(launch, Sanitizer) else None
-        self.held = list(tensors_in(*inputs))  # so that no address is used twice
+        self.held = list(tensors_in(*inputs))  # kept alive, so that no other tensor can reuse their addresses
         self.from_inputs = {storage_of(x) for x in self.held}
         self.from_kernels: set[int] = set()
-        self.from_floats = {storage_of(x) for x in self.held if x.is_floating_point()}  # whatever type a view gives
+        self.from_floats = {storage_of(x) for x in self.held if x.is_floating_point()}  # even if viewed as integers
         self.has_floats = bool(self.from_floats)
         self.stream = torch.cuda.current_stream() if self.held[0].is_cuda else None
         self.launches = 0
@@ -84,7 +84,7 @@ class LauncherWatch(TorchDispatchMode):
             yield
 
     def handed_in(self, part: Op) -> Op:
-        """A part of a layer counts as a launch."""
+        """Wrap an op that is passed to a layer. A call to that op counts as a launch."""
 
         def run(*args: Any, **kwargs: Any) -> Any:
             with self._trusting():
@@ -128,7 +128,7 @@ class LauncherWatch(TorchDispatchMode):
         return result
 
     def _is_bookkeeping(self, sources: Sequence[Tensor]) -> bool:
-        """Arithmetic on constants, or on the positions and counts of an op whose real work is on floats."""
+        """A launcher may compute with constants, and with positions and counts if the op's real work is on floats."""
         from_inputs = [x for x in sources if storage_of(x) in self.from_inputs]
         on_floats = any(x.is_floating_point() or storage_of(x) in self.from_floats for x in sources)
         return not from_inputs or (self.has_floats and not on_floats)
@@ -187,7 +187,7 @@ class _HostReads(TorchFunctionMode):
 
 
 def violation_in_source(file: Path) -> Violation | None:
-    """What a run would not show: without a GPU there are no streams, and a borrowed helper is no launch."""
+    """Violations that a run would miss: a CPU has no streams, and calling a borrowed helper is not a launch."""
     for node in ast.walk(ast.parse(file.read_bytes())):
         if isinstance(node, ast.Attribute | ast.Import | ast.ImportFrom):
             text = ast.unparse(node)
@@ -199,7 +199,7 @@ def violation_in_source(file: Path) -> Violation | None:
 
 
 def guard_harness() -> Callable[[], str | None]:
-    """Note what the checker's and the timers' names mean now. The result names one that has changed since."""
+    """Remember the checker's and the timers' functions. The returned function names one that has been replaced."""
     modules = [module for name, module in sys.modules.items() if name.startswith(HARNESS) or name == "torch"]
     owners: list[Any] = [*modules, Tensor, torch.cuda.Event, LauncherWatch, Sanitizer]
     before = [(owner, name, value) for owner in owners for name, value in vars(owner).items() if _is_code(value)]

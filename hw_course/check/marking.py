@@ -1,4 +1,4 @@
-"""Mark one answer against the reference, and draw where it is wrong."""
+"""Compare one reply with the reference, and draw where the output is wrong."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -67,7 +67,7 @@ class Marked:
 
     @property
     def not_finite(self) -> Tensor:
-        finite = self.actual[self.first_wrong].double().isfinite()  # PyTorch cannot ask this of fp8
+        finite = self.actual[self.first_wrong].double().isfinite()  # PyTorch has no `isfinite` for fp8
         return (~finite & self.wrong[self.first_wrong]).cpu() & ~self.unwritten
 
     def settled(self, outputs: Sequence[Tensor]) -> Sequence[Tensor]:
@@ -101,7 +101,7 @@ class Marked:
         return f"{self.question.op}({', '.join(f'{name}={shown(value)}' for name, value in pairs)})"
 
     def picture(self) -> Iterator[str]:
-        """The output as rows and columns, a mark for each element or patch of them; then a few wrong values."""
+        """Draw the output with one symbol for each element or patch of elements. Then list a few wrong values."""
         if self.right or self.reply.fault or self.misfit:
             return
         wrong = self.wrong[self.first_wrong].cpu()
@@ -115,7 +115,7 @@ class Marked:
         places = wrong.nonzero()
         for place in places[sorted({0, len(places) // 2, len(places) - 1})].tolist():
             expected, actual = (each[self.first_wrong][tuple(place)].item() for each in (self.expected, self.actual))
-            digits = 9 if f"{expected:.6g}" == f"{actual:.6g}" else 6  # nine tell any two fp32 numbers apart
+            digits = 9 if f"{expected:.6g}" == f"{actual:.6g}" else 6  # nine digits tell any fp32 values apart
             got = "never written" if self.unwritten[tuple(place)] else f"got {actual:.{digits}g}"
             yield f"at {place}: expected {expected:.{digits}g}, {got}"
 

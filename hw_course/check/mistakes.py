@@ -1,4 +1,4 @@
-"""The one way that a mistake is named, for first steps, kernels, layers and other languages alike.
+"""How a likely mistake is named. First steps, kernels, layers and other languages all use this.
 
 A finder is given a failure. It yields each mistake that it knows, and says whether the failure shows that mistake:
 
@@ -23,5 +23,5 @@ Finder = Callable[[T], Mistakes]
 
 
 def likely_mistake(finders: Iterable[Finder[T]], failure: T) -> Mistake | None:
-    """The first mistake that shows. If none shows, there is no guess."""
+    """The first mistake that the failure shows, or None. Nothing is guessed."""
     return next((mistake for finder in finders for mistake in finder(failure) if mistake.shows), None)

@@ -1,4 +1,4 @@
-"""Examinations for the languages that Triton's interpreter cannot run. The cases and the judging are the same."""
+"""Examinations for the languages that Triton's interpreter cannot run. They use the same cases and tolerances."""
 
 from dataclasses import replace
 
@@ -20,7 +20,7 @@ class CompiledExamination(Examination):
         questions = [*small, *(small[-1]._replace(case=case) for case in self.entry.model_cases)]
         with one_at_a_time_on_the_gpu:
             failure = self._run_cases(questions) or self._repeated(questions[0])
-        return failure or self._passed(f"{len(questions)} cases on the GPU; its accesses were not checked.")
+        return failure or self._passed(f"{len(questions)} cases on the GPU; loads and stores were not checked.")
 
     def run_here(self) -> None:
         if self.failing:  # a passing case cannot be interpreted
@@ -31,7 +31,7 @@ class CompiledExamination(Examination):
 
 
 class ExaminationByValues(Examination):
-    """Pallas and MLX work on arrays of their own, where nothing can be watched."""
+    """Pallas and MLX work on their own arrays, which the checker cannot watch. So only the outputs are checked."""
 
     def examine(self) -> Verdict:
         small = self.questions("cpu")

@@ -1,4 +1,4 @@
-"""Check a kernel that is right in small, equal tiles in all the others: unequal ones, a card's, and autotuned ones."""
+"""Once a kernel passes in small, equal tiles, check it in unequal tiles, a card's tiles and autotuned tiles."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -12,14 +12,14 @@ from hw_course.check.mistakes import Mistake
 from hw_course.check.tilings import SMALL_TILES, Tiling, unequal_tilings
 from hw_kernels.cards import Card
 
-# Limits on loads and stores. Only a kernel with small blocks needs more, and shorter cases span many of those.
+# Limits on loads and stores. Only a kernel with small blocks needs more, and the shorter cases already test it.
 FOR_A_LARGE_CASE = 400
 FOR_A_LONG_CASE = 1600
 FOR_A_LATER_CONFIG = 50  # in a small case, since there may be dozens of configs
 
 
 def in_other_tiles(small: Sequence[Question], blocks: Sequence[str], card: Card, ask: Ask) -> Iterator[Marked]:
-    """Ask and mark, one question at a time. `small` have passed, and `blocks` are the names that `tiles` was given."""
+    """Run one case at a time. The cases in `small` have passed. `blocks` are the names that `tiles` was given."""
     in_fp32 = [question for question in small if question.dtype == torch.float32]
     ragged = next(question for question in in_fp32 if question.case is question.entry.ragged_case)
     large = [ragged._replace(case=case, most_accesses=FOR_A_LARGE_CASE) for case in ragged.entry.cases if case.large]
@@ -36,7 +36,7 @@ def in_other_tiles(small: Sequence[Question], blocks: Sequence[str], card: Card,
         if config:
             again = [question._replace(most_accesses=FOR_A_LATER_CONFIG) for question in in_fp32]
         else:
-            again = in_fp32 if blocks else []  # without `tiles`, they have been run in these sizes already
+            again = in_fp32 if blocks else []  # without `tiles`, the cases have already run in these sizes
         questions = [
             *(question._replace(tiling=tiling) for question in again),
             ragged._replace(tiling=replace(tiling, trial_run=True)),
@@ -55,7 +55,7 @@ def is_excused(marked: Marked) -> bool:
 
 
 def diagnose_tiles(failed: Marked, ask: Ask) -> Mistake | None:
-    """Take the tiling apart, one step at a time. The step that makes the answer right names the mistake."""
+    """Simplify the tiling one step at a time. The step that makes the answer correct names the mistake."""
     question, seen = failed.question, failed.reply.evidence
     tiling, sizes = question.tiling, seen.get("tiles", {})
     if failed.reply.died:

@@ -1,4 +1,4 @@
-"""Run the file that has an instructor's reference, cases and likely mistakes, and refuse one that cannot work."""
+"""Run the file that has an instructor's reference, cases and likely mistakes, and refuse it if it cannot work."""
 
 import pickle
 from collections.abc import Iterator
@@ -36,7 +36,7 @@ def load_cases(file: Path, advised: frozenset[str]) -> OpCases:
 
 
 def problems(op: str, advised: frozenset[str]) -> Iterator[str]:
-    """Take only the first problem: each test counts on those before it."""
+    """Take only the first problem: each test assumes that the earlier tests passed."""
     if op not in TABLE:
         yield f"it needs a function `{op}`, and `@cases(..., reference={op})` above the function that builds the inputs"
     entry = TABLE[op]
@@ -54,7 +54,7 @@ def problems(op: str, advised: frozenset[str]) -> Iterator[str]:
 
 
 def mistakes_on(entry: OpCases, case: Case) -> Iterator[str]:
-    """Run the reference and the finders now, or an error in one would first show on a student's wrong answer."""
+    """Run the reference and the finders now. Otherwise an error in them would first show when a student fails."""
     if case.reveals:
         yield case.reveals
     if case.small:

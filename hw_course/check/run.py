@@ -60,7 +60,7 @@ def files_of(kernels: str) -> dict[str, Path | None]:
         names = {*course_in(language), *found}
         return {name: found.get(name) for name in exercises if name in names}
 
-    # Only the table of ops can tell what any other file is, and it takes seconds to import.
+    # Only the table of ops can tell whether another file is an op. It takes seconds to import, so avoid it if possible.
     if kernels == "tuned" or (find_spec("torch") and not (found and found == present)):
         from hw_kernels.backends import op_files, open_backend
 
@@ -71,7 +71,7 @@ def files_of(kernels: str) -> dict[str, Path | None]:
 
 
 def language_of_all(files: Iterable[Path]) -> Language | None:
-    """A folder that is wholly in another language is set only the exercises that there are in it."""
+    """The language of a folder whose files all use the same one. Such a folder has only that language's exercises."""
     first, *others = {language_of(file) for file in files} or {None}
     return None if others else first
 
@@ -81,13 +81,13 @@ def check(names: Sequence[str] = (), kernels: str = DEFAULT_FOLDER, settings: Se
     files = files_of(kernels)
     chosen = {op: files[op] for op in resolve(list(names), list(files))}
     for verdict in check_files(chosen, kernels, settings):
-        # It is better to hear this before starting an exercise than after.
+        # Tell the student that an exercise cannot run here before they start it, not after.
         cannot_run = verdict.name in names and not can_run(exercise(verdict.name))
         yield unavailable(verdict.name, files[verdict.name]) if cannot_run else verdict
 
 
 def check_files(files: Mapping[str, Path | None], kernels: str, settings: Settings) -> Iterator[Verdict]:
-    """Several at a time, and in order."""
+    """Check several files at a time, and yield their verdicts in order."""
     exercises = [exercise(name) for name in files]
     if ops := [each for each in exercises if not each.is_step and can_run(each) and started(files[each.name])]:
         import_the_kernel_checker(ops)
@@ -99,7 +99,7 @@ def check_files(files: Mapping[str, Path | None], kernels: str, settings: Settin
 
 
 def import_the_kernel_checker(exercises: Iterable[Exercise]) -> None:
-    """Here and in the fork server, side by side. The exercises' cases are loaded now, and not by several threads."""
+    """Import it here and in the fork server at the same time. Load the cases now, before several threads need them."""
     if sys.platform == "linux":
         import_module("hw_course.check.forkserver").warm_up()
     import_module("hw_course.check.examine")
@@ -141,7 +141,7 @@ def unavailable(op: str, file: Path | None) -> Verdict:
 
 
 def progress(kernels: str = DEFAULT_FOLDER) -> Iterator[Verdict]:
-    """Where each exercise stood at its last check. Nothing is run."""
+    """The status of each exercise at its last check. Nothing is run."""
     files = files_of(kernels) if kernels != DEFAULT_FOLDER or Path(kernels).exists() else dict.fromkeys(course())
     for op, file in files.items():
         status = (remembered(file) or "UNCHECKED") if started(file) else TODO
@@ -149,7 +149,7 @@ def progress(kernels: str = DEFAULT_FOLDER) -> Iterator[Verdict]:
 
 
 def waiting(standing: Sequence[Verdict], checked: Sequence[Verdict] = ()) -> list[Verdict]:
-    """What has yet to pass, from the assignment that the student is on. Any that they skipped come last."""
+    """The exercises that have not passed, starting with the student's current assignment. Skipped ones come last."""
     begun = [exercise(each.name) for each in standing if each.status != TODO]
     latest = [exercise(each.name) for each in checked if each.status != TODO] or begun
     current = next((each.assignment for each in begun if each.assignment in latest[-1].assignments), "")

@@ -12,7 +12,7 @@ FORMAT = 1
 
 
 def save_call(file: Path, op: str, arguments: Arguments) -> None:
-    """Tensors keep their strides, which may be the very cause."""
+    """Tensors keep their strides, because the strides may be the cause of the failure."""
     plain = [each._asdict() if isinstance(each, Routing) else each for each in arguments]
     file.parent.mkdir(parents=True, exist_ok=True)
     torch.save({"format": FORMAT, "op": op, "arguments": plain}, file)
@@ -24,5 +24,5 @@ def load_call(file: Path, device: torch.device) -> tuple[str, Arguments]:
         return saved["op"], tuple(Routing(**each) if isinstance(each, dict) else each for each in saved["arguments"])
     except OSError as error:
         raise UserError(f"{file}: {error.strerror}") from error
-    except Exception as error:  # torch.load raises many kinds, none of its own
+    except Exception as error:  # torch.load has no error type of its own, and raises many kinds
         raise UserError(f"{file} is not a call that `hw bench` saved") from error

@@ -1,4 +1,4 @@
-"""How exercises are to be checked. Only a question about the hardware imports PyTorch."""
+"""How exercises are to be checked. PyTorch is imported only when the hardware is asked about."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,11 +13,11 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Settings:
     device: str | None = None  # by default the GPU, if there is one, after the interpreter
-    card: str | None = None  # the one to compile for: by default that GPU, or else sm_89
+    card: str | None = None  # the card to compile for: by default that GPU, or else sm_89
     verbose: bool = False
     seconds: float = 20  # for each case
     saved: Path | None = None  # a call to replay, in place of the cases
-    seed: int | None = None  # by default a fresh one
+    seed: int | None = None  # by default a new random seed
     memory_gb: float = 6  # for each exercise
 
     def __post_init__(self) -> None:

@@ -1,7 +1,7 @@
 """The block sizes that a kernel is checked in.
 
-Most cases run with every tile 16 wide, so that a small case spans many tiles. But equal tiles hide one block size
-written for another, and a kernel that passes them has not yet run as a GPU will run it. So more tilings follow.
+Most cases run with every tile 16 wide, so that a small case spans many tiles. But with equal tiles, a kernel
+can use BLOCK_M where it means BLOCK_N and still pass. A GPU also uses other sizes. So more tilings follow.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,7 +13,7 @@ from hw_kernels.cards import Card, assume
 from hw_kernels.cpu.autotune import Choice, choosing
 from hw_kernels.launch import overriding_tiles
 
-SMALLEST = 16  # the least that `tl.dot` takes
+SMALLEST = 16  # the smallest size that `tl.dot` accepts
 UNEQUAL = (32, 128, 64)
 
 
@@ -51,6 +51,6 @@ SMALL_TILES = Tiling()
 
 
 def unequal_tilings(names: Sequence[str]) -> list[Tiling]:
-    """Rising sizes and falling sizes: of any two blocks, each is the larger one once."""
+    """One tiling with rising sizes and one with falling sizes, so that of any two blocks each is once the larger."""
     sizes = sorted(islice(cycle(UNEQUAL), len(names)))
     return [Tiling(dict(zip(order, sizes, strict=True))) for order in (names, names[::-1])] if len(names) > 1 else []

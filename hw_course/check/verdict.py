@@ -1,4 +1,4 @@
-"""What the checker says of one exercise."""
+"""The checker's result for one exercise, and how that result is remembered."""
 
 import json
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ from hw_course.check.sources import digest_of
 
 PASS, TODO, FAIL, LOAD_ERROR, UNAVAILABLE = "PASS", "TODO", "FAIL", "LOAD ERROR", "UNAVAILABLE"
 EXIT_CODES = {FAIL: 1, LOAD_ERROR: 1, TODO: 2, UNAVAILABLE: 3}  # the first that occurs decides
-RULES = 2  # raise this when the checker gets stricter, so that every older verdict lapses
+RULES = 2  # raise this when the checker gets stricter, so that older verdicts no longer count
 
 
 @dataclass
@@ -22,8 +22,8 @@ class Verdict:
     status: str
     seen: str
     file: str | None = None
-    mistake: str | None = None  # its name, if the symptom shows one
-    advice: str | None = None  # on that mistake
+    mistake: str | None = None  # the likely mistake's name, if the symptom shows one
+    advice: str | None = None  # advice on that mistake
     case: str | None = None  # the smallest case that fails
     details: list[str] = field(default_factory=list)
     traceback: str | None = None
@@ -72,7 +72,7 @@ def remembered(file: Path) -> str | None:
 
 
 def has_passed(file: Path, on_gpu: bool) -> bool:
-    """A GPU runs more cases, so a pass without one does not count there."""
+    """A GPU runs more cases, so on a GPU a pass from a CPU does not count."""
     note = _current_note(file)
     return note.get("status") == PASS and bool(note.get("on_gpu") or not on_gpu)
 

@@ -1,4 +1,4 @@
-"""What a student is told. Flags are left out: they are for the instructor to judge."""
+"""The feedback file that a student gets. It leaves out the flags, which are for the instructor to judge."""
 
 from collections.abc import Iterator
 from textwrap import fill, indent, wrap
@@ -24,7 +24,7 @@ def totals(row: StudentRow, syllabus: Syllabus) -> Iterator[str]:
     if row.speed is not None:
         yield f"Speed: {row.speed:g} of {points.speed:g}, on the {row.gpu}."
     elif points.speed:
-        yield f"Speed: not scored, since no GPU has timed it. It is worth {points.speed:g}."
+        yield f"Speed: not scored, because no GPU has timed these kernels. It is worth {points.speed:g}."
     if row.problem:
         yield f"This is not final: {row.problem}."
     if points.instructor:

@@ -1,4 +1,4 @@
-"""From records to points and flags, and from those to a spreadsheet."""
+"""Turn records into points and flags, and write them as a spreadsheet."""
 
 import csv
 import io
@@ -15,17 +15,17 @@ from hw_course.grade.records import Mark, Record
 from hw_course.grade.syllabus import Syllabus
 from hw_course.reports.spreadsheet import as_cell, as_csv
 
-NAMED = 3  # of the classmates whose kernel is the same
+MOST_NAMED = 3  # a flag names at most this many of the classmates who have the same kernel
 
 
 @dataclass
 class StudentRow:
-    """One student. Points that nothing has earned or lost yet are None, never 0."""
+    """One student's result. Points that have not been marked yet are None, never 0."""
 
     name: str
     correctness: float | None = None
     speed: float | None = None
-    folder: str | None = None  # the one that was marked, within the submission
+    folder: str | None = None  # which folder of the submission was marked
     gpu: str | None = None
     seconds: float | None = None
     problem: str | None = None
@@ -44,7 +44,7 @@ class StudentRow:
 
 
 def scored(name: str, record: Record, syllabus: Syllabus) -> StudentRow:
-    """Each exercise counts as its record's marks say. A kernel that is not right has no speed points."""
+    """Each exercise is weighted by its `marks`. A kernel that is not correct gets no points for speed."""
     marks = sorted(record.marks, key=lambda mark: syllabus.exercises.index(mark.name))
     row = StudentRow(name, gpu=record.gpu, seconds=record.seconds, marks=marks)
     weights = {name: each.marks for name, each in syllabus.set_exercises.items()}
@@ -53,8 +53,8 @@ def scored(name: str, record: Record, syllabus: Syllabus) -> StudentRow:
     if timed := [mark for mark in marks if mark.for_speed]:
         shares = [syllabus.speed.share(mark.ratio) if mark.ratio else 0 for mark in timed]
         row.speed = round(syllabus.points.speed * fmean(shares, [weights[mark.name] for mark in timed]), 2)
-    if unrun := [mark.name for mark in marks if mark.status == UNAVAILABLE]:
-        row.problem = f"this machine cannot run {', '.join(unrun)}, which has no points yet"
+    if not_run := [mark.name for mark in marks if mark.status == UNAVAILABLE]:
+        row.problem = f"this machine cannot run {', '.join(not_run)}, so those points are not given yet"
     return row
 
 
@@ -68,7 +68,7 @@ def flag_likenesses(rows: Sequence[StudentRow], syllabus: Syllabus) -> None:
         if mark.fingerprint in published(syllabus.set_exercises[mark.name]):
             row.flags.append(f"{mark.name} matches the published answer")
         elif len(group) > 1:
-            named = [name for name in group[: NAMED + 1] if name != row.name][:NAMED]
+            named = [name for name in group[: MOST_NAMED + 1] if name != row.name][:MOST_NAMED]
             rest = len(group) - 1 - len(named)
             row.flags.append(f"{mark.name} matches {' and '.join(named)}" + (f" and {rest} more" if rest else ""))
 

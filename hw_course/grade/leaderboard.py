@@ -1,4 +1,4 @@
-"""A page for the class. It ranks only kernels that are right, each GPU on its own, and shows nobody's points."""
+"""A page for the class. It ranks the correct kernels, with a board for each GPU, and shows nobody's points."""
 
 from bisect import bisect_left
 from collections import Counter
@@ -55,7 +55,7 @@ def boards(rows: Sequence[StudentRow], syllabus: Syllabus) -> Iterator[Board]:
 
 
 def ranked(entries: Iterable[Entry]) -> list[tuple[int, Entry]]:
-    """Those that the page shows as equal share a place: a third decimal would be noise."""
+    """Entries that are equal to two decimals share a place, because a third decimal would be noise."""
     ordered = sorted(entries, key=lambda entry: entry.ratio)
     shown = [round(entry.ratio, 2) for entry in ordered]
     return [(1 + bisect_left(shown, ratio), entry) for ratio, entry in zip(shown, ordered, strict=True)]

@@ -1,4 +1,4 @@
-"""Whether two files hold the same kernel, comments and names aside."""
+"""Find out whether two files hold the same kernel, apart from comments and names."""
 
 import ast
 import hashlib
@@ -8,11 +8,11 @@ from functools import cache
 from hw_course.check.exercise import Exercise
 from hw_course.check.templates import starting_code
 
-NAMED_BY = {ast.Name: "id", ast.arg: "arg", ast.FunctionDef: "name"}
+NAME_FIELDS = {ast.Name: "id", ast.arg: "arg", ast.FunctionDef: "name"}
 
 
 def fingerprint(exercise: Exercise, source: bytes, helpers: Iterable[bytes] = ()) -> str | None:
-    """Of the longest kernel that the template does not have, so that a new launcher hides nothing."""
+    """A hash of the longest kernel that is not in the template. Rewriting the launcher does not change the hash."""
     try:
         own = [each for each in functions(source) if each not in in_the_template(exercise)]
         if not any(is_kernel for is_kernel, _ in own):
@@ -36,23 +36,23 @@ def in_the_template(exercise: Exercise) -> set[tuple[bool, str]]:
 
 
 def functions(source: bytes) -> Iterator[tuple[bool, str]]:
-    """For each: whether it is a kernel, and its body."""
+    """For each function in the file: whether it is a kernel, and its body without names."""
     for node in ast.parse(source).body:
         if isinstance(node, ast.FunctionDef):
-            yield any("jit" in ast.unparse(each) for each in node.decorator_list), anonymous(node.body)
+            yield any("jit" in ast.unparse(each) for each in node.decorator_list), without_names(node.body)
 
 
-def anonymous(body: list[ast.stmt]) -> str:
+def without_names(body: list[ast.stmt]) -> str:
     """The code without its docstrings, and with each name replaced by the order in which it first appears."""
     numbers: dict[str, str] = {}
-    code = ast.Module([each for each in body if not is_idle(each)], [])
+    code = ast.Module([each for each in body if not does_nothing(each)], [])
     for node in ast.walk(code):
-        if field := NAMED_BY.get(type(node)):
+        if field := NAME_FIELDS.get(type(node)):
             setattr(node, field, numbers.setdefault(getattr(node, field), f"_{len(numbers)}"))
     return ast.unparse(code)
 
 
-def is_idle(statement: ast.stmt) -> bool:
+def does_nothing(statement: ast.stmt) -> bool:
     return isinstance(statement, ast.Pass) or (
         isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
     )

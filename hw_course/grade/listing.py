@@ -15,8 +15,8 @@ from hw_kernels.errors import UserError
 MEGABYTE = 10**6
 ZIP_LIMIT, FILE_LIMIT, MOST_INNER_ZIPS = 100 * MEGABYTE, MEGABYTE, 4
 ARCHIVE = re.compile(r"(\.tar)?\.(7z|bz2|gz|rar|tar|tgz|xz|zip|zst)$", re.IGNORECASE)
-LITTER = re.compile(r"\..*|__MACOSX|__pycache__|site-packages")
-LESS = "hand in only the kernels, without .venv or weights"
+IGNORED = re.compile(r"\..*|__MACOSX|__pycache__|site-packages")
+HAND_IN_LESS = "hand in only the kernels, without .venv or weights"
 
 Opener = Callable[[], IO[Any]]  # it opens one file, to read bytes
 Listing = dict[PurePosixPath, Opener]
@@ -38,8 +38,8 @@ def list_folder(top: Path) -> Listing:
 
     listing: Listing = {}
     for folder, inner, names in os.walk(top, onerror=unreadable):
-        inner[:] = [name for name in inner if not LITTER.fullmatch(name)]
-        for file in (Path(folder, name) for name in names if not LITTER.fullmatch(name)):
+        inner[:] = [name for name in inner if not IGNORED.fullmatch(name)]
+        for file in (Path(folder, name) for name in names if not IGNORED.fullmatch(name)):
             if file.is_file() and not file.is_symlink():
                 listing[PurePosixPath(file.relative_to(top))] = partial(file.open, "rb")
     return listing
@@ -50,13 +50,13 @@ def list_zip(name: str, opener: Opener) -> Listing:
         raise Refused(f"'{readable(name)}' is not a zip or a folder")
     archive = zipfile.ZipFile(io.BytesIO(read(opener, "the zip", ZIP_LIMIT)))
     if sum(member.file_size for member in archive.infolist()) > ZIP_LIMIT:
-        raise Refused(f"the zip would unpack to more than {ZIP_LIMIT // MEGABYTE} MB; {LESS}")
+        raise Refused(f"the zip would unpack to more than {ZIP_LIMIT // MEGABYTE} MB; {HAND_IN_LESS}")
     listing: Listing = {}
     for member in archive.infolist():
-        path = PureWindowsPath(member.filename)  # which takes either kind of slash
+        path = PureWindowsPath(member.filename)  # a Windows path accepts both kinds of slash
         if path.anchor or ".." in path.parts:
             raise Refused(f"the zip would unpack outside its folder, to {readable(member.filename)}")
-        if not member.is_dir() and not any(map(LITTER.fullmatch, path.parts)):
+        if not member.is_dir() and not any(map(IGNORED.fullmatch, path.parts)):
             listing[PurePosixPath(path.as_posix())] = partial(archive.open, member.filename)
     return listing
 
@@ -73,16 +73,17 @@ def read(opener: Opener, what: str, limit: int = FILE_LIMIT) -> bytes:
     with opener() as file:
         content = file.read(limit + 1)
     if len(content) > limit:
-        raise Refused(f"{what} is larger than {limit // MEGABYTE} MB; {LESS}")
+        raise Refused(f"{what} is larger than {limit // MEGABYTE} MB; {HAND_IN_LESS}")
     return content
 
 
 def readable(name: str) -> str:
-    """macOS writes an accent as a character of its own, and a name on a disk may not be text at all."""
+    """A name that is safe to print. macOS stores an accent as a separate character, and a name may not be text."""
     composed = unicodedata.normalize("NFC", name)
     return "".join(each if each.isprintable() else " " if each.isspace() else "�" for each in composed)
 
 
 def some(paths: Collection[PurePosixPath | str]) -> str:
+    """Up to three of the paths, for a message."""
     names = sorted(f"'{readable(str(path))}'" for path in paths)
     return " and ".join(names) if len(names) <= 3 else f"{', '.join(names[:2])} and {len(names) - 2} others"

@@ -1,4 +1,4 @@
-"""What came of marking one student. A record is written whole or not at all, and that is all that resuming needs."""
+"""The result of marking one student. A record is written whole or not at all, so a stopped run can be resumed."""
 
 import fcntl
 import hashlib
@@ -17,7 +17,7 @@ SCHEMA = 1
 
 @dataclass
 class Mark:
-    """One exercise. Its first fields are the checker's verdict."""
+    """The result for one exercise. The first fields are the checker's verdict."""
 
     name: str
     status: str
@@ -26,7 +26,7 @@ class Mark:
     details: list[str] = field(default_factory=list)
     seed: int | None = None
     fingerprint: str | None = None
-    for_speed: bool = False  # a right kernel would have been timed
+    for_speed: bool = False  # if true, this kernel is timed when it is correct
     time_us: float | None = None
     example_us: float | None = None
     likely_mistake: str = ""  # the checker's advice
@@ -44,7 +44,7 @@ class Record:
 
 
 def digest_of(files: dict[str, bytes], syllabus: Syllabus) -> str:
-    """Of all that the marks depend on."""
+    """A hash of everything that the marks depend on."""
     hashes = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
     limits = [float(syllabus.limits.seconds), float(syllabus.limits.memory_gb)]
     for own in syllabus.own_exercises:  # an instructor may correct a reference or a case
@@ -58,7 +58,7 @@ class Records:
     folder: Path
 
     def file(self, name: str, digest: str) -> Path:
-        """Other files, or another course, get another record: a run with the wrong course file then loses nothing."""
+        """The digest is in the name, so a run with the wrong course file overwrites no record."""
         return self.folder / f"{name}.{digest}.json"
 
     def current(self, name: str, digest: str) -> Record | None:
@@ -74,12 +74,12 @@ class Records:
         unfinished.replace(self.file(name, digest))
 
     def versions(self) -> set[tuple[str, int]]:
-        """With their times, since a GPU's record replaces a CPU's."""
+        """Each record's name and time. The time matters because a GPU's record replaces a CPU's under one name."""
         return {(file.name, file.stat().st_mtime_ns) for file in self.folder.glob("*.json")}
 
     @contextmanager
     def claim(self, name: str) -> Iterator[None]:
-        """Wait for any other run that is marking this student. The lock ends with its process, however that ends."""
+        """Wait for any other run that is marking this student. The lock is released even if its process is killed."""
         with (self.folder / f".{name}.lock").open("w") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             yield

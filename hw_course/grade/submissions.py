@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from hw_course.grade.listing import ARCHIVE, LITTER, Refused, list_files, readable, some
+from hw_course.grade.listing import ARCHIVE, IGNORED, Refused, list_files, readable, some
 from hw_course.grade.work import Work, find_work
 from hw_kernels.errors import UserError
 
@@ -25,14 +25,16 @@ class Submission:
             raise
         except OSError as error:
             raise Refused(f"it cannot be read: {error.strerror or error}") from error
-        except Exception as error:  # each way of compressing has errors of its own
+        except Exception as error:  # each compression method raises its own kind of error
             raise Refused(f"the zip is damaged or locked ({error})") from error
 
 
 def find_submissions(folder: Path, but: Path) -> tuple[list[Submission], list[str]]:
-    """The students, named after their folders and archives; and notes on whatever else is there."""
+    """The students, named after their folders and archives, and notes on the other files. `but` is left out."""
     try:
-        entries = sorted(path for path in folder.iterdir() if not LITTER.fullmatch(path.name) and path.resolve() != but)
+        entries = sorted(
+            path for path in folder.iterdir() if not IGNORED.fullmatch(path.name) and path.resolve() != but
+        )
     except OSError as error:
         raise UserError(f"{folder}: {error.strerror}; name a folder that has {WANTED}") from error
     short = {
@@ -52,7 +54,7 @@ def find_submissions(folder: Path, but: Path) -> tuple[list[Submission], list[st
 
     notes = []
     if loose := [readable(path.name) for path in entries if path not in short]:
-        notes.append(f"Passed over, as neither folders nor zips: {', '.join(loose)}.")
+        notes.append(f"These files were skipped, because they are neither folders nor zips: {', '.join(loose)}.")
     if len(found) == 1:
         notes.append(f"There is only one submission. If {some(found)} holds the class, unpack it and name that folder.")
     return sorted(found.values(), key=lambda each: unicodedata.normalize("NFD", each.name).casefold()), notes

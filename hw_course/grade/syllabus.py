@@ -35,7 +35,7 @@ class Speed:
     zero: Number = 3.0
 
     def share(self, ratio: float) -> float:
-        """Between the two, each doubling of the time costs the same."""
+        """The share of the speed points. Between `full` and `zero`, each doubling of the time costs the same."""
         return min(1.0, max(0.0, math.log(self.zero / ratio) / math.log(self.zero / self.full)))
 
 
@@ -71,7 +71,7 @@ class Syllabus(CourseFile):
         return [each for each in self.set_exercises.values() if each.is_own]
 
     def worth(self, points: float) -> dict[str, float]:
-        """These points, shared among the exercises by their marks."""
+        """Divide these points among the exercises, in proportion to their marks."""
         total = sum(each.marks for each in self.set_exercises.values())
         return {name: points * each.marks / total for name, each in self.set_exercises.items()}
 
@@ -82,7 +82,7 @@ class Syllabus(CourseFile):
 
 
 def find_course_file(file: Path | None = None) -> Path | None:
-    """The one that is named, or else the one in this directory, if there is one."""
+    """The file that the user named, or else course.toml if this directory has one."""
     return file or (DEFAULT_FILE if DEFAULT_FILE.exists() else None)
 
 
@@ -119,7 +119,7 @@ def first_problem(syllabus: Syllabus) -> str | None:
     if not speed.full:
         return "speed.full: it must be above 0"
     if speed.zero <= speed.full:
-        return f"speed.zero: it is the slower of the two, so it must be above speed.full, {speed.full:g}"
+        return f"speed.zero: it is the slower limit, so it must be above speed.full, {speed.full:g}"
     for key, limit in vars(syllabus.limits).items():
         if limit < 1:
             return f"limits.{key}: it must be at least 1, or correct kernels would fail"

@@ -1,4 +1,4 @@
-"""Find a student's kernel files among all that they handed in."""
+"""Find a student's kernel files among everything that they handed in."""
 
 import re
 from collections import defaultdict
@@ -12,9 +12,10 @@ from hw_course.check.sources import with_helpers
 from hw_course.grade.listing import Listing, Refused, list_inner_zips, read, some
 from hw_kernels.files import DEFAULT_FOLDER, first_todo
 
-# These folders of a handout have files named after ops too.
-THE_KIT = {"hw_course", "hw_kernels", "hw_llm_decode", "scratch_reference", OWN_FOLDER}
-AS_SAVED = re.compile(r"(?P<stem>\w+)( ?\(\d+\)|[ -]\d+)?\.py(\.txt)?", re.IGNORECASE)  # by a browser, or by Notepad
+# These folders of a handout also have files that are named after ops. Those are not the student's work.
+COURSE_FOLDERS = {"hw_course", "hw_kernels", "hw_llm_decode", "scratch_reference", OWN_FOLDER}
+# A browser or Notepad may save gelu.py as "gelu (1).py" or "gelu.py.txt".
+AS_SAVED = re.compile(r"(?P<stem>\w+)( ?\(\d+\)|[ -]\d+)?\.py(\.txt)?", re.IGNORECASE)
 
 T = TypeVar("T")
 Files = dict[str, bytes]  # by path within their folder, without .py
@@ -28,7 +29,7 @@ class Work:
 
 
 def find_work(listing: Listing, exercises: Collection[str]) -> Work:
-    """The one folder that has been worked in, or else the one of those that has the usual name."""
+    """Choose the folder that the student has worked in. If there are several, choose the one named my_kernels."""
 
     def worked_in(folders: dict[PurePosixPath, Files]) -> dict[PurePosixPath, Files]:
         return {
@@ -40,17 +41,17 @@ def find_work(listing: Listing, exercises: Collection[str]) -> Work:
     folders = kernel_folders(listing, exercises)
     if not (begun := worked_in(folders) or worked_in(kernel_folders(list_inner_zips(listing), exercises))):
         return Work(next(iter(folders.values()), {}))
-    chosen, *rivals = [folder for folder in begun if folder.name == DEFAULT_FOLDER] or begun
+    chosen, *other_candidates = [folder for folder in begun if folder.name == DEFAULT_FOLDER] or begun
     others = [folder for folder, files in begun.items() if files != begun[chosen]]
-    if set(rivals) & set(others):
-        raise Refused(f"it has kernels in several folders, {some([chosen, *rivals])}; keep one")
+    if set(other_candidates) & set(others):
+        raise Refused(f"it has kernels in several folders, {some([chosen, *other_candidates])}; keep one")
     return Work(begun[chosen], chosen, others)
 
 
 def kernel_folders(listing: Listing, exercises: Collection[str]) -> dict[PurePosixPath, Files]:
-    modules: dict[PurePosixPath, Listing] = defaultdict(dict)  # each with every copy that was saved of it
+    modules: dict[PurePosixPath, Listing] = defaultdict(dict)  # a module -> every saved copy of that module
     for path, opener in listing.items():
-        ours = THE_KIT.intersection(path.parts) and path.parent.name != DEFAULT_FOLDER
+        ours = COURSE_FOLDERS.intersection(path.parts) and path.parent.name != DEFAULT_FOLDER
         if (saved := AS_SAVED.fullmatch(path.name)) and not ours:
             stem = saved["stem"].lower() if saved["stem"].lower() in exercises else saved["stem"]
             modules[path.with_name(stem)][path] = opener
@@ -61,11 +62,11 @@ def kernel_folders(listing: Listing, exercises: Collection[str]) -> dict[PurePos
     for module, copies in modules.items():
         for folder in folders.keys() & set(module.parents):
             folders[folder][str(module.relative_to(folder))] = copies
-    return {folder: with_imports(exercises, inside, the_copy) for folder, inside in folders.items()}
+    return {folder: with_imports(exercises, inside, choose_copy) for folder, inside in folders.items()}
 
 
-def the_copy(copies: Listing) -> bytes:
-    """A template may lie beside its answer, but two answers are one too many."""
+def choose_copy(copies: Listing) -> bytes:
+    """Prefer a finished copy to an unfinished template. Two different finished copies are refused."""
     contents = {read(opener, path.name) for path, opener in copies.items()}
     if len(finished := [each for each in contents if not first_todo(each)]) > 1:
         raise Refused(f"{some(copies)} differ; keep one")
@@ -73,7 +74,7 @@ def the_copy(copies: Listing) -> bytes:
 
 
 def with_imports(names: Iterable[str], folder: Mapping[str, T], content: Callable[[T], bytes]) -> Files:
-    """These modules of the folder, and those that they import. A subfolder comes whole."""
+    """These modules of the folder, and the modules that they import. An imported subfolder is taken whole."""
     packages = defaultdict(list)
     for module in folder:
         packages[module.partition("/")[0]].append(module)

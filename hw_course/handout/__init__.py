@@ -1,5 +1,5 @@
 """What an instructor hands out: a repository for the students, and an autograder for Gradescope.
 
-Both hold the clone's own code, unchanged, which notices that its answers are absent. `kit` chooses the files, `pages`
-fits the Markdown to them, and `write` puts them in a folder or a zip.
+Both hold this repository's code unchanged; the code detects that the answers are missing. `kit` chooses the files,
+`pages` adapts the Markdown to those files, and `write` puts them in a folder or a zip.
 """

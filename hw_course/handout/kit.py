@@ -1,4 +1,4 @@
-"""The files of a handout. Only what is named here is taken, so whatever else lies in the clone stays there."""
+"""The files of a handout. Only the files listed here are copied, so no other file of the clone can leak."""
 
 from fnmatch import fnmatch
 from pathlib import Path
@@ -8,7 +8,7 @@ from hw_course.check.exercise import Exercise, load_own_cases
 from hw_course.check.own_folder import OWN_FOLDER
 from hw_course.check.templates import starting_code
 from hw_course.grade.syllabus import DEFAULT_FILE, Syllabus
-from hw_course.handout.pages import readme, without_the_rest
+from hw_course.handout.pages import for_handout, readme
 from hw_kernels.edition import EDITION
 from hw_kernels.errors import UnavailableError
 from hw_kernels.files import DEFAULT_FOLDER
@@ -33,7 +33,7 @@ TAKEN = {  # a folder -> the files to take from it; ** is any depth
     **{f"kernels/hw_kernels/{language}": "__init__.py runtime.py *.cuh" for language in LANGUAGES},
 }
 LEFT_OUT = (
-    "hw_course/labs/*",  # their slow matmuls are most of `linear`
+    "hw_course/labs/*",  # the labs' slow matmuls would give away most of `linear`
     "*/my_*/*",
     "docs/architecture.md",
     "docs/class.md",
@@ -48,7 +48,7 @@ def require_clone() -> None:
 
 
 def make_kit(syllabus: Syllabus, course_file: Path | None) -> Kit:
-    load_own_cases(syllabus.own_exercises)  # so that a mistake in them never reaches a student
+    load_own_cases(syllabus.own_exercises)  # so that an error in those files never reaches a student
     kit = {file.relative_to(ROOT).as_posix(): file.read_bytes() for file in taken()} | set_templates(syllabus)
     kit = {path: content for path, content in kit.items() if not any(fnmatch(path, each) for each in LEFT_OUT)}
     kit |= {f"{DEFAULT_FOLDER}/{name}.py": starting_code(each) for name, each in syllabus.set_exercises.items()}
@@ -60,7 +60,7 @@ def make_kit(syllabus: Syllabus, course_file: Path | None) -> Kit:
         DEFAULT_FILE.name: course_file.read_bytes() if course_file else DEFAULT_COURSE,
     }
     pages = [path for path in kit if path.endswith(".md") and path != "README.md"]
-    return kit | {page: without_the_rest(page, kit[page].decode(), kit.keys()).encode() for page in pages}
+    return kit | {page: for_handout(page, kit[page].decode(), kit.keys()).encode() for page in pages}
 
 
 def taken() -> list[Path]:
@@ -69,14 +69,14 @@ def taken() -> list[Path]:
 
 
 def set_templates(syllabus: Syllabus) -> Kit:
-    """In every language that has them. They are how a handout knows its exercises."""
+    """The templates of the set exercises, in every language. A handout learns its exercises from these files."""
     everything = (each for language in (None, *LANGUAGES.values()) for each in course_in(language).values())
     chosen = (each for each in everything if each.name in syllabus.exercises and not each.is_own)
     return {each.template.relative_to(ROOT).as_posix(): starting_code(each) for each in chosen}
 
 
 def own_files(exercise: Exercise) -> Kit:
-    """All of an instructor's exercise but its answer."""
+    """Every file of an instructor's exercise except the answer."""
     files = exercise.definition, exercise.definition.with_suffix(".toml")
     copied = {f"{OWN_FOLDER}/{file.name}": file.read_bytes() for file in files}
     return copied | {f"{OWN_FOLDER}/template/{exercise.name}.py": starting_code(exercise)}

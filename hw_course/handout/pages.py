@@ -1,4 +1,4 @@
-"""A handout's Markdown: a README of its own, and the clone's pages without what they take from absent files."""
+"""A handout's Markdown: its own README, and the clone's pages without quotes from or links to missing files."""
 
 import posixpath
 import re
@@ -31,7 +31,7 @@ def as_text(text: str) -> str:
     return re.sub(r"[][\\`*_<>&#|~$]", r"\\\g<0>", " ".join(text.split()))
 
 
-def without_the_rest(page: str, text: str, files: Collection[str]) -> str:
+def for_handout(page: str, text: str, files: Collection[str]) -> str:
     """The page, with no quotation from a file that is not among `files`, and no link to one."""
 
     def quotation(found: re.Match[str]) -> str:

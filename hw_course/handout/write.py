@@ -18,7 +18,7 @@ SCRIPTS = {"setup.sh": "setup.sh", "run_autograder": "run_autograder.sh"}  # in 
 
 
 def hand_out(folder: Path | None, autograder: Path | None = None, course_file: Path | None = None) -> Syllabus:
-    """Write the students' folder, Gradescope's zip, or both; if either fails, neither. Returns what they set."""
+    """Write the students' folder, Gradescope's zip, or both. If one fails, neither is kept. Returns the syllabus."""
     require_clone()
     syllabus = read_syllabus(course_file)
     try:
@@ -39,11 +39,11 @@ def check_destinations(folder: Path | None, autograder: Path | None) -> None:
         raise UserError(f"{folder} is not empty; name a new folder for the handout")
     if folder and autograder and autograder.resolve().is_relative_to(folder.resolve()):
         raise UsageError(f"{autograder} would be inside the handout; run this from another directory")
-    if autograder and autograder.exists() and not is_ours(autograder):
-        raise UserError(f"{autograder} is there already, and this command did not make it; move it away")
+    if autograder and autograder.exists() and not is_our_autograder(autograder):
+        raise UserError(f"{autograder} already exists, and this command did not make it; move or rename it")
 
 
-def is_ours(file: Path) -> bool:
+def is_our_autograder(file: Path) -> bool:
     if not is_zipfile(file):
         return False
     with ZipFile(file) as archive:
@@ -52,7 +52,7 @@ def is_ours(file: Path) -> bool:
 
 @contextmanager
 def undone_on_failure(folder: Path) -> Iterator[None]:
-    """For a folder that is new or empty. One that was there is kept, since it may be someone's working directory."""
+    """Empty the folder again if writing fails. A folder that existed is kept: it may be a working directory."""
     was_there = folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     try:
@@ -77,7 +77,7 @@ def write_folder(kit: Kit, folder: Path) -> None:
 
 
 def write_autograder(kit: Kit, file: Path) -> None:
-    """An earlier zip is replaced only by a whole one."""
+    """An earlier zip is replaced only when the new zip is complete."""
     with TemporaryDirectory(dir=file.parent) as scratch:
         with ZipFile(Path(scratch, file.name), "w", ZIP_DEFLATED) as archive:
             for name, source in SCRIPTS.items():

@@ -1,4 +1,4 @@
-"""What each first step is tried on, from small to large, and its formula, written with no kernel at all."""
+"""Each first step's cases, from small to large, and its formula, which is written without a kernel."""
 
 from collections.abc import Callable
 from functools import reduce
@@ -13,7 +13,7 @@ from hw_course.teach.result import NamedArguments, Numbers, StepCases
 
 
 def jumble(count: int) -> Numbers:
-    """Small whole numbers with no pattern to lean on, the same on every machine."""
+    """Small whole numbers with no obvious pattern. They are the same on every machine."""
     return [(7 * i * i + 3 * i) % 19 - 9 for i in range(count)]
 
 

@@ -1,4 +1,4 @@
-"""A pretend device, made of lists. It runs one program at a time, and stops at mistakes that a GPU would let pass."""
+"""A pretend device, made of lists. It runs one program at a time, and stops at mistakes that a GPU would not report."""
 
 import struct
 from collections.abc import Callable, Iterable, Sequence
@@ -7,11 +7,11 @@ from random import Random
 from typing import Any
 
 running: ContextVar[int | None] = ContextVar("program", default=None)
-grids: list[int] = []  # of each launch so far, for the checker
+grids: list[int] = []  # the grid of each launch so far, for the checker
 
 
 class DeviceError(Exception):
-    """Something that no kernel may do. `kind` tells the checker which thing."""
+    """Something that no kernel may do. `kind` tells the checker which rule was broken."""
 
     def __init__(self, message: str, kind: str = "misuse") -> None:
         super().__init__(message)
@@ -34,7 +34,9 @@ class Memory(list[Any]):
         super().__setitem__(offset, value)
 
     def append(self, value: Any) -> None:
-        raise DeviceError(f"{_who()} appends to a device's list, which cannot grow; write to the element's own offset")
+        raise DeviceError(
+            f"{_who()} appends to a list on the device, which cannot grow; write to the element's own offset"
+        )
 
 
 def empty(size: int) -> Memory:
@@ -43,7 +45,7 @@ def empty(size: int) -> Memory:
 
 
 def launch(kernel: Callable[..., Any], grid: int, *arguments: Any) -> None:
-    """Call `kernel(program_id, *arguments)` for each id below `grid`, in no useful order."""
+    """Call `kernel(program_id, *arguments)` for each id below `grid`, in a shuffled order."""
     if not isinstance(grid, int):
         raise DeviceError(f"a grid is a whole number of programs, not {grid!r}", "grid not whole")
     grids.append(grid)
@@ -56,7 +58,7 @@ def launch(kernel: Callable[..., Any], grid: int, *arguments: Any) -> None:
 
 
 def load(memory: list[Any], offsets: Sequence[int], mask: Sequence[bool] | None = None, other: Any = 0) -> list[Any]:
-    """The element at each offset. Where the mask is false, nothing is read, and `other` stands in."""
+    """The element at each offset. Where the mask is false, nothing is read, and the value is `other`."""
     values = []
     for offset, wanted in _masked(offsets, mask):
         if wanted:
@@ -76,14 +78,14 @@ def store(memory: list[Any], offsets: Sequence[int], values: Sequence[Any], mask
 
 
 def bf16(value: float) -> float:
-    """The nearest bf16: the upper half of an fp32's bits. A tie goes to the even one."""
+    """The nearest bf16: the upper half of an fp32's bits. A tie is rounded to the even neighbour."""
     (bits,) = struct.unpack("I", struct.pack("f", value))
     bits += 0x7FFF + (bits >> 16 & 1)
     return struct.unpack("f", struct.pack("I", bits & 0xFFFF0000))[0]
 
 
 class Gpu:
-    """A GPU with one kernel and a made-up clock. The kernel's runs take these milliseconds, over and over."""
+    """A GPU with one kernel and a made-up clock. The kernel's runs take these milliseconds, in a cycle."""
 
     COMPILE_SECONDS = 0.5
     LAUNCH_SECONDS = 0.00001

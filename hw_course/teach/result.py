@@ -1,4 +1,4 @@
-"""What a first step is checked on, and what came of one case."""
+"""The cases that a first step is checked on, and the result of one case."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ class StepCases:
     formula: Callable[..., Any]
     cases: dict[str, NamedArguments]
     mistakes: Sequence[Finder["StepResult"]]
-    grid: Callable[..., int] | None = None  # where the launch is part of the exercise
+    grid: Callable[..., int] | None = None  # the right grid, if the launch is part of the exercise
 
 
 @dataclass
@@ -40,7 +40,7 @@ class StepResult:
 
     @property
     def extra_programs(self) -> int:
-        """How far the grid is off, if the result is right all the same."""
+        """How many programs too many were launched, or too few if negative. It is 0 if the values are wrong."""
         grid = self.step.grid
         return self.programs - grid(**self.given) if grid and agree(self.got, self.wanted) else 0
 

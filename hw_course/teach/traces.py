@@ -107,7 +107,7 @@ def tiled_matmul() -> Iterator[str]:
 def measuring() -> Iterator[str]:
     gpu, times = Gpu([2, 2, 2, 9, 2]), []
     yield (
-        "A kernel takes about 2 ms on a pretend GPU. Five times over, the host launches it and waits for it.\n"
+        "A kernel takes about 2 ms on a pretend GPU. The host launches it and waits for it, five times.\n"
         "What does a stopwatch show when each launch returns, and when each wait does?"
     )
     for run in range(5):

@@ -165,7 +165,7 @@ def test_no_student_is_lost_to_a_name(tmp_path):
     write(tmp_path, {name: {} for name in folders} | dict.fromkeys(["Ada.zip", "Bo.tar.xz", "Cy.pdf"], b""))
     found, (note,) = find_submissions(tmp_path, but=tmp_path / "marks")
     names = [each.name for each in found]
-    assert note == "Passed over, as neither folders nor zips: Cy.pdf."
+    assert note == "These files were skipped, because they are neither folders nor zips: Cy.pdf."
     assert names == ["Ada", "Ada.zip", "Bo", "line break", "St. John", "Zoë", "Zoë (again)", "�ric"]
 
 

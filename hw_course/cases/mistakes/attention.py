@@ -16,13 +16,13 @@ from scratch_reference import attention as reference
 
 @dataclass(frozen=True)
 class Faulty:
-    """The attention ops, by their own names, each with whichever faults are switched on."""
+    """The attention ops, with a switch for each likely mistake. Each method is named after its op."""
 
     block: int = 1
     heads_in_turn: bool = False
     diagonal: Callable[[int], int] = int  # from the causal mask's right offset to the one that is used
     padding_scores_zero: bool = False
-    stale_accumulator: bool = False  # it keeps the maximum that each tile was summed under
+    stale_accumulator: bool = False  # earlier tiles are not rescaled when the running maximum grows
     stale_total: bool = False
     last_tile_only: bool = False
 

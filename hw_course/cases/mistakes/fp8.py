@@ -1,4 +1,4 @@
-"""Likely mistakes of the fp8 ops. The casts are judged by their bits, so their mistakes are worked out in fp32."""
+"""Likely mistakes of the fp8 ops. A cast is compared bit for bit, so its mistakes are computed in fp32."""
 
 from itertools import product
 
@@ -24,31 +24,36 @@ def wrong_cast(call: Call) -> Mistakes:
     rows, columns = block_shape(call)
     x, round_scale = call.given["x"].float(), call.given["round_scale"]
 
-    def tops(x: Tensor) -> Tensor:
+    def block_maxima(x: Tensor) -> Tensor:
         return F.max_pool2d(F.pad(x, (0, -x.shape[1] % columns, 0, -len(x) % rows))[None], (rows, columns))[0]
 
-    def each(scales: Tensor) -> Tensor:
+    def per_element(scales: Tensor) -> Tensor:
         return fp8.cast_back(torch.ones_like(x), scales, rows, columns, torch.float32)
 
     def cast(top: Tensor) -> list[Tensor]:
-        return [rounded(x * each(largest / top)), top / largest]
+        return [rounded(x * per_element(largest / top)), top / largest]
 
     values, scales = fp8.cast_per_block(x, rows, columns, round_scale)
-    top = tops(x.abs()).clamp(min=1e-4)
+    top = block_maxima(x.abs()).clamp(min=1e-4)
     largest = torch.full_like(top, LARGEST)
     yield Mistake("scale inverted", call.gave(values, 1 / scales if round_scale else largest / top))
     if round_scale:
         lower = torch.exp2((top / largest).log2().floor())
         for other in (lower, 2 * lower, torch.exp2((top / largest).log2().round())):
-            yield Mistake("scale rounded wrongly", call.gave(rounded(x / each(other)), other))
+            yield Mistake("scale rounded wrongly", call.gave(rounded(x / per_element(other)), other))
         yield Mistake("scale rounded wrongly", call.gave(cast(top)[0], scales))
         return
 
-    yield Mistake("no floor under the maximum", call.gave(*cast(tops(x.abs()))))
-    yield Mistake("maximum without abs", call.gave(*cast(tops(x).clamp(min=1e-4))))
-    yield Mistake("rounded twice", call.gave(rounded(cut_to_fp16(x * each(largest / top))), scales))
+    yield Mistake("no floor under the maximum", call.gave(*cast(block_maxima(x.abs()))))
+    yield Mistake("maximum without abs", call.gave(*cast(block_maxima(x).clamp(min=1e-4))))
+    yield Mistake("rounded twice", call.gave(rounded(cut_to_fp16(x * per_element(largest / top))), scales))
     for scale, stretch in product((scales, top * (1 / largest)), (largest / top, largest * (1 / top), 1 / scales)):
-        for stretched in (x * each(stretch), x * each(1 / scale), x / each(scale), x * LARGEST / each(top)):
+        for stretched in (
+            x * per_element(stretch),
+            x * per_element(1 / scale),
+            x / per_element(scale),
+            x * LARGEST / per_element(top),
+        ):
             yield Mistake("arithmetic reordered", call.gave(rounded(stretched), scale))
 
 
@@ -69,7 +74,7 @@ def wrong_fused_cast(call: Call) -> Mistakes:
     through_bf16 = OPS["swiglu_cast"](**call.given, swiglu=OPS["swiglu"], cast_per_token=cast_from_bf16)
     yield Mistake("rounded before the cast", call.gave(*through_bf16))
     yield Mistake("halves swapped", call.as_if(x=x.roll(values.shape[1], dims=1)))
-    # Only the values are compared: what a NaN does to a maximum, and so to a scale, varies.
+    # Only the values are compared: kernels differ in what a NaN does to a maximum, and so to a scale.
     yield Mistake("dropped row read", call.gave(call.reference(experts=None)[0]))
     if limit := call.given["limit"]:
         yield Mistake("gate capped from below", call.as_if(x=x.clamp(min=-limit)))

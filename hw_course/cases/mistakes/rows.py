@@ -47,7 +47,7 @@ def padded_widths(call: Call) -> set[int]:
 
 
 def padding_in_rms(call: Call) -> Mistakes:
-    """To divide the squares by too much is the same as a larger eps and a larger gain."""
+    """Dividing the sum of squares by too large a number has the same effect as a larger eps and a larger gain."""
     gain = "gain" if "gain" in call.given else "weight"
     for padded in padded_widths(call):
         excess = padded / call.given["x"].shape[-1]
@@ -71,7 +71,7 @@ def ignored_weight(call: Call) -> Mistakes:
 
 
 def unguarded_exp(call: Call) -> Mistakes:
-    """For an op that holds a softmax."""
+    """Mistakes of any op that contains a softmax."""
     if call.not_finite:
         yield Mistake("no max subtracted", call.case.extreme)
         yield Mistake("-inf minus -inf", call.case.all_masked)
