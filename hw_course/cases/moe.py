@@ -18,6 +18,7 @@ from scratch_reference.moe import Routing
 GRANITE = Routing(8, normalize=True, scale=0.22)
 V2_LITE = Routing(6, shared=2)
 V3 = Routing(8, sigmoid=True, groups=8, top_groups=4, normalize=True, scale=2.5, shared=1)
+SIGMOID_GROUPS = Routing(3, sigmoid=True, groups=4, top_groups=2)
 
 
 @cases(
@@ -77,9 +78,9 @@ def normalize_weights(make: Maker, tokens: int, slots: int, zeros: bool = False)
     Case("strided", tokens=3, experts=11, routing=Routing(3), strided=True),
     Case("sigmoid and bias", tokens=4, experts=11, routing=Routing(3, sigmoid=True)),
     Case("groups", tokens=6, experts=12, routing=Routing(3, groups=4, top_groups=2)),
-    Case("sigmoid groups", tokens=6, experts=20, routing=Routing(4, True, groups=4, top_groups=2, normalize=True)),
+    Case("sigmoid groups", tokens=6, experts=20, routing=SIGMOID_GROUPS._replace(top_k=4, normalize=True)),
     Case("tied groups", once=True, tokens=8, experts=12, routing=Routing(3, groups=4, top_groups=2), few_values=True),
-    Case("tied sigmoid groups", once=True, tokens=8, experts=12, routing=Routing(3, True, 4, 2), few_values=True),
+    Case("tied sigmoid groups", once=True, tokens=8, experts=12, routing=SIGMOID_GROUPS, few_values=True),
     large("many experts", tokens=3, experts=256, routing=V3),
     model(tokens=512, experts=64, routing=V2_LITE),
     bench("grouped", tokens=64, experts=256, routing=V3),
@@ -98,9 +99,9 @@ def route(
     if ties:
         logits[0], logits[1] = 1.0, -torch.inf
         logits[1, 4] = logits[2, [2, 7]] = 9.0
-    # Large enough to make a merit negative, so that 0 cannot stand in for "closed".
+    # The bias can make a score negative, so a kernel that uses 0 to rule out an expert fails.
     bias = make.place(make.normal(experts) / 2 - 1, torch.float32) if routing.sigmoid else None
-    if few_values:  # none is negative, or sigmoid(1) + sigmoid(−1) would tie with 2 × sigmoid(0) but for rounding
+    if few_values:  # no logit is negative: only rounding would separate sigmoid(1) + sigmoid(−1) from 2 × sigmoid(0)
         logits, bias = logits.abs().round(), None if bias is None else torch.full_like(bias, -1)
     return logits, bias, routing
 
@@ -119,7 +120,7 @@ PROMPTS = model(tokens=512, slots=8, experts=66), bench(tokens=8192, slots=8, ex
 
 
 def sorted_within_experts(outputs: Sequence[Tensor], experts: Tensor, num_experts: int) -> Sequence[Tensor]:
-    """Deal each expert's rows to its slots in rising order."""
+    """Within an expert, any order of rows is correct. So give each expert's rows to its slots in rising order."""
     positions, chosen = outputs[0].flatten(), experts.flatten()
     by_row = positions.argsort(stable=True)
     dealt = torch.empty_like(positions)
@@ -210,8 +211,9 @@ def grouped_rows(rows: int, starts: Tensor, counts: Tensor) -> Tensor:
     return ((row >= starts) & (row < starts + counts)).any(dim=1, keepdim=True)
 
 
-def only_grouped_rows(outputs: Sequence[Tensor], x: Tensor, weight: Tensor, *groups: Tensor) -> Sequence[Tensor]:
-    return [outputs[0].where(grouped_rows(len(x), *groups), 0)]
+def only_grouped_rows(outputs: Sequence[Tensor], x: Tensor, *others: Any) -> Sequence[Tensor]:
+    *_, starts, counts = (each for each in others if isinstance(each, Tensor))  # every grouped op's last two tensors
+    return [outputs[0].where(grouped_rows(len(x), starts, counts), 0)]
 
 
 def grouped_cost(x: Tensor, weight: Tensor, starts: Tensor, counts: Tensor) -> Cost:

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeGuard
 
 from hw_course.check.course import course, course_in, exercise, resolve, set_by
 from hw_course.check.exercise import Exercise, load_own_cases
@@ -60,7 +60,7 @@ def files_of(kernels: str) -> dict[str, Path | None]:
         names = {*course_in(language), *found}
         return {name: found.get(name) for name in exercises if name in names}
 
-    # Only the table of ops can tell what any other file is, and it takes seconds to import.
+    # Only the table of ops can tell whether another file is an op. It takes seconds to import, so avoid it if possible.
     if kernels == "tuned" or (find_spec("torch") and not (found and found == present)):
         from hw_kernels.backends import op_files, open_backend
 
@@ -71,7 +71,7 @@ def files_of(kernels: str) -> dict[str, Path | None]:
 
 
 def language_of_all(files: Iterable[Path]) -> Language | None:
-    """A folder that is wholly in another language is set only the exercises that there are in it."""
+    """The language of a folder whose files all use the same one. Such a folder has only that language's exercises."""
     first, *others = {language_of(file) for file in files} or {None}
     return None if others else first
 
@@ -81,13 +81,13 @@ def check(names: Sequence[str] = (), kernels: str = DEFAULT_FOLDER, settings: Se
     files = files_of(kernels)
     chosen = {op: files[op] for op in resolve(list(names), list(files))}
     for verdict in check_files(chosen, kernels, settings):
-        # It is better to hear this before starting an exercise than after.
+        # Tell the student that an exercise cannot run here before they start it, not after.
         cannot_run = verdict.name in names and not can_run(exercise(verdict.name))
         yield unavailable(verdict.name, files[verdict.name]) if cannot_run else verdict
 
 
 def check_files(files: Mapping[str, Path | None], kernels: str, settings: Settings) -> Iterator[Verdict]:
-    """Several at a time, and in order."""
+    """Check several files at a time, and yield their verdicts in order."""
     exercises = [exercise(name) for name in files]
     if ops := [each for each in exercises if not each.is_step and can_run(each) and started(files[each.name])]:
         import_the_kernel_checker(ops)
@@ -99,7 +99,7 @@ def check_files(files: Mapping[str, Path | None], kernels: str, settings: Settin
 
 
 def import_the_kernel_checker(exercises: Iterable[Exercise]) -> None:
-    """Here and in the fork server, side by side. The exercises' cases are loaded now, and not by several threads."""
+    """Import it here and in the fork server at the same time. Load the cases now, before several threads need them."""
     if sys.platform == "linux":
         import_module("hw_course.check.forkserver").warm_up()
     import_module("hw_course.check.examine")
@@ -108,8 +108,10 @@ def import_the_kernel_checker(exercises: Iterable[Exercise]) -> None:
 
 
 def check_one(exercise: Exercise, kernels: str, file: Path | None, settings: Settings) -> Verdict:
-    if file is None or todo_line(file):
-        return unstarted(exercise.name, file)
+    if file is None:
+        return Verdict(exercise.name, TODO, f"There is no {exercise.name}.py; `hw init` adds it.")
+    if line := todo_line(file):
+        return Verdict(exercise.name, TODO, f"Line {line} is still a TODO.", str(file))
     if not can_run(exercise):
         return unavailable(exercise.name, file)
     digest = digest_of(file)
@@ -122,19 +124,16 @@ def check_one(exercise: Exercise, kernels: str, file: Path | None, settings: Set
 def examination_of(exercise: Exercise, kernels: str, file: Path, settings: Settings) -> "Examination | StepExamination":
     if exercise.is_step:
         return StepExamination(exercise, file, settings)
-    from hw_course.check.other_languages import examination
+    from hw_course.check.examine import Examination
+    from hw_course.check.other_languages import CompiledExamination, ExaminationByValues
 
-    return examination(exercise, kernels, file, settings)
+    language = language_of(file)
+    kind = Examination if language is None else CompiledExamination if language.on_gpu else ExaminationByValues
+    return kind(exercise, kernels, file, settings)
 
 
-def started(file: Path | None) -> bool:
+def started(file: Path | None) -> TypeGuard[Path]:
     return file is not None and not todo_line(file)
-
-
-def unstarted(op: str, file: Path | None) -> Verdict:
-    if file is None:
-        return Verdict(op, TODO, f"There is no {op}.py; `hw init` adds it.")
-    return Verdict(op, TODO, f"Line {todo_line(file)} is still a TODO.", str(file))
 
 
 def unavailable(op: str, file: Path | None) -> Verdict:
@@ -142,15 +141,15 @@ def unavailable(op: str, file: Path | None) -> Verdict:
 
 
 def progress(kernels: str = DEFAULT_FOLDER) -> Iterator[Verdict]:
-    """Where each exercise stood at its last check. Nothing is run."""
+    """The status of each exercise at its last check. Nothing is run."""
     files = files_of(kernels) if kernels != DEFAULT_FOLDER or Path(kernels).exists() else dict.fromkeys(course())
     for op, file in files.items():
-        status = TODO if file is None or todo_line(file) else remembered(file) or "UNCHECKED"
+        status = (remembered(file) or "UNCHECKED") if started(file) else TODO
         yield Verdict(op, status, exercise(op).idea, str(file) if file else None)
 
 
 def waiting(standing: Sequence[Verdict], checked: Sequence[Verdict] = ()) -> list[Verdict]:
-    """What has yet to pass, from the assignment that the student is on. Any that they skipped come last."""
+    """The exercises that have not passed, starting with the student's current assignment. Skipped ones come last."""
     begun = [exercise(each.name) for each in standing if each.status != TODO]
     latest = [exercise(each.name) for each in checked if each.status != TODO] or begun
     current = next((each.assignment for each in begun if each.assignment in latest[-1].assignments), "")
@@ -168,7 +167,7 @@ def debug(name: str, kernels: str = DEFAULT_FOLDER, settings: Settings = DEFAULT
     if others:
         raise UsageError("--debug takes one exercise")
     chosen, file = exercise(op), files[op]
-    if file is None or todo_line(file) or not can_run(chosen):
+    if not started(file) or not can_run(chosen):
         return check_one(chosen, kernels, file, settings)
     if not chosen.is_step:
         import_the_kernel_checker([chosen])

@@ -65,7 +65,7 @@ def reductions() -> Iterator[str]:
 
 def stable_softmax() -> Iterator[str]:
     rows = [5, 5, 6], [-901, -901, -900]
-    yield (f"Take the softmax of {rows[0]}, and of {rows[1]}.\nWhich gives the larger share to its last score?")
+    yield f"Take the softmax of {rows[0]}, and of {rows[1]}.\nWhich gives the larger share to its last score?"
     for scores in rows:
         shifted = [score - max(scores) for score in scores]
         powers = [math.exp(each) for each in shifted]
@@ -107,7 +107,7 @@ def tiled_matmul() -> Iterator[str]:
 def measuring() -> Iterator[str]:
     gpu, times = Gpu([2, 2, 2, 9, 2]), []
     yield (
-        "A kernel takes about 2 ms on a pretend GPU. Five times over, the host launches it and waits for it.\n"
+        "A kernel takes about 2 ms on a pretend GPU. The host launches it and waits for it, five times.\n"
         "What does a stopwatch show when each launch returns, and when each wait does?"
     )
     for run in range(5):

@@ -16,13 +16,13 @@ from scratch_reference import attention as reference
 
 @dataclass(frozen=True)
 class Faulty:
-    """The attention ops, by their own names, each with whichever faults are switched on."""
+    """The attention ops, with a switch for each likely mistake. Each method is named after its op."""
 
     block: int = 1
     heads_in_turn: bool = False
     diagonal: Callable[[int], int] = int  # from the causal mask's right offset to the one that is used
     padding_scores_zero: bool = False
-    stale_accumulator: bool = False  # it keeps the maximum that each tile was summed under
+    stale_accumulator: bool = False  # earlier tiles are not rescaled when the running maximum grows
     stale_total: bool = False
     last_tile_only: bool = False
 
@@ -49,7 +49,7 @@ class Faulty:
 
     def decode_attention(self, q: Tensor, keys: Tensor, values: Tensor, lengths: Tensor, scale: float) -> Tensor:
         outputs = [
-            self.attention(q[b, None, None], keys[b, None, :length], values[b, None, :length], scale, False)
+            self.attention(q[b, None, None], keys[b, None, :length], values[b, None, :length], scale, causal=False)
             for b, length in enumerate(lengths.tolist())
         ]
         return torch.cat(outputs)[:, 0]
@@ -60,7 +60,7 @@ class Faulty:
         outputs = []
         for b, length in enumerate(lengths.tolist()):
             rows = cache[block_table[b, : -(-length // cache.shape[1])]].flatten(0, 1)[None, :length, None]
-            outputs.append(self.attention(q[b, None], rows, rows[..., :latent_width], scale, True))
+            outputs.append(self.attention(q[b, None], rows, rows[..., :latent_width], scale, causal=True))
         return torch.cat(outputs)
 
     def _scores(self, q: Tensor, k: Tensor, scale: float, causal: bool) -> Tensor:
@@ -75,7 +75,7 @@ class Faulty:
 
     def _tiles(self, x: Tensor) -> Tensor:
         tile = torch.arange(x.shape[-1], device=x.device) // self.block
-        return x * (tile == tile[-1]) if self.last_tile_only else x
+        return x.where(tile == tile[-1], 0) if self.last_tile_only else x
 
 
 def wrong_attention(call: Call) -> Mistakes:
