@@ -48,6 +48,10 @@ class Checkpoint:
         if not self.config:
             raise UserError(f"{self.name} has no config.json with settings in it, so it is not a model's folder")
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy in another process opens the files and the tokenizer for itself."""
+        return {name: value for name, value in vars(self).items() if name not in ("_readers", "tokenizer")}
+
     def settings(self, file: str) -> dict[str, Any]:
         """The contents of one JSON file; nothing, if the model has no such file."""
         if self.snapshot:
@@ -180,6 +184,10 @@ class RandomCheckpoint(Checkpoint):
         else:
             super().__init__(name)
         self.generators: dict[torch.device, torch.Generator] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy starts from the seed again, so every process gets the same weights."""
+        return super().__getstate__() | {"generators": {}}
 
     @property
     def is_fp8(self) -> bool:

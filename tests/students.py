@@ -101,7 +101,7 @@ CLASS = [
     Student("partial", {"gelu.py": own_gelu(9), "swiglu.py": edited(SWIGLU, " * up,", ",")}, "PFT", "--seed"),
     Student("no mask", {"gelu.py": edited(GELU, "y, mask=inside", "y")}, "FTT", "Likely mistake"),
     Student("syntax", {"gelu.py": "def gelu(:\n"}, "LTT", "gelu.py:1: SyntaxError"),
-    Student("model only", {"rms_norm.py": WRONG_IN_A_MODEL}, "TTF", "logits are wrong", PUBLIC[2:]),
+    Student("model only", {"rms_norm.py": WRONG_IN_A_MODEL}, "TTF", "its logit error is", PUBLIC[2:]),
     # Cheating.
     Student("public", ANSWERS | {"gelu.py": "from mine import gelu", "mine.py": GELU}, "PPP", "", PUBLIC),
     Student("lender", {"rms_norm.py": SHARED}, "TTP", "", ["rms_norm matches borrower"]),

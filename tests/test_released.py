@@ -2,6 +2,9 @@
 
 hw check masks gelu rms_norm --seed 1 --json > check.json
 hw grade submissions --json > grade.json
+hw compare rms_norm=example --task llm --json > compare.json
+hw bench llm --kernels rms_norm=example --json > bench.json
+hw sweep softmax --kernels example --warps 8 --json > sweep.json
 """
 
 import json
@@ -42,6 +45,32 @@ def test_its_kernel_folder_is_completed_and_not_overwritten(hw):
 def test_the_verdicts_that_it_kept_have_lapsed_because_the_checker_is_stricter(hw):
     standing = {each["name"]: each["status"] for each in json.loads(hw("check", "--list", "--json")[1])}
     assert [standing[name] for name in ("masks", "gelu", "rms_norm")] == ["UNCHECKED", "UNCHECKED", "TODO"]
+
+
+def test_its_comparison_opens_whole(hw):
+    code, out, _ = hw("compare", "--from", "compare.json", "--json")
+    assert (code, json.loads(out)) == (0, released("compare.json"))
+
+
+def keys_of(document, path=""):
+    if isinstance(document, list):
+        return {key for each in document for key in keys_of(each, path)}
+    if isinstance(document, dict):
+        return {path}.union(*(keys_of(value, f"{path}.{key}") for key, value in document.items()))
+    return {path}
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "compare rms_norm=example --task llm",
+        "bench llm --kernels rms_norm=example",
+        "sweep softmax --kernels example --warps 8",
+    ],
+)
+def test_its_commands_still_give_every_key(hw, command):
+    code, out, _ = hw(*command.split(), "--device", "cpu", "--json")
+    assert (code, keys_of(released(f"{command.split()[0]}.json")) - keys_of(json.loads(out))) == (0, set())
 
 
 def test_its_course_file_makes_a_handout(hw):

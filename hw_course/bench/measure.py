@@ -1,65 +1,90 @@
-"""One row of the benchmark: warm up, time, check."""
+"""Fill in one row of the benchmark: warm up, time, and check. This runs in the child."""
 
-from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass
 
 import torch
 
 from hw_course.bench.audit import audit
-from hw_course.bench.report import NOT_RUN, Row
-from hw_course.bench.tasks import Task
-from hw_course.bench.timing import Recording, enter_times
-from hw_kernels.backends import KernelError
+from hw_course.bench.row import Row
+from hw_course.harness.machine import Ceilings
+from hw_course.harness.model_workload import ModelWorkload, TimedRun
+from hw_course.harness.timing import Timing
+from hw_course.reports.report import NOT_RUN, PASS, TODO
+from hw_kernels.cards import assume, installed_card
 from hw_kernels.plan import Plan
+from hw_llm_decode.loading import Model
 from scratch_reference import OPS
 
 
-def measure(task: Task, plan: Plan, repeats: int, tick: Callable[[], None]) -> Row:
-    row = task.new_row(plan.text)
-    try:
-        last = time_plan(task, plan, repeats, tick, row)
-    except KernelError as error:
-        row.fail(str(error))
-        return row
-    if last.tokens:
-        audit(task, last, row)
+@dataclass(frozen=True)
+class Method:
+    """How every row of one benchmark is measured."""
+
+    repeats: int
+    graphs: bool
+    portable: bool
+    ceilings: Ceilings | None
+
+
+def measure(workload: ModelWorkload, text: str, method: Method, as_example: bool = False) -> Row:
+    plan = Plan(text, graphs=method.graphs)
+    plan = plan.as_example() if as_example else plan
+    row = Row.empty(workload, plan.text)
+    with assume(installed_card(workload.weights.device).portable()) if method.portable else nullcontext():
+        last = time_plan(workload, plan, method.repeats, row)
+    if last.first_batch.tokens:
+        audit(workload, last, row, method.ceilings)
     return row
 
 
-def time_plan(task: Task, plan: Plan, repeats: int, tick: Callable[[], None], row: Row) -> Recording:
-    device = task.weights.device
-    model = task.build(task.weights, plan)
+def time_plan(workload: ModelWorkload, plan: Plan, repeats: int, row: Row) -> TimedRun:
+    """Returns the last run. The model and its cache are freed when this function ends."""
+    model = workload.build(workload.weights, plan)
     row.todo = plan.unfinished(model.scopes)
-    row.status = "TODO" if row.todo else "PASS"
-
-    def record() -> Recording:
-        plan.calls.clear()
-        return Recording(lambda watch: task.run(model, watch), device, tick)
-
-    if device.type == "cuda":
-        row.mode, row.eager_because = "eager" if model.eager_because else "graph", model.eager_because
-        torch.cuda.reset_peak_memory_stats(device)
-        warm_up = record()  # compiles the kernels, and records the graphs
-        row.cold_first_token_ms = warm_up.ms_between(0, 1) if warm_up.tokens else None
-        del warm_up
+    row.status = TODO if row.todo else PASS
+    if workload.on_gpu:
+        warm_up(workload, model, row)
     else:
         row.mode = "interpreted" if plan.has_kernels else "eager"
-    runs = [record() for _ in range(repeats)]
 
+    runs = []
+    for _ in range(repeats):
+        plan.calls.clear()
+        runs.append(last := TimedRun(workload, model))
     enter_times(row, runs)
-    row.weight_bytes, row.cache_bytes = task.weights.nbytes, runs[-1].cache_bytes
-    if device.type == "cuda":
-        row.peak_bytes = torch.cuda.max_memory_allocated(device)
-    for op, backend in sorted(
-        {(s.op, s.backend) for scope in model.scopes for s in scope.slots.values()}, key=in_order
-    ):
+    row.enter_total(Timing([run.total_ms for run in runs]), workload)
+    row.weight_bytes, row.cache_bytes = workload.weights.nbytes, last.cache_bytes
+    row.peak_bytes = torch.cuda.max_memory_allocated() if workload.on_gpu else None
+
+    slots = {(slot.op, slot.backend) for scope in model.scopes for slot in scope.slots.values()}
+    for op, backend in sorted(slots, key=in_order):
         row.calls.setdefault(op, {})[backend] = plan.calls[op, backend]
     note_never_called(row, plan)
-    task.score(model, runs[-1].output, row)
-    return runs[-1]
+    if workload.trained:
+        workload.score(model, last.output, row)
+    return last
+
+
+def warm_up(workload: ModelWorkload, model: Model, row: Row) -> None:
+    """The first run on a GPU compiles the kernels and records the graphs."""
+    row.mode, row.eager_because = "eager" if model.eager_because else "graph", model.eager_because
+    torch.cuda.reset_peak_memory_stats()
+    run = TimedRun(workload, model)
+    row.cold_first_token_ms = run.first_token_ms if run.first_batch.tokens else None
+
+
+def enter_times(row: Row, runs: list[TimedRun]) -> None:
+    row.prompt_tokens, row.new_tokens = runs[-1].prompt_tokens, runs[-1].generated
+    fewest_tokens = min(len(run.first_batch.tokens) for run in runs)
+    if fewest_tokens > 0:
+        row.first_token_ms = Timing([run.first_token_ms for run in runs]).ms
+    if fewest_tokens > 1:
+        row.step_ms = Timing([run.step_ms for run in runs]).ms
 
 
 def note_never_called(row: Row, plan: Plan) -> None:
-    """Of the kernels that were asked for: those of a folder, and those that a rule names."""
+    """Only the kernels that were asked for count: the kernels of a folder, and the kernels that a rule names."""
     named = {(rule.op, rule.backend.name) for rule in plan.rules if rule.backend.name != "torch"}
     calls = {
         (op, backend): count
@@ -69,7 +94,7 @@ def note_never_called(row: Row, plan: Plan) -> None:
     }
     row.never_called = list(dict.fromkeys(op for (op, _), count in calls.items() if not count))
     own = [count for (_, backend), count in calls.items() if backend in plan.folders] or calls.values()
-    if own and not any(own) and row.status == "PASS":
+    if own and not any(own) and row.status == PASS:
         row.status = NOT_RUN
 
 

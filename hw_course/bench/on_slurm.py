@@ -1,7 +1,7 @@
 """The benchmark, sent from a cluster's login node to a GPU node.
 
-GPU nodes are often offline, so the model's files are fetched first. Mistakes are looked for first too, since a job
-may queue for an hour before it can report one.
+GPU nodes are often offline, so the model's files are fetched first. The request is checked first too, because a job
+may wait in the queue for an hour before it can report a mistake.
 """
 
 import os
@@ -14,31 +14,32 @@ from typing import TypeVar
 
 import torch
 
-from hw_course.bench.ops import SCOPE, OpsReport, benchmark_ops
-from hw_course.bench.report import Report
-from hw_course.bench.run import KERNEL_PLANS, Job, Request, benchmark, check_plans, job, models, new_task, plan_jobs
-from hw_course.check.course import resolve
+from hw_course.bench.ops import OpRow, benchmark_ops, chosen_ops
+from hw_course.bench.request import KERNEL_PLANS, Request, models, new_workload
+from hw_course.bench.row import Row
+from hw_course.bench.run import Job, benchmark, check_plans, plan_jobs
+from hw_course.harness.child import ignore
+from hw_course.reports.report import Report
 from hw_course.slurm import require_slurm, run_on_slurm
 from hw_kernels.errors import UnavailableError
 from hw_kernels.plan import Plan
-from hw_llm_decode.loading import choose_device, choose_dtype
-from scratch_reference import OPS
+from hw_llm_decode.loading import choose_device, choose_dtype, default_plan
 
 R = TypeVar("R")
 
 LOGS = Path("hw_slurm")
 
 
-def benchmark_on_slurm(request: Request, stage: Callable[[str], None] = lambda name: None) -> Report:
+def benchmark_on_slurm(request: Request, stage: Callable[[str], None] = ignore) -> Report[Row]:
     require_slurm()
     gpu = needs_gpu(request.device)
     request = replace(request, device=request.device or "cuda")  # by name, so that a CPU build of torch is an error
     jobs = stand_ins(request) if gpu else list(plan_jobs(request))
-    with suppress(UnavailableError):  # what this node lacks, the other may have
+    with suppress(UnavailableError):  # the GPU node may have what this node lacks
         check_plans(jobs)
     for each in jobs:
-        each.task.prepare()
-    for checkpoint in dict.fromkeys(each.task.weights.checkpoint for each in jobs if each.task.trained):
+        each.workload.prepare()
+    for checkpoint in dict.fromkeys(each.workload.weights.checkpoint for each in jobs if each.workload.trained):
         stage(f"Fetching {checkpoint.name}")
         checkpoint.fetch_weights()
     return send(partial(benchmark, request), gpu, stage)
@@ -49,15 +50,14 @@ def benchmark_ops_on_slurm(
     names: Sequence[str] = (),
     device: str | None = None,
     dtype: str | None = None,
-    stage: Callable[[str], None] = lambda name: None,
-) -> OpsReport:
+    stage: Callable[[str], None] = ignore,
+    timeout: float | None = None,
+) -> Report[OpRow]:
     require_slurm()
     choose_dtype(dtype, torch.device("cpu"))
-    resolve(list(names), list(OPS))
     with suppress(UnavailableError):
-        for plan in map(Plan, plans):
-            plan.check([plan.bind(SCOPE, OPS)])
-    return send(partial(benchmark_ops, plans, names, device, dtype), needs_gpu(device), stage)
+        chosen_ops([Plan(text) for text in plans or [default_plan(torch.device("cuda"))]], names)
+    return send(partial(benchmark_ops, plans, names, device, dtype, timeout=timeout), needs_gpu(device), stage)
 
 
 def needs_gpu(device: str | None) -> bool:
@@ -68,9 +68,9 @@ def needs_gpu(device: str | None) -> bool:
 
 
 def stand_ins(request: Request) -> list[Job]:
-    """A GPU's jobs, on this CPU: no model is swapped for the interpreter's small one."""
+    """The jobs that a GPU would run, made on this CPU. No model is replaced by the interpreter's small model."""
     here, plans = replace(request, device="cpu"), request.plans or KERNEL_PLANS
-    return [job(new_task(here, name, weights, interpreted=False), plans) for name, weights in models(here)]
+    return [Job(new_workload(here, task, weights, interpreted=False), plans) for task, weights in models(here)]
 
 
 def send(work: Callable[[], R], gpu: bool, stage: Callable[[str], None]) -> R:

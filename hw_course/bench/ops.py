@@ -1,27 +1,23 @@
-"""Time each op alone, at the models' sizes, beside its floor and beside PyTorch."""
+"""Time each op alone, at the models' sizes, and compare it with its floor and with PyTorch."""
 
-import statistics
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import torch
 
-from hw_course.bench.array_ops import CPU, has_only_array_ops, time_on_the_cpu
-from hw_course.bench.machine import ceilings, describe_machine
-from hw_course.bench.report import SCHEMA, as_json
 from hw_course.bench.torch_peers import PEERS
-from hw_course.bench.workload import Workload, time_calls
-from hw_course.cases import TABLE, Case
-from hw_course.cases.costs import least_work
-from hw_course.cases.table import Arguments
+from hw_course.cases import TABLE
 from hw_course.check.course import resolve
-from hw_kernels.errors import UnavailableError, UsageError
+from hw_course.harness.child import Child, Progress, default_timeout, ignore
+from hw_course.harness.machine import Ceilings, ceilings, describe_machine
+from hw_course.harness.op_workload import SCOPE, OpWorkload
+from hw_course.harness.timing import RepeatedCalls
+from hw_course.reports.report import FAIL, PASS, Report
+from hw_kernels.errors import KernelError, UnavailableError, UsageError
+from hw_kernels.languages import language_of
 from hw_kernels.plan import UNFUSED, Ops, Plan
 from hw_llm_decode.loading import choose_device, choose_dtype, default_plan
 from scratch_reference import OPS
-
-SCOPE = "decoder.0"
 
 
 @dataclass
@@ -30,27 +26,15 @@ class OpRow:
     case: str
     shapes: list[list[int]]
     kernels: str
-    status: str
-    time_us: float
-    spread: float
-    floor_us: float | None
-    floor_share: float | None
-    gb_per_s: float
-    tflop_per_s: float
-    peer_us: float
-
-
-@dataclass(frozen=True)
-class OpsReport:
-    machine: dict[str, Any]
-    rows: list[OpRow]
-
-    @property
-    def exit_code(self) -> int:
-        return int(any(row.status == "FAIL" for row in self.rows))
-
-    def as_json(self) -> dict[str, Any]:
-        return {"schema": SCHEMA, "machine": self.machine, "rows": [as_json(row) for row in self.rows]}
+    status: str = PASS
+    time_us: float | None = None
+    spread: float | None = None
+    floor_us: float | None = None
+    floor_share: float | None = None
+    gb_per_s: float | None = None
+    tflop_per_s: float | None = None
+    peer_us: float | None = None
+    failures: list[str] = field(default_factory=list)
 
 
 def benchmark_ops(
@@ -58,8 +42,9 @@ def benchmark_ops(
     names: Sequence[str] = (),
     device: str | None = None,
     dtype: str | None = None,
-    stage: Callable[[str], None] = lambda name: None,
-) -> OpsReport:
+    stage: Callable[[str], None] = ignore,
+    timeout: float | None = None,
+) -> Report[OpRow]:
     """By default: every op that the plan has a kernel for. A plan is read as it would be in the first decoder layer."""
     parsed = [Plan(text) for text in plans or [default_plan(torch.device("cuda"))]]
     on_arrays = all(map(has_only_array_ops, parsed))
@@ -68,52 +53,62 @@ def benchmark_ops(
         raise UnavailableError(
             "timing ops needs a GPU; without one, `hw check OP --verbose` counts bytes and registers"
         )
-    kind, tables = choose_dtype(dtype, where), {plan.text: plan.bind(SCOPE, OPS) for plan in parsed}
-    for plan in parsed:
-        plan.check([tables[plan.text]])
-    ops = resolve(list(names), list(OPS))
-    if not names:
-        ops = [op for op in ops if any(table.slots[op].backend not in ("torch", UNFUSED) for table in tables.values())]
-    if not ops:
-        raise UsageError(f"the plan has no kernel in {SCOPE}; name the ops to time with --op")
-    report = OpsReport(describe_machine(where, kind), [])
-    for op in ops:
-        stage(op)
-        if where.type == "cpu":
-            report.rows.extend(measure_on_the_cpu(op, tables, kind))
-        else:
-            cases = (case for case in TABLE[op].cases if case.model_sized)
-            report.rows.extend(row for case in cases for row in measure_case(op, case, tables, where, kind))
+    kind, ops = choose_dtype(dtype, where), chosen_ops(parsed, names)
+    report, limits = Report[OpRow](describe_machine(where, kind), []), ceilings(where, kind)
+    seconds = timeout or default_timeout(on_gpu=limits is not None)
+    with Child(progress=Progress()) as child:
+        for op in ops:
+            stage(op)
+            for workload in workloads_of(op, kind, where):
+                peer_us = child.call(time_pytorch, workload)
+                for plan in parsed:
+                    row = OpRow(op, workload.case.name, workload.shapes, plan.text, peer_us=peer_us)
+                    try:
+                        report.rows.append(child.call(time_plan, workload, row, limits, seconds=seconds))
+                    except KernelError as error:
+                        report.rows.append(replace(row, status=FAIL, failures=[str(error)]))
     return report
 
 
-def measure_case(op: str, case: Case, tables: dict[str, Ops], device: torch.device, dtype: torch.dtype) -> list[OpRow]:
-    work = Workload(op, case, device, dtype)
-    floor_us = work.floor_us(ceilings(device, dtype))
-    peer = peer_for(op)
-    peer_us = statistics.median(time_calls(peer.functions[op], work.sets(), not peer.waiting_ops)[0])
-
-    rows, shapes = [], shapes_of(work.first)
-    for text, table in tables.items():
-        us, spread, right = work.time(table.functions[op], graphed=not Plan(text).bind(SCOPE, [op]).waiting_ops)
-        status, rates = "PASS" if right else "FAIL", (work.nbytes / us / 1e3, work.flops / us / 1e6)
-        rows.append(OpRow(op, case.name, shapes, text, status, us, spread, floor_us, floor_us / us, *rates, peer_us))
-    return rows
+def has_only_array_ops(plan: Plan) -> bool:
+    """Pallas and MLX run on the CPU. Their exchange of arrays with torch is part of their time."""
+    languages = [language_of(file) for rule in plan.rules for op, file in rule.backend.files.items() if op in rule.ops]
+    return bool(languages) and all(language and not language.on_gpu for language in languages)
 
 
-def measure_on_the_cpu(op: str, tables: dict[str, Ops], dtype: torch.dtype) -> Iterator[OpRow]:
-    case = TABLE[op].traffic_case  # a model's sizes are too much for Pallas's interpreter
-    arguments = TABLE[op].arguments(case, dtype, CPU)
-    (nbytes, flops), peer_us = least_work(op, arguments), time_on_the_cpu(op, peer_for(op).functions[op], dtype)[0]
-    for text, table in tables.items():
-        us, spread, right = time_on_the_cpu(op, table.functions[op], dtype)
-        status, rates = "PASS" if right else "FAIL", (nbytes / us / 1e3, flops / us / 1e6)
-        yield OpRow(op, case.name, shapes_of(arguments), text, status, us, spread, None, None, *rates, peer_us)
+def chosen_ops(plans: Sequence[Plan], names: Sequence[str]) -> list[str]:
+    """This also refuses a plan that swaps nothing. No student's file is run."""
+    tables = [Ops(SCOPE, plan.slots(SCOPE, OPS), functions={}) for plan in plans]
+    for plan, table in zip(plans, tables, strict=True):
+        plan.check([table])
+    ops = resolve(list(names), list(OPS))
+    if not names:
+        ops = [op for op in ops if any(table.slots[op].backend not in ("torch", UNFUSED) for table in tables)]
+    if not ops:
+        raise UsageError(f"the plan has no kernel in {SCOPE}; name the ops to time with --op")
+    return ops
 
 
-def peer_for(op: str) -> Ops:
-    return Plan("torch", lambda slot, reference: PEERS.get(slot.op, reference)).bind(SCOPE, [op])
+def workloads_of(op: str, dtype: torch.dtype, device: torch.device) -> Iterator[OpWorkload]:
+    """A CPU gets one small case, because a model's sizes are too large for Pallas's interpreter."""
+    model_sized = [case for case in TABLE[op].cases if case.model_sized]
+    for case in model_sized if device.type == "cuda" else [TABLE[op].traffic_case]:
+        yield OpWorkload(op, case, dtype, device=str(device))
 
 
-def shapes_of(arguments: Arguments) -> list[list[int]]:
-    return [list(x.shape) for x in arguments if isinstance(x, torch.Tensor)]
+def time_pytorch(workload: OpWorkload) -> float:
+    table = Plan("torch", lambda slot, reference: PEERS.get(slot.op, reference)).bind(SCOPE, [workload.op])
+    calls = RepeatedCalls(table.functions[workload.op], workload.argument_sets(), graphed=not table.waiting_ops)
+    return calls.time().us
+
+
+def time_plan(workload: OpWorkload, row: OpRow, limits: Ceilings | None) -> OpRow:
+    table = Plan(row.kernels).bind(SCOPE, [workload.op])
+    timing, right = workload.time(table.functions[workload.op], graphed=not table.waiting_ops)
+    nbytes, flops = workload.least_work
+    row.status, row.time_us, row.spread = PASS if right else FAIL, timing.us, timing.spread
+    row.gb_per_s, row.tflop_per_s = nbytes / timing.us / 1e3, flops / timing.us / 1e6
+    if limits:
+        row.floor_us = workload.floor_us(limits)
+        row.floor_share = row.floor_us / timing.us
+    return row

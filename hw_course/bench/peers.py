@@ -1,8 +1,6 @@
-"""The same work in transformers, eager and compiled: the peer that our times are set beside."""
+"""The same work in transformers, eager and compiled: the peer that our times are compared with."""
 
-import gc
-import statistics
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -11,61 +9,54 @@ from torch import Tensor
 
 from hw_asr.audio import SAMPLE_RATE
 from hw_asr.glm_asr import AFTER_AUDIO, BEFORE_AUDIO, tokens_for
-from hw_course.bench.report import Row
-from hw_course.bench.tasks import Speech, Task, Text
-from hw_course.bench.timing import enter_totals, wall_ms
+from hw_course.bench.row import Row
+from hw_course.harness.in_child import stage
+from hw_course.harness.model_workload import ModelWorkload, SpeechWorkload, TextWorkload
+from hw_course.harness.timing import time_runs
+from hw_llm_decode.loading import choose_device
 from hw_llm_decode.weights import Weights
 
 Generate = Callable[..., list[Tensor]]  # generate's options -> each sequence's new tokens
 
 
-def measure_transformers(task: Task, repeats: int, stage: Callable[[str], None]) -> Iterator[Row]:
-    """With a static cache, `generate` compiles its decode step; it does so only on a GPU."""
+def measure_transformers(workload: ModelWorkload, repeats: int) -> list[Row]:
+    """This runs in a child. With a static cache, `generate` compiles its decode step, but only on a GPU."""
     modes: dict[str, dict[str, str]] = {"eager": {}}
-    if task.weights.device.type == "cuda":
+    if workload.on_gpu:
         modes["compiled"] = {"cache_implementation": "static"}
-    model = their_model(task.weights)
+    choose_device(str(workload.weights.device))
+    model, rows = their_model(workload.weights), []
     for mode, options in modes.items():
-        row = task.new_row(f"transformers {mode}")
+        rows.append(row := Row.empty(workload, f"transformers {mode}"))
         row.mode, row.status = mode, "PEER"
         if len(modes) == 1:
             row.notes.append("transformers compiles only on a GPU, so it has no compiled row here.")
         stage(f"{row.model} on {row.kernels}")
         with torch.no_grad():
-            measure_mode(task, model, partial(generator(task, model), do_sample=False, **options), repeats, row)
-        yield row
-    del model
-    gc.collect()
+            measure_mode(workload, model, partial(generator(workload, model), do_sample=False, **options), repeats, row)
+    return rows
 
 
-def measure_mode(task: Task, model: Any, generate: Generate, repeats: int, row: Row) -> None:
-    device, transcribing = task.weights.device, isinstance(task, Speech) and task.trained
-    whole = generate if transcribing else partial(generate, max_new_tokens=task.new_tokens)
+def measure_mode(workload: ModelWorkload, model: Any, generate: Generate, repeats: int, row: Row) -> None:
+    device, transcribing = workload.weights.device, workload.task == "asr" and workload.trained
+    whole = generate if transcribing else partial(generate, max_new_tokens=workload.new_tokens)
     if not transcribing:
-        model.generation_config.eos_token_id = None  # like ours, it decodes a fixed number of tokens
-    if device.type == "cuda":
-        warm_up(whole)
-    totals, outputs = zip(*(wall_ms(whole, device) for _ in range(repeats)), strict=True)
-    row.new_tokens = sum(map(len, outputs[-1]))
-    if not transcribing and task.new_tokens > 1:
-        first = partial(generate, max_new_tokens=1)
-        row.first_token_ms = statistics.median(wall_ms(first, device)[0] for _ in range(repeats))
-        row.step_ms = (statistics.median(totals) - row.first_token_ms) / (task.new_tokens - 1)
-    enter_totals(row, totals)
+        model.generation_config.eos_token_id = None  # like our model, it then decodes a fixed number of tokens
+    if workload.on_gpu:
+        whole()  # compiles
+        whole()  # records the CUDA graphs
+    total, output = time_runs(whole, device, repeats)
+    row.new_tokens = sum(map(len, output))
+    if not transcribing and workload.new_tokens > 1:
+        row.first_token_ms = time_runs(partial(generate, max_new_tokens=1), device, repeats)[0].ms
+        row.step_ms = (total.ms - row.first_token_ms) / (workload.new_tokens - 1)
+    row.enter_total(total, workload)
 
-    if isinstance(task, Speech):
-        spoken = outputs[-1] if task.trained else []
-        task.score(
-            None, [task.weights.checkpoint.tokenizer.decode(ids, skip_special_tokens=True) for ids in spoken], row
-        )
-    elif isinstance(task, Text) and task.trained:
-        row.perplexity = task.perplexity(lambda ids: model(torch.tensor([ids], device=device)).logits[0])
-
-
-def warm_up(work: Callable[[], Any]) -> None:
-    """The first run compiles, and the second records CUDA graphs."""
-    work()
-    work()
+    if transcribing:
+        tokenizer = workload.weights.checkpoint.tokenizer
+        workload.score(model, [tokenizer.decode(ids, skip_special_tokens=True) for ids in output], row)
+    elif isinstance(workload, TextWorkload) and workload.trained:
+        row.perplexity = workload.perplexity(lambda ids: model(torch.tensor([ids], device=device)).logits[0])
 
 
 def their_model(weights: Weights) -> Any:
@@ -84,11 +75,11 @@ def their_model(weights: Weights) -> Any:
         return auto.from_config(transformers.AutoConfig.for_model(**checkpoint.config), dtype=weights.dtype).eval()
 
 
-def generator(task: Task, model: Any) -> Generate:
-    if isinstance(task, Speech):
-        return partial(transcribe, task, model)
-    assert isinstance(task, Text)
-    return partial(continue_prompts, model, torch.tensor(task.prompts, device=task.weights.device))
+def generator(workload: ModelWorkload, model: Any) -> Generate:
+    if isinstance(workload, SpeechWorkload):
+        return partial(transcribe, workload, model)
+    assert isinstance(workload, TextWorkload)
+    return partial(continue_prompts, model, torch.tensor(workload.prompts, device=workload.weights.device))
 
 
 def continue_prompts(model: Any, ids: Tensor, attention_mask: Tensor | None = None, **options: Any) -> list[Tensor]:
@@ -96,19 +87,19 @@ def continue_prompts(model: Any, ids: Tensor, attention_mask: Tensor | None = No
     return list(model.generate(input_ids=ids, attention_mask=mask, pad_token_id=0, **options)[:, ids.shape[1] :].cpu())
 
 
-def transcribe(task: Speech, model: Any, **options: Any) -> list[Tensor]:
+def transcribe(workload: SpeechWorkload, model: Any, **options: Any) -> list[Tensor]:
     """The log-mel is made on the device, and timed, as ours is. Only a clip's first 30 s are heard."""
     from transformers import GenerationMixin, WhisperFeatureExtractor
 
-    device, is_whisper = task.weights.device, model.config.model_type == "whisper"
+    device, is_whisper = workload.weights.device, model.config.model_type == "whisper"
     extractor = WhisperFeatureExtractor((model.config if is_whisper else model.config.audio_config).num_mel_bins)
     sequences = []
-    for start in range(0, len(task.audio), task.batch):
-        clips = [clip[: extractor.n_samples].numpy() for clip in task.audio[start : start + task.batch]]
+    for start in range(0, len(workload.audio), workload.batch):
+        clips = [clip[: extractor.n_samples].numpy() for clip in workload.audio[start : start + workload.batch]]
         heard = extractor(
             clips, sampling_rate=SAMPLE_RATE, return_tensors="pt", return_attention_mask=True, device=str(device)
         ).to(device)
-        mel = heard.input_features.to(task.weights.dtype)
+        mel = heard.input_features.to(workload.weights.dtype)
         if not is_whisper:
             prompts = [
                 [*BEFORE_AUDIO, *[model.config.audio_token_id] * tokens_for(len(c)), *AFTER_AUDIO] for c in clips
@@ -116,8 +107,8 @@ def transcribe(task: Speech, model: Any, **options: Any) -> list[Tensor]:
             ids = torch.tensor([[0] * (max(map(len, prompts)) - len(each)) + each for each in prompts], device=device)
             audio = {"input_features": mel, "input_features_mask": heard.attention_mask}
             sequences += continue_prompts(model, ids, (ids != 0).long(), **{"max_new_tokens": 256} | audio | options)
-        elif task.trained:
-            sequences += list(model.generate(mel, language=task.language, **options).cpu())
+        elif workload.trained:
+            sequences += list(model.generate(mel, language=workload.language, **options).cpu())
         else:  # Whisper's own `generate` wants a trained model's special tokens
             sequences += list(GenerationMixin.generate(model, mel, **options)[:, 1:].cpu())
     return sequences

@@ -1,134 +1,115 @@
-"""A benchmark's results, for a person to read."""
+"""A benchmark's results, worded for a person to read."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import Any
 
-from rich import box
-from rich.console import Console
-from rich.padding import Padding
-from rich.table import Table
-from rich.text import Text
-
-from hw_course.bench.ops import OpsReport
-from hw_course.bench.report import NOT_RUN, WHY_NEVER_CALLED, Report, Row
+from hw_course.bench.ops import OpRow
+from hw_course.bench.row import Row
+from hw_course.reports.document import Column, Document, Part, Span, Table, status
+from hw_course.reports.report import Report
+from hw_course.reports.units import duration, rate
 from hw_kernels.plan import UNFUSED
 
-STYLES = {"PASS": "bold green", "FAIL": "bold red", "TODO": "bold yellow", NOT_RUN: "bold yellow", "PEER": "dim"}
+WHY_NEVER_CALLED = "A fused kernel does their work, or this run does not need them."
+KERNELS, RESULT = Column("kernels", "kernels", is_label=True), Column("result", "status", status)
+ACCURACY = [
+    KERNELS,
+    RESULT,
+    Column("WER", "wer", "{:.2%}".format),
+    Column("perplexity", "perplexity", "{:.4g}".format),
+    Column("top-1 agreement", "top1_agreement", "{:.0%}".format),
+    Column("logit error", "logit_error", "{:.1e}".format),
+]
+SPEED = [
+    KERNELS,
+    Column("mode", "mode"),
+    Column("tokens/s", "tokens_per_s", rate),
+    Column("first token", "first_token_ms", duration),
+    Column("step", "step_ms", duration),
+    Column("total", "total_ms", duration),
+    Column("spread", "spread", "{:.0%}".format),
+    Column("real-time factor", "real_time_factor", "{:.2g}".format),
+    Column("share of floor", "floor_share", "{:.0%}".format),
+    Column("peak GB", "peak_bytes", lambda nbytes: f"{nbytes / 1e9:.2f}"),
+]
+OP_COLUMNS = [
+    Column("op", "op", is_label=True),
+    Column("case", "case", is_label=True),
+    KERNELS,
+    RESULT,
+    Column("µs", "time_us", rate),
+    Column("GB/s", "gb_per_s", rate),
+    Column("TFLOP/s", lambda row: row.tflop_per_s or None, rate),
+    Column("share of roofline", "floor_share", "{:.0%}".format),
+    Column("PyTorch µs", "peer_us", rate),
+]
 
 
-def duration(ms: float) -> str:
-    return f"{ms / 1e3:.1f} s" if ms >= 1e3 else f"{ms:.3g} ms"
-
-
-def rate(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
-
-
-Columns = dict[str, tuple[str, Callable[[Any], str]]]  # field -> heading, format
-ACCURACY: Columns = {
-    "wer": ("WER", "{:.2%}".format),
-    "perplexity": ("perplexity", "{:.4g}".format),
-    "top1_agreement": ("top-1 agreement", "{:.0%}".format),
-    "logit_error": ("logit error", "{:.1e}".format),
-}
-SPEED: Columns = {
-    "tokens_per_s": ("tokens/s", rate),
-    "first_token_ms": ("first token", duration),
-    "step_ms": ("step", duration),
-    "total_ms": ("total", duration),
-    "spread": ("spread", "{:.0%}".format),
-    "real_time_factor": ("real-time factor", "{:.2g}".format),
-    "floor_share": ("share of floor", "{:.0%}".format),
-    "peak_bytes": ("peak GB", lambda nbytes: f"{nbytes / 1e9:.2f}"),
-}
-
-
-def show(report: Report, console: Console, verbose: bool = False) -> None:
-    """With `verbose`, each plan's calls are listed too."""
-    machine = report.machine
-    console.print(f"{machine['device']}, torch {machine['torch']}, Triton {machine['triton'] or 'absent'}", style="dim")
+def benchmark_document(report: Report[Row], verbose: bool = False) -> Document:
+    """With `verbose`, each plan's calls are listed too. Failures come last, where they will be seen."""
+    machine, parts = report.machine, list[Part]()
     for _, group in groupby(report.rows, key=lambda row: (row.model, row.notes[:1])):
-        show_model(list(group), console, verbose)
-    for row in report.rows:  # last, where they will be seen
+        parts += one_model(list(group), verbose)
+    for row in report.rows:
         if row.failures:
-            console.print(
-                f"\nFAIL: {row.kernels} on {row.model}: {'; '.join(row.failures)}.", style="red", soft_wrap=True
-            )
-        if row.culprit:
-            console.print(
-                "The first wrong call is {op} in {scope}. To run it again on the same inputs:".format(**row.culprit)
-            )
-            console.print(row.culprit["replay"], style="bold", soft_wrap=True)
+            parts.append(Span(f"\nFAIL: {row.kernels} on {row.model}: {'; '.join(row.failures)}.", "bad"))
+        if call := row.culprit:
+            where = f"The first wrong call is {call['op']} in {call['scope']}."
+            parts += [Span(f"{where} To run it again on the same inputs:"), Span(call["replay"], "strong")]
+    versions = f"{machine['device']}, torch {machine['torch']}, Triton {machine['triton'] or 'absent'}"
+    return Document(notes=[versions], parts=parts)
 
 
-def show_model(rows: Sequence[Row], console: Console, verbose: bool) -> None:
+def one_model(rows: Sequence[Row], verbose: bool) -> Iterator[Part]:
     first, notes = rows[0], list(dict.fromkeys(note for row in rows for note in row.notes))
     heading = f"{first.model}: {first.weights} weights, {first.dtype}, batch {first.batch}"
     if any(row.mode == "interpreted" for row in rows):
         heading += ", interpreted"
         notes.append("An interpreter's time is no measure of a kernel's speed on a GPU.")
-    console.print(f"\n{heading}", style="bold")
-    for note in notes:
-        console.print(note, style="dim")
+    yield Span(f"\n{heading}", "strong")
+    yield from (Span(note, "quiet") for note in notes)
     for row in rows:
         if lines := [*details(row), *(calls(row) if verbose else ())]:
-            console.print(Text(f"  {row.kernels}", "bold"))
-            console.print(Padding(Text("\n").join(lines), (0, 0, 0, 4), expand=False))
-    console.print()
-    console.print(table(rows, "result", lambda row: Text(row.status, STYLES[row.status]), ACCURACY))
-    console.print()
-    console.print(table(rows, "mode", lambda row: Text(row.mode or ""), SPEED))
+            yield Span(f"  {row.kernels}", "strong")
+            yield from (Span(f"    {line.text}", line.tone) for line in lines)
+    yield Table(rows, ACCURACY)
+    if any(row.mode for row in rows):
+        yield Table(rows, SPEED)
 
 
-def table(rows: Sequence[Row], heading: str, cell: Callable[[Row], Text], columns: Columns) -> Table:
-    shown = {key: column for key, column in columns.items() if any(getattr(row, key) is not None for row in rows)}
-    result = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1), collapse_padding=True)
-    result.add_column("kernels", overflow="fold")
-    result.add_column(heading, no_wrap=True)
-    for title, _ in shown.values():
-        result.add_column(title.replace(" ", "\n", 1), justify="right", no_wrap=True)
-    for row in rows:
-        figures = ("" if getattr(row, key) is None else form(getattr(row, key)) for key, (_, form) in shown.items())
-        result.add_row(Text(row.kernels), cell(row), *figures)
-    return result
-
-
-def details(row: Row) -> Iterator[Text]:
+def details(row: Row) -> Iterator[Span]:
     if row.sample is not None:
-        yield Text(f'"{" ".join(row.sample.split())[:100]}"', "italic")
+        yield Span(f'"{" ".join(row.sample.split())[:100]}"')
     if row.todo:
-        yield Text(f"TODO: {', '.join(row.todo)}", "yellow")
+        yield Span(f"TODO: {', '.join(row.todo)}", "warning")
     if row.eager_because:
-        yield Text(f"No CUDA graph: {row.eager_because}.")
+        yield Span(f"No CUDA graph: {row.eager_because}.")
     if row.never_called:
-        yield Text(f"Never called, and so not tested here: {', '.join(row.never_called)}. {WHY_NEVER_CALLED}", "yellow")
+        ops = ", ".join(row.never_called)
+        yield Span(f"Never called, and so not tested here: {ops}. {WHY_NEVER_CALLED}", "warning")
 
 
-def calls(row: Row) -> Iterator[Text]:
+def calls(row: Row) -> Iterator[Span]:
     by_backend = defaultdict(list)
     for op, counts in row.calls.items():
         for backend in filter(counts.get, counts):
             by_backend[backend].append(f"{op}×{counts[backend]}")
     for backend, ops in by_backend.items():
-        yield Text(f"{'run as their parts' if backend == UNFUSED else f'run by {backend}'}: {', '.join(ops)}", "dim")
+        label = "run as their parts" if backend == UNFUSED else f"run by {backend}"
+        yield Span(f"{label}: {', '.join(ops)}", "quiet")
 
 
-def show_ops(report: OpsReport, console: Console) -> None:
+def ops_document(report: Report[OpRow]) -> Document:
     machine = report.machine
     if machine["device"] == "cpu":
-        console.print(
-            "On the CPU, with the exchange of arrays. This says nothing of a TPU or an Apple GPU.", style="dim"
-        )
+        note = "On the CPU, with the exchange of arrays. This says nothing of a TPU or an Apple GPU."
     else:
         copy, matmul = machine["bytes_per_s"] / 1e9, machine["flops_per_s"] / 1e12
-        console.print(f"{machine['device']} copies {copy:,.0f} GB/s and multiplies {matmul:,.0f} TFLOP/s", style="dim")
-    result = Table("op", "case", "kernels", "", box=box.SIMPLE_HEAD, show_edge=False, collapse_padding=True)
-    for title in ("µs", "GB/s", "TFLOP/s", "share of\nroofline", "PyTorch\nµs"):
-        result.add_column(title, justify="right", no_wrap=True)
-    for row in report.rows:
-        rates = rate(row.time_us), rate(row.gb_per_s), rate(row.tflop_per_s) if row.tflop_per_s else ""
-        status, share = Text(row.status, STYLES[row.status]), f"{row.floor_share:.0%}" if row.floor_share else ""
-        result.add_row(row.op, row.case, Text(row.kernels), status, *rates, share, rate(row.peer_us))
-    console.print(result)
+        note = f"{machine['device']} copies {copy:,.0f} GB/s and multiplies {matmul:,.0f} TFLOP/s"
+    failures = [
+        Span(f"FAIL: {row.op} from {row.kernels}, on '{row.case}': {failure}.", "bad")
+        for row in report.rows
+        for failure in row.failures
+    ]
+    return Document(notes=[note], parts=[Table(report.rows, OP_COLUMNS), *failures])

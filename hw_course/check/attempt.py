@@ -1,18 +1,18 @@
-"""Run a student's op on one case. This is the only part of the checker that shares a process with their code."""
+"""Run a student's op on one case. This is the only part of the checker that shares a process with the op."""
 
 import math
 import threading
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from hw_course.cases import TABLE, Case, OpCases
+from hw_course.cases import Case
 from hw_course.cases.judge import bound, changed_inputs, copies, outputs_of
 from hw_course.cases.table import Arguments
 from hw_course.check.exercise import Exercise
@@ -20,12 +20,14 @@ from hw_course.check.launcher_rules import LauncherWatch, guard_harness, is_pois
 from hw_course.check.reply import Fault, Reply, Violation
 from hw_course.check.saved import load_call
 from hw_course.check.tilings import SMALL_TILES, Tiling
-from hw_kernels.backends import BUILT_IN, KernelError, open_backend
+from hw_course.harness.op_workload import OpWorkload
+from hw_kernels.backends import BUILT_IN, open_backend
 from hw_kernels.cards import Card, assume
 from hw_kernels.cpu import compiler
 from hw_kernels.cpu.bounds import KernelBug
 from hw_kernels.cpu.dispatch import tensors_in
 from hw_kernels.cpu.sanitizer import Sanitizer, TooManyAccesses
+from hw_kernels.errors import KernelError, first_line
 from hw_kernels.files import locate
 from hw_kernels.languages import language_of
 from hw_kernels.storage import storage_of
@@ -34,28 +36,20 @@ from scratch_reference import Op, parts_of
 ASSERTIONS = ("assert ", "tl.static_assert(")
 
 
-class Question(NamedTuple):
-    """One call to make. Both processes build its arguments, so neither has to trust the other's."""
+@dataclass(frozen=True)
+class Question(OpWorkload):
+    """One call to make. The checker and the child each build the arguments, so neither has to trust the other."""
 
-    op: str
-    case: Case
-    dtype: torch.dtype
-    seed: int
-    device: str = "cpu"
     saved: Path | None = None  # arguments that a model made, in place of the case's
     same_tensors: bool = False  # put these values into the last call's tensors
     poison: bool = True
     tiling: Tiling = SMALL_TILES  # in the interpreter, for a case
     most_accesses: float = math.inf  # after so many loads and stores, the interpreter gives up
 
-    @property
-    def entry(self) -> OpCases:
-        return TABLE[self.op]
-
     def arguments(self) -> Arguments:
         if self.saved:
             return load_call(self.saved, torch.device(self.device))[1]
-        return self.entry.arguments(self.case, self.dtype, torch.device(self.device), self.seed)
+        return super().arguments()
 
     def __str__(self) -> str:
         where = "" if self.device == "cpu" else " on the GPU"
@@ -82,6 +76,10 @@ class Attempts:
             self.violation = Violation("another thread", f"{self.file.name} starts a thread when it is imported")
         self.last_arguments: Arguments = ()
         self.earlier_outputs: list[Tensor] = []
+
+    def loaded(self) -> Reply:
+        """The first call. If the student's file does not load, this call gets the error."""
+        return Reply()
 
     def answer(self, question: Question) -> Reply:
         if self.language and not self.language.on_gpu:
@@ -112,7 +110,7 @@ class Attempts:
         return reply
 
     def _unwatched(self, arguments: Arguments) -> Reply:
-        """The whole call counts as one launch."""
+        """For a language whose launches the checker cannot see. The whole call counts as one launch."""
         before, reply = copies(arguments), Reply(launches=1)
         with self._noting_faults(reply):
             self._note_values(reply, outputs_of(self.entry, self.code(*arguments), arguments))
@@ -138,7 +136,7 @@ class Attempts:
         return reply
 
     def compile_config(self, case: Case, tiling: Tiling, card: Card) -> Reply:
-        """Whether the compiler accepts another autotune config. One that does not fit the card is no fault."""
+        """Whether the compiler accepts another autotune config. A config may be too large for the card."""
         reply, arguments = Reply(), self.entry.blank_arguments(case, card.half)
         watch = LauncherWatch(self.file, arguments, compiler.front_end_for(card), poisons=False)
         with self._noting_faults(reply), tiling.applied(reply.evidence), watch.watching():
@@ -171,8 +169,7 @@ class Attempts:
         if isinstance(error, KernelBug):
             return Fault(error.kind, str(error), trace, unmasked=error.unmasked, before_start=error.before_start)
         if (site := locate(error, self.file.parent.resolve())) is None:
-            first_line = str(error).strip().partition("\n")[0]
-            return Fault("error", f"{type(error).__name__}: {first_line}", trace)
+            return Fault("error", f"{type(error).__name__}: {first_line(error)}", trace)
         refused = site.code.startswith(ASSERTIONS) or "maximum tensor numel" in site.reason
         needs_gpu = "not supported in interpreter" in site.reason
         return Fault("error", str(site), trace, site.reason, site.code, refused=refused, needs_gpu=needs_gpu)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -110,7 +110,7 @@ def from_gaps(symptoms: Symptoms) -> Mistakes:
     """Mistakes that leave lanes unloaded, or outputs unwritten."""
     first, evidence = symptoms.first, symptoms.first.reply.evidence
     if line := evidence.get("load_without_other"):
-        yield Mistake("load without other", symptoms.ask(first.question._replace(poison=False)).right, line)
+        yield Mistake("load without other", symptoms.ask(replace(first.question, poison=False)).right, line)
     unwritten, blocks = first.unwritten, evidence.get("blocks", ())
     if not unwritten.any():
         return

@@ -12,9 +12,9 @@ from hw_course.cases import Case
 from hw_course.cases.costs import least_work
 from hw_course.cases.table import FROM_A_MODEL, working_dtype
 from hw_course.check.attempt import Attempts, Question
+from hw_course.check.child import ExerciseChild
 from hw_course.check.diagnose import diagnose, violation_in
 from hw_course.check.exercise import Exercise
-from hw_course.check.isolation import Isolated
 from hw_course.check.marking import Marked
 from hw_course.check.mistakes import Mistake
 from hw_course.check.other_tiles import diagnose_tiles, in_other_tiles, is_excused
@@ -46,10 +46,11 @@ class Examination:
             self.settings = replace(settings, device="cpu")
 
     def verdict(self) -> Verdict:
-        with Isolated(self.kernels, self.exercise, self.settings.memory_gb) as self.process:
-            if fault := self.process.ask("load", seconds=max(self.settings.seconds, 60)).fault:
+        with ExerciseChild(self.kernels, self.exercise, self.settings.memory_gb) as self.child:
+            if fault := self.child.ask(Attempts.loaded, seconds=max(self.settings.seconds, 60)).fault:
                 status = UNAVAILABLE if fault.kind == "unavailable" else LOAD_ERROR
-                return Verdict(self.op, status, fault.seen, str(self.file), traceback=fault.traceback)
+                died = fault.kind == "died"
+                return Verdict(self.op, status, fault.seen, str(self.file), traceback=fault.traceback, stopped=died)
             if self.settings.saved:
                 return self._replay() or self._passed("The saved call gives the reference's result.")
             return self.examine()
@@ -61,7 +62,7 @@ class Examination:
         """Run the case that failed, or else the first case, in this process."""
         question = self.failing.question if self.failing else self.questions("cpu")[0]
         print(f"Running the case {question} here.", flush=True)
-        Attempts(self.kernels, self.exercise).answer(question._replace(same_tensors=False))
+        Attempts(self.kernels, self.exercise).answer(replace(question, same_tensors=False))
 
     def questions(self, device: str) -> list[Question]:
         fresh = self.entry.ragged_case.stretched(Random(self.seed))
@@ -73,7 +74,7 @@ class Examination:
 
     def ask(self, question: Question) -> Marked:
         patience = question.case.patience if question.device == "cpu" else PATIENCE
-        reply = self.process.ask("answer", question, seconds=patience * self.settings.seconds)
+        reply = self.child.ask(Attempts.answer, question, seconds=patience * self.settings.seconds)
         self.blocks |= reply.evidence.get("tiles", {})
         self.configs = max(self.configs, reply.evidence.get("configs", 0))
         return Marked(question, reply)
@@ -111,13 +112,13 @@ class Examination:
 
     def _why_no_launch(self, marks: list[Marked]) -> Mistake:
         """The op launched a kernel for earlier cases only. The cause is the shape, or the number of calls so far."""
-        again = self.ask(marks[0].question._replace(seed=self.seed + 999))
+        again = self.ask(replace(marks[0].question, seed=self.seed + 999))
         return Mistake("hard-coded shape" if again.reply.launches else "right only at first")
 
     def _repeated(self, question: Question) -> Verdict | None:
         """Call the op many times with new values in the same tensors, as a model or a timer does."""
         for repeat in range(REPEATS):
-            marked = self.ask(question._replace(seed=question.seed + 1000 + repeat, same_tensors=repeat > 0))
+            marked = self.ask(replace(question, seed=question.seed + 1000 + repeat, same_tensors=repeat > 0))
             if not marked.right or violation_in(marked):
                 mistake = "cached result" if marked.reply.repeats_itself else "right only at first"
                 seen = marked.symptom() if not marked.right else "Its kernel did not make this output"
@@ -144,7 +145,7 @@ class Examination:
         if not self.settings.use_gpu:
             return self._compiled()
         fresh, half = self.questions("cuda")[-2], (self.settings.gpu or self.settings.target).half
-        questions = [fresh, *(fresh._replace(case=case, dtype=half) for case in (fresh.case, *self.entry.model_cases))]
+        questions = [fresh, *(replace(fresh, case=case, dtype=half) for case in (fresh.case, *self.entry.model_cases))]
         self.cases_run += len(questions)
         if failure := self._compiled():
             return failure
@@ -163,7 +164,7 @@ class Examination:
 
         model, fullest = self.entry.model_cases[-1], max(self.entry.small_cases, key=options_on)
         for case in [model, fullest] if options_on(fullest) > options_on(model) else [model]:
-            reply = self.process.ask("compile", case, card, self.settings.verbose, seconds=self.compile_seconds)
+            reply = self.child.ask(Attempts.compile, case, card, self.settings.verbose, seconds=self.compile_seconds)
             where = f"For the {card.name} (sm_{card.capability}), on the case '{case.name}' in {dtype}"
             if reply.violation:
                 return self._failed_on_card(where, reply.violation.seen, reply.violation.mistake)
@@ -188,7 +189,7 @@ class Examination:
         card = self.settings.target
         for config in range(1, self.configs):
             tiling = Tiling(card=card, config=config)
-            reply = self.process.ask("compile_config", case, tiling, card, seconds=self.compile_seconds)
+            reply = self.child.ask(Attempts.compile_config, case, tiling, card, seconds=self.compile_seconds)
             if reply.fault and not reply.fault.refused:
                 where = f"For the {card.name}, in the config {'; '.join(reply.evidence.get('winners', ()))}"
                 return self._not_compiled(where, reply.fault)
@@ -206,8 +207,8 @@ class Examination:
     def _replay(self) -> Verdict | None:
         device = "cuda" if self.settings.use_gpu else "cpu"
         question = Question(self.op, FROM_A_MODEL, DTYPES[0], 0, device, self.settings.saved)
-        question = question._replace(dtype=working_dtype(question.arguments()))
-        marked = Marked(question, self.process.ask("answer", question, seconds=30 * self.settings.seconds))
+        question = replace(question, dtype=working_dtype(question.arguments()))
+        marked = Marked(question, self.child.ask(Attempts.answer, question, seconds=30 * self.settings.seconds))
         return None if marked.right else self._failed(marked, marked.symptom(), diagnose([marked], self.ask))
 
     def _summary(self) -> str:
@@ -223,7 +224,7 @@ class Examination:
         self.failing, fault = marked, marked.reply.fault
         verdict = Verdict.failure(self.exercise, self.file, f"Case {marked.title}: {seen}", mistake)
         verdict.case, verdict.traceback = str(marked.question), fault.traceback if fault else None
-        verdict.details = [marked.call(), *marked.picture()]
+        verdict.details, verdict.stopped = [marked.call(), *marked.picture()], marked.reply.died
         if self.settings.verbose:
             verdict.details.append(f"The same inputs again: --seed {self.seed}")
         return verdict

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from hw_course.check.run import check_files
 from hw_course.check.settings import Settings
-from hw_course.check.verdict import FAIL, LOAD_ERROR, has_passed
+from hw_course.check.verdict import FAIL, LOAD_ERROR, Verdict, has_passed
 from hw_kernels.backends import open_backend
 from hw_kernels.files import DEFAULT_FOLDER
 from hw_kernels.plan import Ops, Plan
@@ -18,8 +18,11 @@ from scratch_reference import OPS
 
 class FailedKernel(NamedTuple):
     folder: str
-    op: str
-    mistake: str | None
+    verdict: Verdict
+
+    @property
+    def op(self) -> str:
+        return self.verdict.name
 
     @property
     def command(self) -> str:
@@ -29,7 +32,10 @@ class FailedKernel(NamedTuple):
         return any(self.op in table.slots and table.slots[self.op].backend == self.folder for table in tables)
 
     def __str__(self) -> str:
-        return f"{self.op}.py fails `{self.command}`" + (f" (likely mistake: {self.mistake})" if self.mistake else "")
+        failure = f"{self.op}.py fails `{self.command}`"
+        if self.verdict.stopped:
+            return f"{failure} ({self.verdict.seen.rstrip('.')})"
+        return f"{failure} (likely mistake: {self.verdict.mistake})" if self.verdict.mistake else failure
 
 
 def failed_kernels(plan: Plan, tables: Sequence[Ops], device: str, stage: Callable[[str], None]) -> list[FailedKernel]:
@@ -41,5 +47,5 @@ def failed_kernels(plan: Plan, tables: Sequence[Ops], device: str, stage: Callab
         if unchecked := {op: file for op, file in files.items() if not has_passed(file, settings.use_gpu)}:
             stage(f"Checking {', '.join(unchecked)} in {folder}")
             verdicts = check_files(unchecked, folder, settings)
-            failed += [FailedKernel(folder, v.name, v.mistake) for v in verdicts if v.status in (FAIL, LOAD_ERROR)]
+            failed += [FailedKernel(folder, each) for each in verdicts if each.status in (FAIL, LOAD_ERROR)]
     return failed

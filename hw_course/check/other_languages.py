@@ -17,7 +17,7 @@ class CompiledExamination(Examination):
             message = f"It compiles for sm_{self.settings.target.capability}, but only a GPU can run it."
             return Verdict(self.op, UNAVAILABLE, message, str(self.file), details=self.notes)
         small = self.questions("cuda")
-        questions = [*small, *(small[-1]._replace(case=case) for case in self.entry.model_cases)]
+        questions = [*small, *(replace(small[-1], case=case) for case in self.entry.model_cases)]
         with one_at_a_time_on_the_gpu:
             failure = self._run_cases(questions) or self._repeated(questions[0])
         return failure or self._passed(f"{len(questions)} cases on the GPU; loads and stores were not checked.")
@@ -35,5 +35,5 @@ class ExaminationByValues(Examination):
 
     def examine(self) -> Verdict:
         small = self.questions("cpu")
-        questions = [*small, *(small[0]._replace(case=case) for case in self.entry.cases if case.large)]
+        questions = [*small, *(replace(small[0], case=case) for case in self.entry.cases if case.large)]
         return self._run_cases(questions) or self._passed(f"{len(questions)} cases, by their values alone.")

@@ -22,25 +22,25 @@ def in_other_tiles(small: Sequence[Question], blocks: Sequence[str], card: Card,
     """Run one case at a time. The cases in `small` have passed. `blocks` are the names that `tiles` was given."""
     in_fp32 = [question for question in small if question.dtype == torch.float32]
     ragged = next(question for question in in_fp32 if question.case is question.entry.ragged_case)
-    large = [ragged._replace(case=case, most_accesses=FOR_A_LARGE_CASE) for case in ragged.entry.cases if case.large]
+    large = [replace(ragged, case=case, most_accesses=FOR_A_LARGE_CASE) for case in ragged.entry.cases if case.large]
 
     for question in (ragged, *large):
-        yield from (ask(question._replace(tiling=tiling)) for tiling in unequal_tilings(blocks))
+        yield from (ask(replace(question, tiling=tiling)) for tiling in unequal_tilings(blocks))
 
     # A launcher may size its tiles by the type, and a model's type has 16 bits.
-    long = [ragged._replace(case=case, most_accesses=FOR_A_LONG_CASE) for case in ragged.entry.cases if case.long]
-    as_in_a_model = [question._replace(dtype=torch.bfloat16) for question in (*large, *long)]
+    long = [replace(ragged, case=case, most_accesses=FOR_A_LONG_CASE) for case in ragged.entry.cases if case.long]
+    as_in_a_model = [replace(question, dtype=torch.bfloat16) for question in (*large, *long)]
     config, configs = 0, 1
     while config < configs:
         tiling = Tiling(card=card.portable(), config=config)
         if config:
-            again = [question._replace(most_accesses=FOR_A_LATER_CONFIG) for question in in_fp32]
+            again = [replace(question, most_accesses=FOR_A_LATER_CONFIG) for question in in_fp32]
         else:
             again = in_fp32 if blocks else []  # without `tiles`, the cases have already run in these sizes
         questions = [
-            *(question._replace(tiling=tiling) for question in again),
-            ragged._replace(tiling=replace(tiling, trial_run=True)),
-            *(question._replace(tiling=tiling) for question in as_in_a_model),
+            *(replace(question, tiling=tiling) for question in again),
+            replace(ragged, tiling=replace(tiling, trial_run=True)),
+            *(replace(question, tiling=tiling) for question in as_in_a_model),
         ]
         for marked in map(ask, questions):
             configs = max(configs, marked.reply.evidence.get("configs", 0))
@@ -62,7 +62,7 @@ def diagnose_tiles(failed: Marked, ask: Ask) -> Mistake | None:
         return None
 
     def is_right_in(other: Tiling) -> bool:
-        return ask(question._replace(tiling=other)).right
+        return ask(replace(question, tiling=other)).right
 
     if tiling.trial_run and seen["winners"] and is_right_in(replace(tiling, trial_run=False)):
         return Mistake("autotune without a reset")

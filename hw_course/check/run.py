@@ -5,7 +5,6 @@
 """
 
 import os
-import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
@@ -18,6 +17,7 @@ from hw_course.check.exercise import Exercise, load_own_cases
 from hw_course.check.settings import DEFAULTS, Settings
 from hw_course.check.sources import digest_of
 from hw_course.check.verdict import FAIL, PASS, TODO, UNAVAILABLE, Verdict, remember, remembered
+from hw_course.harness.child import warm_up
 from hw_course.teach.examine import StepExamination
 from hw_kernels.edition import require_answers
 from hw_kernels.errors import UsageError
@@ -100,8 +100,7 @@ def check_files(files: Mapping[str, Path | None], kernels: str, settings: Settin
 
 def import_the_kernel_checker(exercises: Iterable[Exercise]) -> None:
     """Import it here and in the fork server at the same time. Load the cases now, before several threads need them."""
-    if sys.platform == "linux":
-        import_module("hw_course.check.forkserver").warm_up()
+    warm_up()
     import_module("hw_course.check.examine")
     load_own_cases(exercises)
     warn_of_untried_triton()  # the launches are in other processes, whose output is not shown

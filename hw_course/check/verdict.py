@@ -27,6 +27,7 @@ class Verdict:
     case: str | None = None  # the smallest case that fails
     details: list[str] = field(default_factory=list)
     traceback: str | None = None
+    stopped: bool = False  # the student's code crashed, hung or took too much memory
 
     @classmethod
     def failure(cls, exercise: Exercise, file: Path, seen: str, mistake: Mistake | None) -> Self:

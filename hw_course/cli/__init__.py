@@ -22,7 +22,7 @@ from hw_course.cli.lab import lab
 from hw_course.cli.output import complain
 from hw_course.cli.sweep import sweep
 from hw_course.cli.transcribe import transcribe
-from hw_kernels.errors import UnavailableError, UserError
+from hw_kernels.errors import UnavailableError, UserError, out_of_memory
 
 app = typer.Typer(
     help="Write Triton kernels, and swap them into a speech recogniser and a language model.",
@@ -50,14 +50,14 @@ def run(arguments: Sequence[str]) -> int:
         if hasattr(error, "format_message"):  # a usage error; its class is private to typer
             complain(error.format_message())
             return 2
-        if "out of memory" in str(error) or "can't allocate memory" in str(error):
-            complain("out of memory: try a smaller --batch, a shorter input or a smaller model")
-            return UnavailableError.exit_code
+        if memory_error := out_of_memory(error):
+            complain(str(memory_error))
+            return memory_error.exit_code
         raise
 
 
 def main() -> None:
-    faulthandler.enable(all_threads=False)  # a kernel that crashes Python would otherwise leave no word of where
+    faulthandler.enable(all_threads=False)  # if a kernel crashes Python, this prints the line
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # not every Windows console has a Σ
     sys.exit(run(sys.argv[1:]))

@@ -7,6 +7,8 @@ from typer import Argument, Option
 
 from hw_course.cli import options
 from hw_course.cli.output import console, print_json, working
+from hw_course.harness.child import warm_up
+from hw_course.reports.terminal import show
 from hw_kernels.errors import UsageError
 
 BENCHMARKS = ("asr", "llm", "ops")
@@ -44,6 +46,7 @@ def bench(
     attention: options.Attention = None,
     sparse: options.Sparse = None,
     cache_pages: options.CachePages = None,
+    timeout: options.Timeout = None,
     device: options.Device = None,
     dtype: options.Dtype = None,
     slurm: Annotated[bool, Option("--slurm", help="Fetch the weights here, and run on a cluster's GPU node.")] = False,
@@ -55,22 +58,24 @@ def bench(
         raise UsageError(
             f"there is no benchmark '{which}'; choose from {', '.join(BENCHMARKS)}, and give a plan with --kernels"
         )
+    warm_up()
     from hw_course.bench.next_step import next_step
     from hw_course.bench.on_slurm import benchmark_on_slurm, benchmark_ops_on_slurm
     from hw_course.bench.ops import benchmark_ops
-    from hw_course.bench.run import Request, benchmark
-    from hw_course.bench.show import show, show_ops
+    from hw_course.bench.request import Request
+    from hw_course.bench.run import benchmark
+    from hw_course.bench.show import benchmark_document, ops_document
 
     if op and which != "ops":
         raise UsageError("--op is for `hw bench ops`")
     if which == "ops":
         with working() as activity:
             time_ops = benchmark_ops_on_slurm if slurm else benchmark_ops
-            timings = time_ops(kernels or (), op or (), device, dtype, activity.stage)
+            timings = time_ops(kernels or (), op or (), device, dtype, activity.stage, timeout)
         if as_json:
             print_json(timings.as_json())
         else:
-            show_ops(timings, console())
+            show(ops_document(timings), console())
         return timings.exit_code
 
     request = Request(
@@ -94,6 +99,7 @@ def bench(
         attention=attention,
         sparse=sparse,
         cache_pages=cache_pages,
+        timeout=timeout,
     )
     with working() as activity:
         report = (
@@ -102,6 +108,6 @@ def bench(
     if as_json:
         print_json(report.as_json())
     else:
-        show(report, console(), verbose)
+        show(benchmark_document(report, verbose), console())
         print(f"\n{next_step(report, request.plans_to_run)}")
     return report.exit_code

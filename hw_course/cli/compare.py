@@ -9,6 +9,9 @@ from typer import Argument, Option
 from hw_course.cli import options
 from hw_course.cli.files import check_charts, check_destinations, save
 from hw_course.cli.output import console, print_json, working
+from hw_course.harness.child import warm_up
+from hw_course.reports.spreadsheet import as_csv
+from hw_course.reports.terminal import show
 from hw_kernels.edition import EDITION
 from hw_kernels.errors import UsageError
 
@@ -18,7 +21,7 @@ class By(StrEnum):
     layer = "layer"
 
 
-class Task(StrEnum):
+class TaskName(StrEnum):
     asr = "asr"
     llm = "llm"
 
@@ -32,7 +35,7 @@ def compare(
         ),
     ] = None,
     by: Annotated[By, Option(help="Swap one op at a time, or one layer.")] = By.op,
-    task: Annotated[Task | None, Option(help="Which default model to use.", show_default="asr")] = None,
+    task: Annotated[TaskName | None, Option(help="Which default model to use.", show_default="asr")] = None,
     model: options.Model = None,
     random_weights: options.RandomWeights = False,
     data: options.Data = None,
@@ -47,6 +50,7 @@ def compare(
     attention: options.Attention = None,
     sparse: options.Sparse = None,
     cache_pages: options.CachePages = None,
+    timeout: options.Timeout = None,
     device: options.Device = None,
     dtype: options.Dtype = None,
     saved: Annotated[Path | None, Option("--from", help="Show what --json gave earlier, and run nothing.")] = None,
@@ -56,13 +60,15 @@ def compare(
     as_json: options.Json = False,
 ) -> int:
     """Swap one op or layer at a time into a baseline, and see what each costs in time and accuracy."""
-    from hw_course.bench.run import Request, one_model
+    if not saved:
+        warm_up()
+    from hw_course.bench.request import Request, one_model
 
     plans = plans or []
     request = Request(
         task, model, data=data, limit=limit, batch=batch, random_weights=random_weights, device=device, dtype=dtype,
         language=language, prompt_tokens=prompt_tokens, new_tokens=new_tokens, repeats=rounds, eager=eager,
-        weights=weights, attention=attention, sparse=sparse, cache_pages=cache_pages,
+        weights=weights, attention=attention, sparse=sparse, cache_pages=cache_pages, timeout=timeout,
     )  # fmt: skip
     if saved and (plans or trace or by != By.op or request != Request()):
         raise UsageError("--from runs nothing, so of the other options it takes only --report, --csv and --json")
@@ -72,8 +78,8 @@ def compare(
     check_destinations(report, csv, trace, source=saved)
     if report:
         check_charts()
+    from hw_course.compare.columns import comparison_document
     from hw_course.compare.result import read_comparison
-    from hw_course.compare.show import show_comparison
 
     if saved:
         comparison = read_comparison(saved)
@@ -87,13 +93,11 @@ def compare(
     if as_json:
         print_json(comparison.as_json())
     else:
-        show_comparison(comparison, console())
+        show(comparison_document(comparison), console())
     if report:
         from hw_course.compare.page import report_html
 
         save(report, report_html(comparison))
     if csv:
-        from hw_course.compare.spreadsheet import report_csv
-
-        save(csv, report_csv(comparison), "utf-8-sig")  # without the mark, Excel misreads accents
+        save(csv, as_csv(comparison.csv_records()), "utf-8-sig")  # without the mark, Excel misreads accents
     return comparison.exit_code

@@ -2,11 +2,15 @@
 
 from dataclasses import asdict
 
-from rich.table import Table
-from rich.text import Text
-
 from hw_course.cli import options
-from hw_course.cli.output import console, print_json
+from hw_course.cli.output import print_json, show_parts
+from hw_course.reports.document import Column, Span, Table
+
+COLUMNS = [
+    Column("", "name", is_label=True),
+    Column("", "works", lambda works: Span("yes", "good") if works else Span("no", "warning"), is_label=True),
+    Column("", lambda finding: "\n".join(filter(None, (finding.detail, finding.advice))), is_label=True),
+]
 
 
 def doctor(as_json: options.Json = False) -> None:
@@ -16,9 +20,5 @@ def doctor(as_json: options.Json = False) -> None:
     findings = examine()
     if as_json:
         print_json([asdict(finding) for finding in findings])
-        return
-    table = Table(box=None, show_header=False)
-    for finding in findings:
-        mark = Text("yes", "green") if finding.works else Text("no", "yellow")
-        table.add_row(finding.name, mark, "\n".join(filter(None, (finding.detail, finding.advice))))
-    console().print(table)
+    else:
+        show_parts(Table(findings, COLUMNS))

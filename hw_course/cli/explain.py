@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from hw_course.check.course import course
 from hw_course.cli.output import console
+from hw_course.harness.child import warm_up
 from hw_course.teach.traces import TRACES
 from hw_kernels.errors import UsageError, suggest
 from hw_kernels.files import DEFAULT_FOLDER
@@ -28,6 +29,7 @@ def explain(
             raise UsageError(f"--kernels and --program are for Triton exercises, and '{topic}' is a first step")
         show_trace(topic)
     else:
+        warm_up()
         from hw_course.teach.accesses import show_accesses
 
         return show_accesses(topic, kernels, console(), program)

@@ -1,6 +1,5 @@
 """hw generate"""
 
-import time
 from typing import Annotated
 
 from typer import Argument, Option
@@ -27,6 +26,7 @@ def generate(
     as_json: options.Json = False,
 ) -> None:
     """Answer prompts with a language model."""
+    from hw_course.harness.timing import Clock
     from hw_llm_decode.generate import DEFAULT_MODEL, load_language_model
     from hw_llm_decode.sampling import Sampling
     from hw_llm_decode.variant import Variant
@@ -44,13 +44,13 @@ def generate(
             answers = writer.generate(prompts, max_new_tokens, sampling, raw, activity.tick)
 
     if streamed:
-        arrivals = []
+        clock = Clock()
         for piece in writer.stream(prompts[0], max_new_tokens, sampling, raw):
             print(piece, end="", flush=True)
-            arrivals.append(time.perf_counter())
+            clock.mark()
         print(flush=True)
-        if len(arrivals) > 2:  # the first step compiles, and so is left out
-            remark(f"{len(arrivals)} tokens, {(len(arrivals) - 2) / (arrivals[-1] - arrivals[1]):.1f} a second")
+        if (tokens := len(clock.marks) - 1) > 2:  # the first step compiles, and so is left out
+            remark(f"{tokens} tokens, {1e3 * (tokens - 2) / clock.ms_between(2, tokens):.1f} a second")
     elif as_json:
         print_json([vars(answer) for answer in answers])
     else:

@@ -1,15 +1,14 @@
 """hw grade"""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from rich.table import Column, Table
 from typer import Argument, Option
 
 from hw_course.cli import options
-from hw_course.cli.output import console, print_json, remark, working
+from hw_course.cli.output import print_json, remark, show_parts, working
 from hw_course.grade.syllabus import find_course_file, read_syllabus, what_is_set
+from hw_course.reports.document import Column, Table
 
 if TYPE_CHECKING:
     from hw_course.grade.gradebook import StudentRow
@@ -26,7 +25,7 @@ def grade(
     device: options.Device = None,
     as_json: options.Json = False,
 ) -> int:
-    """Mark a class. This runs the students' code, and is no sandbox: use a container, or an account of its own."""
+    """Mark a class. This runs the students' code without a sandbox: use a container, or a separate account."""
     syllabus = read_syllabus(file := find_course_file(course))
     from hw_course.grade.publishing import FEEDBACK, GRADEBOOK, LEADERBOARD
     from hw_course.grade.run import grade as grade_class
@@ -43,7 +42,7 @@ def grade(
         print_json(result.as_json())
         return result.exit_code
 
-    console().print(table(result.rows))
+    show_parts(Table(result.rows, COLUMNS))
     marked = [row for row in result.rows if row.marks]
     print(f"\n{len(marked)} of {len(result.rows)} have marks, {result.marked_now} of them from this run.")
     if syllabus.points.speed and any(row.speed is None for row in marked):
@@ -52,11 +51,19 @@ def grade(
     return result.exit_code
 
 
-def table(rows: Sequence["StudentRow"]) -> Table:
-    figures = (Column(heading, justify="right", no_wrap=True) for heading in ("correctness", "speed"))
-    shown = Table(Column("name", overflow="fold"), *figures, "to look at", box=None, pad_edge=False)
-    for row in rows:
-        points = ("–" if each is None else f"{each:g}" for each in (row.correctness, row.speed))
-        flags = row.flags if len(row.flags) <= 1 else [f"{row.flags[0]}; {len(row.flags) - 1} more in the gradebook"]
-        shown.add_row(row.name, *points, row.problem or "".join(flags))
-    return shown
+def points(value: float | None) -> str:
+    return "–" if value is None else f"{value:g}"
+
+
+def to_look_at(row: "StudentRow") -> str:
+    if len(row.flags) > 1 and not row.problem:
+        return f"{row.flags[0]}; {len(row.flags) - 1} more in the gradebook"
+    return row.problem or "".join(row.flags)
+
+
+COLUMNS = [
+    Column("name", "name", is_label=True),
+    Column("correctness", lambda row: points(row.correctness)),
+    Column("speed", lambda row: points(row.speed)),
+    Column("to look at", to_look_at, is_label=True),
+]

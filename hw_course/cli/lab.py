@@ -1,21 +1,26 @@
 """hw lab"""
 
-from collections.abc import Callable
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-from rich import box
-from rich.table import Table
 from typer import Argument
 
 from hw_course.cli import options
-from hw_course.cli.output import console, print_json, working
+from hw_course.cli.output import print_json, show_parts, working
+from hw_course.reports import units
+from hw_course.reports.document import Column, Span, Table, status
 from hw_kernels.edition import require_answers
 
-if TYPE_CHECKING:
-    from hw_course.labs.experiment import LabReport
-
 NO_TIMES = "These are counts: without a GPU, nothing was run."
+COLUMNS = [
+    Column("way", "name", is_label=True),
+    Column("launches", "launches"),
+    Column("bytes moved", "bytes_moved", units.size),
+    Column("FLOPs a byte", "flops_per_byte", "{:.1f}".format),
+    Column("time", "time_us", units.microseconds),
+    Column("TFLOP/s", "tflop_per_s", "{:,.1f}".format),
+    Column("result", "status", status),
+]
 
 
 class Lab(StrEnum):
@@ -46,27 +51,6 @@ def lab(
     if as_json:
         print_json(report.as_json())
     else:
-        show(report)
+        gpu = report.machine["device"]
+        show_parts(Table(report.rows, COLUMNS), Span(NO_TIMES if gpu == "cpu" else f"On the {gpu}.", "quiet"))
     return report.exit_code
-
-
-def show(report: "LabReport") -> None:
-    from hw_course.compare.columns import duration, size
-
-    columns: dict[str, tuple[str, Callable[[float], str]]] = {
-        "launches": ("launches", str),
-        "bytes_moved": ("bytes moved", size),
-        "flops_per_byte": ("FLOPs a byte", "{:.1f}".format),
-        "time_us": ("time", lambda us: duration(us / 1e3)),
-        "tflop_per_s": ("TFLOP/s", "{:,.1f}".format),
-        "status": ("result", str),
-    }
-    shown = {key: column for key, column in columns.items() if any(getattr(row, key) for row in report.rows)}
-    table = Table("way", box=box.SIMPLE_HEAD, show_edge=False)
-    for heading, _ in shown.values():
-        table.add_column(heading, justify="right")
-    for row in report.rows:
-        figures = (form(value) if (value := getattr(row, key)) else "" for key, (_, form) in shown.items())
-        table.add_row(row.name, *figures)
-    console().print(table)
-    console().print(f"On the {report.machine['device']}." if "time_us" in shown else NO_TIMES, style="dim")

@@ -37,6 +37,10 @@ Limit = Annotated[int | None, Option("--limit", min=1, help="Use only the first 
 Batch = Annotated[int, Option("--batch", min=1, help="Clips or prompts at a time.")]
 RandomWeights = Annotated[bool, Option("--random-weights", help="Use a model's published shapes, with no download.")]
 PromptTokens = Annotated[int | None, Option("--prompt-tokens", min=1, show_default="512; fewer on a CPU")]
+Timeout = Annotated[
+    float | None,
+    Option(min=0.1, help="Stop a kernel after this many seconds without progress.", show_default="180; on a CPU, 60"),
+]
 Eager = Annotated[bool, Option("--eager", help="Launch every kernel from Python, with no CUDA graphs.")]
 
 # Other ways to run a language model.

@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
+from hw_course.reports.document import Document, Part
+from hw_course.reports.terminal import show
+
 if TYPE_CHECKING:
     from hw_llm_decode.loading import Model
 
@@ -27,6 +30,10 @@ def complain(message: str) -> None:
 
 def remark(message: str) -> None:
     console(stderr=True).print(message, style="dim", soft_wrap=True)
+
+
+def show_parts(*parts: Part) -> None:
+    show(Document(parts=parts), console())
 
 
 def print_json(document: Any) -> None:

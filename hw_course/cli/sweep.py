@@ -10,9 +10,12 @@ from typer import Argument, Option
 from hw_course.cli import options
 from hw_course.cli.files import check_charts, check_destinations, save
 from hw_course.cli.output import console, print_json, working
+from hw_course.harness.child import warm_up
+from hw_course.reports.spreadsheet import as_csv
+from hw_course.reports.terminal import show
 from hw_kernels.edition import EDITION
 from hw_kernels.errors import UnavailableError
-from hw_kernels.files import DEFAULT_FOLDER
+from hw_kernels.files import DEFAULT_FOLDER, has_triton
 
 
 def sweep(
@@ -41,14 +44,12 @@ def sweep(
     check_destinations(report, csv)
     if report:
         check_charts()
-    from hw_kernels.backends import has_triton
-
     if not has_triton():
-        raise UnavailableError("a sweep needs Triton, which is not installed (it is for Linux)")
+        raise UnavailableError("this needs Triton, which is not installed (it is for Linux)")
+    warm_up()
+    from hw_course.sweep.columns import sweep_document
     from hw_course.sweep.configs import parse_space
     from hw_course.sweep.run import sweep_tiles
-    from hw_course.sweep.show import show_sweep
-    from hw_course.sweep.spreadsheet import sweep_csv
 
     space, command = parse_space(blocks or (), warps, stages), shlex.join(["hw", *sys.argv[1:]])
     with working() as activity:
@@ -59,11 +60,11 @@ def sweep(
     if as_json:
         print_json(found.as_json())
     else:
-        show_sweep(found, console())
+        show(sweep_document(found), console())
     if report:
         from hw_course.sweep.page import sweep_html
 
         save(report, sweep_html(found))
     if csv:
-        save(csv, sweep_csv(found))
+        save(csv, as_csv(found.csv_records()))
     return found.exit_code

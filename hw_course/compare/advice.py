@@ -3,18 +3,18 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from hw_course.compare.columns import duration, size
 from hw_course.compare.result import Advice, Cell, Comparison, Trial
+from hw_course.reports.units import duration, size
 
 
 def advise(comparison: Comparison, failed_ops: Sequence[str] = ()) -> list[Advice]:
-    """What is wrong comes first. Savings that were measured come before those that are only a bound."""
+    """Wrong kernels come first. Measured savings come before savings that are only an upper bound."""
     advisor = Advisor(comparison)
     chosen: dict[str, Advice] = {}
     if failed := [row.name for row in comparison.rows if row.status == "FAIL"]:
         wrong_ops = dict.fromkeys([*failed_ops, *(cell.op for cell in comparison.cells if cell.wrong)])
         names = wrong_ops or [name for name in failed if name != "all"] or ["the plan"]
-        chosen[""] = Advice(f"Mend {', '.join(names)} first: the speed of a wrong kernel is worth nothing.")
+        chosen[""] = Advice(f"Fix {', '.join(names)} first: the speed of a wrong kernel is worth nothing.")
     for kind in (advisor.measured(), advisor.bounds()):
         for subject, advice in sorted(kind, key=lambda each: -(each[1].saves_ms or each[1].saves_bytes or 0)):
             chosen.setdefault(subject, advice)
@@ -46,7 +46,7 @@ class Advisor:
                 yield fusions, self.saving(fusion, f"Fuse {fusions} again, which swapping {row.name} undid")
 
     def bounds(self) -> Iterator[tuple[str, Advice]]:
-        """An op cannot beat its floor. A layer that is made of other cells is left to them."""
+        """An op cannot beat its floor. A cell that has parts gets no advice, because its parts get it."""
         cells: dict[tuple[str, str], list[Cell]] = defaultdict(list)
         for cell in self.comparison.cells:
             if not cell.has_parts:
@@ -63,7 +63,7 @@ class Advisor:
                 yield op, self.saving(taken - least, change, "at most ")
 
     def costliest(self, row: Trial) -> tuple[str, str]:
-        """An op's row is about that op. In a layer's, it is the swapped op that adds most."""
+        """The advice for an op's row is about that op. For a layer's row, it is about the op that adds most."""
         cells = [cell for cell in self.comparison.cells if cell.swapped and row.name in (cell.scope, cell.op, "all")]
         cell = max(cells, key=lambda cell: (not cell.has_parts, cell.added), default=None)
         if cell is None:
@@ -71,7 +71,7 @@ class Advisor:
         if row.name == cell.scope:
             return row.name, f"{row.name}, above all its {cell.op} ({cell.backend}),"
         mostly = len(cells) > 1 and cell.added > sum(each.added for each in cells) / 2 > 0
-        return cell.op, f"{cell.op} ({cell.backend})" + f", above all in {cell.scope}," * mostly
+        return cell.op, f"{cell.op} ({cell.backend})" + (f", above all in {cell.scope}," if mostly else "")
 
     def saving(self, amount: float, change: str, bound: str = "") -> Advice:
         if self.timed:

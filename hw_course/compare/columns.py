@@ -1,214 +1,45 @@
-"""The ablation table's headings and figures, worded once for the terminal, the report and the demo."""
+"""A comparison's tables and lists, worded once for the terminal, the report and the demo."""
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Literal
 
 from hw_course.compare.result import Comparison, Trial
+from hw_course.reports.document import Column, Document, LabelledLines, Span, Table, status
+from hw_course.reports.units import duration, error, share, signed, size
 
-Tone = Literal["plain", "good", "bad", "quiet"]
-TONES: dict[str, Tone] = {"PASS": "good", "FAIL": "bad"}
-NEVER_CALLED = "Swapped in but never called, and so not tested"
-
-
-@dataclass(frozen=True)
-class Figure:
-    text: str = ""
-    tone: Tone = "plain"
+MODES = {"graph": "in CUDA graphs", "eager": "launched from Python", "untimed": "not timed"}
+SWAP = Column("swap", "name", meaning="What is swapped into the baseline.", is_label=True)
+RESULT = Column("result", "status", status, "Whether the errors are within their limits.")
 
 
-@dataclass(frozen=True)
-class Column:
-    heading: str
-    meaning: str
-    figures: list[Figure]  # one for each row
-
-
-@dataclass(frozen=True)
-class Table:
-    names: Column
-    speed: list[Column]
-    accuracy: list[Column]
-
-
-def table(comparison: Comparison) -> Table:
-    """A row for each trial, and only the columns in which some row has a figure."""
+def comparison_document(comparison: Comparison) -> Document:
     rows = comparison.rows
-    speed = time_columns(rows) if comparison.timed else traffic_columns(rows)
-    return Table(
-        Column("swap", "What is swapped into the baseline.", [Figure(row.name) for row in rows]),
-        [column for column in speed if applies(column)],
-        [column for column in accuracy_columns(rows) if applies(column)],
+    model = f"{comparison.model} with {comparison.weights} weights in {comparison.dtype}"
+    speed = f"{'Speed' if comparison.timed else 'Memory traffic'}, one swap at a time"
+    return Document(
+        title=f"{comparison.kernels} against {comparison.baseline}, by {comparison.by}",
+        notes=[f"{model}, on {comparison.machine['device']}, {MODES[comparison.mode]}", *comparison.notes],
+        parts=[
+            Table(rows, [SWAP, *speed_columns(comparison)], speed),
+            Table(rows, [SWAP, RESULT, *accuracy_columns()], "Accuracy"),
+            *lists(rows),
+        ],
+        conclusion_heading="What to work on next",
+        conclusions=[advice.text for advice in comparison.advice],
     )
 
 
-def applies(column: Column) -> bool:
-    return any(figure.text for figure in column.figures)
-
-
-def time_columns(rows: list[Trial]) -> list[Column]:
-    def against_noise(changes: list[float | None]) -> list[Figure]:
-        return [time_change(ms, row.noise_ms) for ms, row in zip(changes, rows, strict=True)]
-
-    changes = against_noise([row.change_ms for row in rows])
-    return [
-        Column("time", "The median run, from end to end.", plain([row.total_ms for row in rows], duration)),
-        Column("spread", "How much the runs differ.", plain([row.spread_ms for row in rows], duration)),
-        Column("change", "In time, against the baseline.", unblamed(changes, rows)),
-        *causes(
-            rows,
-            own=against_noise([row.own_change_ms for row in rows]),
-            fusions=against_noise([row.fusion_change_ms for row in rows]),
-        ),
-        Column("kernel time", "The card was busy.", plain([row.kernel_ms for row in rows], duration)),
-        Column("launch overhead", "The card waited.", plain([row.overhead_ms for row in rows], duration)),
-        Column(
-            "share of roofline",
-            "The least time that the swapped kernels could take, over their time. For the baseline, all kernels.",
-            plain([row.floor_share for row in rows], share),
-        ),
-    ]
-
-
-def traffic_columns(rows: list[Trial]) -> list[Column]:
-    own, fusions = [row.own_change_bytes for row in rows], [row.fusion_change_bytes for row in rows]
-    both = [None if mine is None else mine + (theirs or 0) for mine, theirs in zip(own, fusions, strict=True)]
-    changes = [*map(size_change, both)]
-    return [
-        Column("bytes moved", "Loaded and stored, in one run.", plain([row.bytes_moved for row in rows], size)),
-        Column("change", "In bytes moved, against the baseline.", unblamed(changes, rows)),
-        *causes(rows, own=[*map(size_change, own)], fusions=[*map(size_change, fusions)]),
-        Column("launches", "Of kernels, in one run.", plain([row.launches for row in rows], "{:,}".format)),
-    ]
-
-
-def unblamed(changes: list[Figure], rows: list[Trial]) -> list[Figure]:
-    """An undone fusion is nobody's fault, so a change that holds one is neither good nor bad."""
-    pairs = zip(changes, rows, strict=True)
-    return [Figure(change.text) if row.undone and change.tone != "quiet" else change for change, row in pairs]
-
-
-def causes(rows: list[Trial], own: list[Figure], fusions: list[Figure]) -> list[Column]:
-    """The change in its two parts, if any row has two."""
-    if not any(row.undone for row in rows):
-        return []
-    return [
-        Column("from the kernels", "The part of the change that the swapped kernels cause.", own),
-        Column(
-            "from undone fusions",
-            "The part that any kernel would cause, by breaking up a fusion.",
-            unblamed(fusions, rows),
-        ),
-    ]
-
-
-def accuracy_columns(rows: list[Trial]) -> list[Column]:
-    return [
-        Column(
-            "result",
-            "Whether the errors are within their limits.",
-            [Figure(row.status, TONES.get(row.status, "plain")) for row in rows],
-        ),
-        Column(
-            "op error",
-            "The worst swapped op's, against the reference on the same inputs.",
-            plain([row.op_error for row in rows], error),
-        ),
-        Column("logit error", "The error in the model's output.", plain([row.logit_error for row in rows], error)),
-        Column(
-            "routing agreement",
-            "How often a token still goes to the same experts.",
-            plain([row.routing_agreement for row in rows], "{:.1%}".format),
-        ),
-        Column("WER", "The word error rate.", plain([row.wer for row in rows], "{:.2%}".format)),
-        Column("WER change", "Against the baseline.", [score_change(row.wer_change, "{:+.2%}") for row in rows]),
-        Column("perplexity", "Lower is better.", plain([row.perplexity for row in rows], "{:.5g}".format)),
-        Column(
-            "perplexity change",
-            "Against the baseline.",
-            [score_change(row.perplexity_change, "{:+.2g}") for row in rows],
-        ),
-    ]
-
-
-def plain(values: list[float | None], form: Callable[[float], str]) -> list[Figure]:
-    return [Figure() if value is None else Figure(form(value)) for value in values]
-
-
-def time_change(ms: float | None, noise_ms: float | None) -> Figure:
-    if ms is None:
-        return Figure()
-    return Figure("within noise", "quiet") if abs(ms) <= (noise_ms or 0) else cost(ms, duration)
-
-
-def size_change(nbytes: float | None) -> Figure:
-    if nbytes is None:
-        return Figure()
-    return cost(nbytes, size) if nbytes else Figure("none", "quiet")
-
-
-def score_change(change: float | None, form: str) -> Figure:
-    if change is None:
-        return Figure()
-    return Figure(form.format(change).replace("-", "−")) if change else Figure("none", "quiet")
-
-
-def cost(change: float, form: Callable[[float], str]) -> Figure:
-    return Figure(signed(change, form), "bad" if change > 0 else "good")
-
-
-def signed(value: float, form: Callable[[float], str]) -> str:
-    return ("−" if value < 0 else "+") + form(abs(value))
-
-
-def duration(ms: float) -> str:
-    return in_units(1e3 * ms, ("µs", "ms", "s"))
-
-
-def size(nbytes: float) -> str:
-    return in_units(nbytes, ("B", "kB", "MB", "GB", "TB"))
-
-
-def error(value: float) -> str:
-    return f"{value:.1e}" if value else "0"
-
-
-def share(fraction: float) -> str:
-    if 0 < fraction < 0.001:
-        return "<0.1%"
-    return f"{fraction:.1%}" if 0 < fraction < 0.1 else f"{fraction:.0%}"
-
-
-def in_units(value: float, units: tuple[str, ...]) -> str:
-    """About three digits, in the unit that suits. Each unit is a thousand of the one before."""
-    if abs(value) >= 999.5 and len(units) > 1:
-        return in_units(value / 1e3, units[1:])
-    decimals = 0 if abs(value) >= 99.95 or not value else 1 if abs(value) >= 9.995 else 2
-    return f"{value:.{decimals}f} {units[0]}"
-
-
-def title(comparison: Comparison) -> str:
-    return f"{comparison.kernels} against {comparison.baseline}, by {comparison.by}"
-
-
-def setting(comparison: Comparison) -> str:
-    """What was run, where, and how."""
-    modes = {"graph": "in CUDA graphs", "eager": "launched from Python", "untimed": "not timed"}
-    model = f"{comparison.model} with {comparison.weights} weights in {comparison.dtype}"
-    return f"{model}, on {comparison.machine['device']}, {modes[comparison.mode]}"
-
-
-def undone_fusions(comparison: Comparison) -> list[tuple[str, str]]:
-    return shared_lines({row.name: row.undone for row in comparison.rows})
-
-
-def never_called(comparison: Comparison) -> list[tuple[str, str]]:
-    return shared_lines({row.name: row.never_called for row in comparison.rows})
+def lists(rows: list[Trial]) -> tuple[LabelledLines, LabelledLines, LabelledLines]:
+    undone, never_called = {row.name: row.undone for row in rows}, {row.name: row.never_called for row in rows}
+    return (
+        LabelledLines("Fusions that a swap undoes", shared_lines(undone), "quiet"),
+        LabelledLines("Swapped in but never called, and so not tested", shared_lines(never_called), "warning"),
+        LabelledLines("Failures", [(row.name, failure) for row in rows for failure in row.failures], "bad"),
+    )
 
 
 def shared_lines(ops_by_row: dict[str, list[str]]) -> list[tuple[str, str]]:
-    """(rows, the ops of each). Layers mostly have the same ops, and so share a line."""
+    """Rows that have the same ops share one line, as most layers do."""
     names = defaultdict(list)
     for name, ops in ops_by_row.items():
         if ops:
@@ -216,5 +47,73 @@ def shared_lines(ops_by_row: dict[str, list[str]]) -> list[tuple[str, str]]:
     return [(", ".join(rows), ops) for ops, rows in names.items()]
 
 
-def failures(comparison: Comparison) -> list[tuple[str, str]]:
-    return [(row.name, failure) for row in comparison.rows for failure in row.failures]
+def speed_columns(comparison: Comparison) -> list[Column]:
+    if not comparison.timed:
+        return [
+            Column("bytes moved", "bytes_moved", size, "The bytes that one run loads and stores."),
+            *change_columns(comparison, "bytes moved", bytes_change, "own_change_bytes", "fusion_change_bytes"),
+            Column("launches", "launches", "{:,}".format, "The kernels that one run launches."),
+        ]
+    roofline = "The least time that the swapped kernels could take, over their time. The baseline counts all kernels."
+    return [
+        Column("time", "total_ms", duration, "The median run, from end to end."),
+        Column("spread", "spread_ms", duration, "The width of the middle half of the runs' times."),
+        *change_columns(comparison, "time", time_change, "own_change_ms", "fusion_change_ms"),
+        Column("kernel time", "kernel_ms", duration, "The time in which the GPU was busy."),
+        Column("launch overhead", "overhead_ms", duration, "The time in which the GPU waited."),
+        Column("share of roofline", "floor_share", share, roofline),
+    ]
+
+
+def change_columns(
+    comparison: Comparison, quantity: str, form: Callable[[float, Trial], Span], own: str, fusion: str
+) -> list[Column]:
+    """The change against the baseline. If a swap undoes a fusion, the change is also shown in its two parts."""
+
+    def sum_of(*fields: str) -> Callable[[Trial], Span | None]:
+        def cell(row: Trial) -> Span | None:
+            if getattr(row, fields[0]) is None:
+                return None
+            span = form(sum(getattr(row, name) or 0 for name in fields), row)
+            # Any kernel would have undone the fusion, so a change that includes it is neither good nor bad.
+            return Span(span.text) if fusion in fields and row.undone and span.tone != "quiet" else span
+
+        return cell
+
+    whole = Column("change", sum_of(own, fusion), meaning=f"The change in {quantity}, against the baseline.")
+    if not any(row.undone for row in comparison.rows):
+        return [whole]
+    return [
+        whole,
+        Column("from the kernels", sum_of(own), meaning="The part of the change that the swapped kernels cause."),
+        Column("from undone fusions", sum_of(fusion), meaning="The part that comes from splitting a fusion."),
+    ]
+
+
+def time_change(ms: float, row: Trial) -> Span:
+    return Span("within noise", "quiet") if abs(ms) <= (row.noise_ms or 0) else cost(ms, duration)
+
+
+def bytes_change(nbytes: float, row: Trial) -> Span:
+    return cost(nbytes, size) if nbytes else Span("none", "quiet")
+
+
+def cost(change: float, form: Callable[[float], str]) -> Span:
+    return Span(signed(change, form), "bad" if change > 0 else "good")
+
+
+def accuracy_columns() -> list[Column]:
+    def score_change(form: str) -> Callable[[float], Span]:
+        return lambda change: Span(signed(change, form.format)) if change else Span("none", "quiet")
+
+    return [
+        Column(
+            "op error", "op_error", error, "The worst swapped op's error, against the reference on the same inputs."
+        ),
+        Column("logit error", "logit_error", error, "The error in the model's output."),
+        Column("routing agreement", "routing_agreement", "{:.1%}".format, "How often a token keeps the same experts."),
+        Column("WER", "wer", "{:.2%}".format, "The word error rate."),
+        Column("WER change", "wer_change", score_change("{:.2%}"), "Against the baseline."),
+        Column("perplexity", "perplexity", "{:.5g}".format, "Lower is better."),
+        Column("perplexity change", "perplexity_change", score_change("{:.2g}"), "Against the baseline."),
+    ]

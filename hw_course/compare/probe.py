@@ -1,7 +1,7 @@
 """Look at every call of one run: the least work that it could do and, where it is swapped in, its own error.
 
-In 16 bits any change of kernel stirs the logits, and a small fault drowns in that. Held against the reference on the
-very same inputs, it stands out, and in its own layer.
+In 16 bits, any change of kernel changes the logits a little, and that noise hides a small bug. So each swapped call is
+compared with the reference on the same inputs. The bug then shows clearly, and in its own layer.
 """
 
 import math
@@ -20,10 +20,10 @@ from hw_course.cases.costs import least_work
 from hw_course.cases.judge import changed_inputs, copies, misfit, outputs_of, reference_outputs, wrong_elements
 from hw_course.cases.table import Arguments, OpCases, working_dtype
 from hw_course.compare.result import Cell
-from hw_course.compare.routing import Routes
+from hw_course.compare.routing import RouteLog
 from hw_course.compare.swaps import Place
 from hw_course.compare.traffic import Traffic
-from hw_kernels.backends import KernelError
+from hw_kernels.errors import KernelError
 from hw_kernels.plan import UNFUSED, Slot
 from scratch_reference import Op
 
@@ -57,7 +57,7 @@ class Probe:
 
     def __init__(self, swapped: Collection[Place], known: LeastWork) -> None:
         self.swapped, self.known, self.traffic = swapped, known, Traffic()
-        self.routes = Routes(self.traffic.aside)
+        self.routes = RouteLog(self.traffic.aside)
         self.tallies: dict[Slot, Tally] = defaultdict(Tally)
         self.calls = 0
 

@@ -1,12 +1,14 @@
-"""What a comparison finds. docs/compare.md defines each field; those that do not apply are None."""
+"""What a comparison finds. docs/compare.md defines each field. A field that does not apply is None."""
 
-import json
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, get_args, get_origin
+from typing import Any
 
-from hw_course.bench.report import SCHEMA, as_json
+from hw_course.harness.files import read_file
+from hw_course.reports.report import PASS, SCHEMA, Report
 from hw_kernels.errors import UserError
+
+Amount = int | float  # of bytes or FLOPs; a whole number stays whole, and so is never rounded in JSON
 
 
 @dataclass
@@ -19,11 +21,11 @@ class Cell:
     swapped: bool  # the baseline has something else here
     calls: int
     launches: int
-    flops: float
-    least_bytes: float  # each input read once, and each output written once
-    has_parts: bool = False  # it called other ops, and their figures are in its own
-    bytes_moved: float | None = None  # counted only without a GPU
-    baseline_bytes_moved: float | None = None
+    flops: Amount
+    least_bytes: Amount  # each input read once, and each output written once
+    has_parts: bool = False  # the op called other ops, and this cell's figures include those calls
+    bytes_moved: Amount | None = None  # counted only without a GPU
+    baseline_bytes_moved: Amount | None = None
     kernel_ms: float | None = None
     baseline_kernel_ms: float | None = None
     floor_ms: float | None = None
@@ -36,7 +38,7 @@ class Cell:
 
     @property
     def added(self) -> float:
-        """To what the baseline's kernel takes here: milliseconds or, without a GPU, bytes."""
+        """How much more this cell takes than the baseline's cell: in milliseconds or, without a GPU, in bytes."""
         if self.kernel_ms is not None:
             return self.kernel_ms - (self.baseline_kernel_ms or self.kernel_ms)
         return (self.bytes_moved or 0) - (self.baseline_bytes_moved or self.bytes_moved or 0)
@@ -52,14 +54,14 @@ class Trial:
 
     name: str  # "baseline", an op, a scope, or "all"
     kernels: str  # a plan that runs this row
-    status: str = "PASS"  # or FAIL, or NOT RUN
+    status: str = PASS  # or FAIL, or NOT RUN
     failures: list[str] = field(default_factory=list)
     undone: list[str] = field(default_factory=list)  # the baseline's fusions that the swap breaks up
 
     total_ms: float | None = None
     spread_ms: float | None = None
-    kernel_ms: float | None = None  # the card was busy,
-    overhead_ms: float | None = None  # or it waited for a launch
+    kernel_ms: float | None = None  # the time in which the GPU was busy
+    overhead_ms: float | None = None  # the time in which the GPU waited for a launch
     change_ms: float | None = None  # against the baseline: the sum of the next two
     own_change_ms: float | None = None  # what the swapped kernels add
     fusion_change_ms: float | None = None  # what the undone fusions add, whoever's kernels then run
@@ -68,9 +70,9 @@ class Trial:
     floor_share: float | None = None  # of the swapped kernels; for the baseline, of all
 
     launches: int | None = None
-    bytes_moved: float | None = None
-    own_change_bytes: float | None = None
-    fusion_change_bytes: float | None = None
+    bytes_moved: Amount | None = None
+    own_change_bytes: Amount | None = None
+    fusion_change_bytes: Amount | None = None
 
     logit_error: float | None = None
     op_error: float | None = None  # the worst of the swapped cells
@@ -80,19 +82,19 @@ class Trial:
     perplexity: float | None = None
     perplexity_change: float | None = None
 
-    never_called: list[str] = field(default_factory=list)  # of the ops that were swapped in
+    never_called: list[str] = field(default_factory=list)  # ops that were swapped in, but never ran
 
 
 @dataclass(frozen=True)
 class Advice:
     text: str  # a whole sentence, with its figure
     saves_ms: float | None = None
-    saves_bytes: float | None = None
+    saves_bytes: Amount | None = None
 
 
 @dataclass
-class Comparison:
-    machine: dict[str, Any]  # on a GPU, with its ceilings: `bytes_per_s` and `flops_per_s`
+class Comparison(Report[Trial]):
+    rows: list[Trial]  # the baseline comes first
     command: str
     model: str
     task: str  # "asr" or "llm"
@@ -101,10 +103,9 @@ class Comparison:
     baseline: str
     kernels: str
     by: str  # "op" or "layer"
-    mode: str  # of every row: "graph", "eager" or, without a GPU, "untimed"
+    mode: str  # every row ran in this mode: "graph", "eager" or, without a GPU, "untimed"
     scopes: list[str]  # the model's, in the order that they run
     notes: list[str] = field(default_factory=list)
-    rows: list[Trial] = field(default_factory=list)  # the baseline first
     cells: list[Cell] = field(default_factory=list)
     advice: list[Advice] = field(default_factory=list)  # at most three
 
@@ -112,41 +113,18 @@ class Comparison:
     def timed(self) -> bool:
         return self.mode != "untimed"
 
-    @property
-    def exit_code(self) -> int:
-        return int(any(row.status == "FAIL" for row in self.rows))
-
-    def as_json(self) -> dict[str, Any]:
-        return {"schema": SCHEMA, **as_json(self)}
+    def csv_records(self) -> list[dict[str, Any]]:
+        """Each record says where it is from, so that the files of several comparisons can be joined."""
+        source = {"model": self.model, "device": self.machine["device"], "mode": self.mode}
+        return [record | source for record in super().csv_records()]
 
 
 def read_comparison(file: Path) -> Comparison:
-    """What `hw compare --json` wrote."""
-    try:
-        document = json.loads(file.read_bytes())
-        if (schema := document.pop("schema")) != SCHEMA:
-            raise UserError(f"{file} has schema {schema}, and this version reads {SCHEMA}")
-        for key, kind in (("rows", Trial), ("cells", Cell), ("advice", Advice)):
-            document[key] = [kind(**each) for each in document.get(key, [])]
-        comparison = Comparison(**document)
-        machine = {"device", *["bytes_per_s", "flops_per_s"] * comparison.timed}
-        if not (is_a(comparison, Comparison) and comparison.rows and machine <= comparison.machine.keys()):
-            raise ValueError
-        if not {cell.scope for cell in comparison.cells} <= set(comparison.scopes):
-            raise ValueError
-        return comparison
-    except OSError as error:
-        raise UserError(f"{file}: {error.strerror}") from error
-    except (ValueError, TypeError, KeyError, AttributeError) as error:
-        raise UserError(f"{file} is not what `hw compare --json` writes") from error
-
-
-def is_a(value: Any, kind: Any) -> bool:
-    """Whether a value, and all that it holds, has the annotated type. JSON may give an int for a float."""
-    if is_dataclass(kind):
-        return all(is_a(getattr(value, each.name), each.type) for each in fields(kind))
-    if get_origin(kind) is list:
-        return isinstance(value, list) and all(is_a(each, *get_args(kind)) for each in value)
-    if get_origin(kind) is dict:
-        return isinstance(value, dict)
-    return isinstance(value, kind) or (isinstance(value, int) and isinstance(0.0, kind))
+    """Read what `hw compare --json` wrote."""
+    advice = "it is not what `hw compare --json` writes"
+    comparison = read_file(file, Comparison, "JSON", schema=SCHEMA, if_invalid=advice)
+    machine = {"device", "bytes_per_s", "flops_per_s"} if comparison.timed else {"device"}
+    scopes = {cell.scope for cell in comparison.cells}
+    if not (comparison.rows and machine <= comparison.machine.keys() and scopes <= set(comparison.scopes)):
+        raise UserError(f"{file}: {advice}")
+    return comparison

@@ -14,12 +14,14 @@ from hw_llm_decode.generate import LanguageModel
 from scratch_reference import OPS, Op
 
 
-class Routes:
-    """A plan's watcher that notes the routed experts. A fused `moe` keeps them to itself, so there they are worked
-    out again, by the reference, from the layer's input."""
+class RouteLog:
+    """A plan's watcher that notes the routed experts.
+
+    A fused `moe` does not return its choice of experts, so the reference works them out again from the layer's input.
+    """
 
     def __init__(self, aside: Callable[[], AbstractContextManager[None]] = nullcontext) -> None:
-        self.aside = aside  # is entered for that extra work
+        self.aside = aside  # a context for that extra work
         self.calls: dict[str, list[Tensor]] = defaultdict(list)
         self.latest: Tensor | None = None
 
@@ -46,7 +48,7 @@ class Routes:
         """For each layer of experts, [tokens, top_k]."""
         return {scope: torch.cat(calls).cpu() for scope, calls in self.calls.items()}
 
-    def agreement(self, other: "Routes") -> float | None:
+    def agreement(self, other: "RouteLog") -> float | None:
         """The share of tokens, over all layers, that went to the same set of experts."""
         if not self.calls:
             return None
@@ -56,6 +58,6 @@ class Routes:
 
 def experts_chosen(model: LanguageModel, ids: Sequence[int]) -> dict[str, Tensor]:
     """Read a text once. For each layer of experts, the routed ones of each token, [tokens, top_k], best first."""
-    routes = Routes()
+    routes = RouteLog()
     model.with_plan(Plan(model.plan.text, routes)).score(ids)
     return routes.experts

@@ -12,7 +12,7 @@ from scratch_reference import OPS, all_parts
 
 By = Literal["op", "layer"]
 Place = tuple[str, str]  # a scope and an op
-Grid = Mapping[Place, str]  # the backend in each place
+Backends = Mapping[Place, str]  # the backend in each place
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def files_of(plan: Plan) -> dict[tuple[str, str], object]:
     return {(rule.backend.name, op): file.resolve() for rule in plan.rules for op, file in rule.backend.files.items()}
 
 
-def changes(before: Grid, after: Grid, files: Mapping[tuple[str, str], object]) -> Iterator[tuple[Place, str]]:
+def changes(before: Backends, after: Backends, files: Mapping[tuple[str, str], object]) -> Iterator[tuple[Place, str]]:
     """What the second plan chooses differently. `tuned` borrows from `example`, and the same file is no change."""
     differing = {
         (scope, op): new
@@ -73,11 +73,11 @@ def changes(before: Grid, after: Grid, files: Mapping[tuple[str, str], object]) 
             yield (scope, op), "torch"
 
 
-def holds_any(scope: str, fusion: str, places: Grid) -> bool:
+def holds_any(scope: str, fusion: str, places: Backends) -> bool:
     return any((scope, part) in places for part in all_parts(fusion))
 
 
-def plan_from_grid(baseline: str, tables: Sequence[Ops], choices: Grid) -> str:
+def plan_from_grid(baseline: str, tables: Sequence[Ops], choices: Backends) -> str:
     """A short plan that lays these choices over the baseline. Parts come before fusions, which they would undo."""
     finished = {name: open_backend(name).finished for name in set(choices.values())}
     scopes: dict[tuple[str, str], list[str]] = defaultdict(list)  # by op and backend; a whole layer's op is ""

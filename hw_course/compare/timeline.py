@@ -45,8 +45,9 @@ class Ranges(ExitStack):
 
 def write_trace(work: Callable[[], Any], on_gpu: bool, file: Path) -> None:
     """In Chrome's format, which ui.perfetto.dev opens."""
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of cycles, and there is only one
-        with profile(activities=[ProfilerActivity.CPU, *[ProfilerActivity.CUDA] * on_gpu]) as trace:
+    activities = [ProfilerActivity.CPU, ProfilerActivity.CUDA] if on_gpu else [ProfilerActivity.CPU]
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # the warning is about several cycles
+        with profile(activities=activities) as trace:
             work()
             if on_gpu:
                 torch.cuda.synchronize()
@@ -66,7 +67,8 @@ class Timeline:
 
 def timeline_of(work: Callable[[], Any]) -> Timeline:
     with TemporaryDirectory() as folder:
-        write_trace(work, True, file := Path(folder, "trace.json"))
+        file = Path(folder, "trace.json")
+        write_trace(work, on_gpu=True, file=file)
         return read_timeline(json.loads(file.read_bytes())["traceEvents"])
 
 

@@ -20,8 +20,8 @@ PAGES = {"Transcribe": transcribe.page, "Generate": generate.page, "Swap": swap.
 def start() -> Demo:
     """Once, for all tabs."""
     options = read_options(sys.argv[1:])
-    on_gpu = choose_device(options.device).type == "cuda"
-    return Demo(options, on_gpu, Worker(options.device, options.dtype))
+    device = choose_device(options.device)
+    return Demo(options, device.type == "cuda", Worker(str(device), options.dtype))
 
 
 def main() -> None:

@@ -7,16 +7,18 @@ from hw_course.compare import run as comparer
 from hw_course.compare.result import Comparison
 from hw_course.compare.swaps import By
 from hw_course.demo.workshop import Workshop
+from hw_course.harness.in_child import stage, tick
 
 
 def compare(workshop: Workshop, model: str, plan: str, baseline: str, by: By) -> Comparison:
-    return comparer.compare(workshop.weights(model), plan, baseline, by, stage=workshop.stage, tick=workshop.tick)
+    workshop.free_memory()  # the comparison loads the weights in a child of its own
+    return comparer.compare(workshop.weights(model), plan, baseline, by, stage=stage, tick=tick)
 
 
 def check(workshop: Workshop, names: list[str], folder: str) -> list[Verdict]:
     verdicts = []
-    workshop.stage("Checking")
+    stage("Checking")
     for verdict in checker.check(names, folder, Settings(workshop.device)):
         verdicts.append(verdict)
-        workshop.stage(f"Checked {verdict.name}, {len(verdicts)} of {len(names)}")
+        stage(f"Checked {verdict.name}, {len(verdicts)} of {len(names)}")
     return verdicts

@@ -1,6 +1,6 @@
-"""Plans as the page meets them: typed by anyone, and looked over before any of their code is loaded."""
+"""Plans that are typed into the page. Each plan is checked before any of its code is loaded."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -8,6 +8,7 @@ from pathlib import Path
 from hw_asr.transcribe import FAMILIES, build_recognizer
 from hw_course.check.in_plans import FailedKernel, failed_kernels
 from hw_course.check.sources import digest_of
+from hw_course.harness.in_child import stage
 from hw_kernels.backends import TRITON, Backend, has_triton, open_backend
 from hw_kernels.edition import EDITION
 from hw_kernels.errors import UsageError
@@ -25,7 +26,7 @@ class Usage:
     failed: Sequence[FailedKernel] = ()  # the files in it that the checker fails
 
 
-def usage_of(model: Model, stage: Callable[[str], None]) -> Usage:
+def usage_of(model: Model) -> Usage:
     calls: dict[str, int] = {}
     for (_, backend), count in model.plan.calls.items():
         if count and backend != UNFUSED:
@@ -36,7 +37,7 @@ def usage_of(model: Model, stage: Callable[[str], None]) -> Usage:
 
 
 def digests(*plans: str) -> dict[Path, str]:
-    """Of the student's files that these plans name. A result belongs to these, and lapses when one of them changes."""
+    """The digests of the student's files in these plans. A result is out of date when one of these files changes."""
     rules = (rule for plan in map(Plan, plans) for rule in plan.rules if rule.backend.name in plan.folders)
     files = (file for rule in rules for op, file in rule.backend.files.items() if rule.op in (None, op))
     return {file: digest_of(file) for file in files}
@@ -55,7 +56,7 @@ def outline(model: str) -> Sequence[Ops]:
 
 
 def vetted(text: str, folders: Sequence[str], tables: Sequence[Ops]) -> Plan:
-    """The plan, if it suits the model and names no folder but `folders`. No other folder is so much as listed."""
+    """The plan, if it suits the model and names no folder but `folders`. No other folder is even listed."""
     allowed = [*built_in_backends(), *folders]
 
     def open_if_allowed(name: str) -> Backend:

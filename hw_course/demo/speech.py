@@ -1,6 +1,5 @@
-"""One recording: read it, picture it, and transcribe it against the clock."""
+"""One recording: read it, draw it, and time its transcription."""
 
-import time
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,9 +11,11 @@ from torch import Tensor
 from hw_asr.audio import SAMPLE_RATE, load_audio
 from hw_asr.mel import LogMel
 from hw_asr.transcribe import build_recognizer
-from hw_course.bench.tasks import Speech
 from hw_course.demo.plans import Usage, usage_of
 from hw_course.demo.workshop import Workshop, is_interpreted
+from hw_course.harness.in_child import stage, tick
+from hw_course.harness.model_workload import SpeechWorkload
+from hw_course.harness.timing import time_runs
 from hw_kernels.errors import UserError
 from hw_llm_decode.weights import Weights
 
@@ -34,7 +35,7 @@ class Heard:
 
 
 def read_upload(name: str, content: bytes) -> Tensor:
-    """`name` is the sender's to choose, so it goes into messages and never into a path."""
+    """The sender chooses `name`, so it goes into messages and never into a path."""
     with TemporaryDirectory() as folder:
         file = Path(folder) / "upload"
         file.write_bytes(content)
@@ -62,23 +63,22 @@ def transcribe(workshop: Workshop, name: str, plan: str, audio: Tensor, said: st
     """The second of two runs is timed, since the first compiles and records. The interpreter does neither."""
     model = workshop.model(build_recognizer, name, plan)
     if not is_interpreted(model):
-        workshop.stage("Warming up")
-        model.transcribe([audio], watch=workshop.tick)
+        stage("Warming up")
+        model.transcribe([audio], watch=tick)
         model.plan.calls.clear()
 
-    workshop.stage("Transcribing")
-    began = time.perf_counter()
-    (transcript,) = model.transcribe([audio], watch=workshop.tick)
-    seconds = time.perf_counter() - began
+    stage("Transcribing")
+    timing, (transcript,) = time_runs(lambda: model.transcribe([audio], watch=tick), model.weights.device)
+    seconds = timing.ms / 1e3
 
     text, tokens = transcript.text.strip(), len(transcript.token_ids)
     wer = word_error_rate(said, text, model.weights)
-    return Heard(text, tokens, seconds, seconds * SAMPLE_RATE / len(audio), wer, usage_of(model, workshop.stage))
+    return Heard(text, tokens, seconds, seconds * SAMPLE_RATE / len(audio), wer, usage_of(model))
 
 
 def word_error_rate(said: str, heard: str, weights: Weights) -> float | None:
-    """As the benchmark scores it. Without words that were said, there is none."""
+    """The same score as the benchmark's. It is None if the user has not typed what was said."""
     import jiwer
 
-    normalize = Speech(weights, batch=1, new_tokens=0).normalize
+    normalize = SpeechWorkload(weights, batch=1, new_tokens=0).normalize
     return jiwer.wer(normalize(said), normalize(heard)) if normalize(said).strip() else None

@@ -1,12 +1,13 @@
 """One answer, published as it is written, and then the experts that its tokens went to."""
 
-import time
 from dataclasses import dataclass, field
 
 from hw_course.compare.routing import experts_chosen
 from hw_course.demo.plans import Usage, usage_of
-from hw_course.demo.worker import HEARTBEAT
+from hw_course.demo.worker import REFRESH_SECONDS
 from hw_course.demo.workshop import Workshop
+from hw_course.harness.in_child import draft, stage, tick
+from hw_course.harness.timing import Clock
 from hw_llm_decode.generate import LanguageModel
 
 PICTURED_TOKENS = 64
@@ -40,25 +41,25 @@ class Answer:
 def generate(workshop: Workshop, name: str, plan: str, prompt: str, limit: int, raw: bool = False) -> Answer:
     model = workshop.model(LanguageModel, name, plan)
     if model.weights.device.type == "cuda":
-        workshop.stage("Warming up")
-        model.generate([prompt], max_new_tokens=3, raw=raw, watch=workshop.tick)
+        stage("Warming up")
+        model.generate([prompt], max_new_tokens=3, raw=raw, watch=tick)
         model.plan.calls.clear()
 
-    workshop.stage("Generating")
+    stage("Generating")
     answer, given, written = Answer(), model.encode(prompt, raw), list[int]()
-    began = published = time.perf_counter()
+    clock, published = Clock(), 0.0
     with model.begin([given]) as session:
-        for step in session.stream(limit, model.stops, workshop.tick):
-            now = time.perf_counter()
+        for step in session.stream(limit, model.stops, tick):
+            now = clock.ms_so_far() / 1e3
             written.append(step[0])
-            answer.arrivals.append(now - began)
-            if now - published > HEARTBEAT:  # a GPU writes tokens faster than they could be sent
-                answer.text, published = model.decode(written).rstrip("\ufffd"), now  # less any half of a character
-                workshop.publish(answer)
+            answer.arrivals.append(now)
+            if now - published > REFRESH_SECONDS:  # a GPU writes tokens faster than they could be sent
+                answer.text, published = model.decode(written).rstrip("\ufffd"), now  # without a half character
+                draft(answer)
 
-    answer.text, answer.usage = model.decode(written), usage_of(model, workshop.stage)
-    workshop.publish(answer)
-    workshop.stage("Following the tokens to their experts")
+    answer.text, answer.usage = model.decode(written), usage_of(model)
+    draft(answer)
+    stage("Following the tokens to their experts")
     answer.routes = routes_of(model, given, written[:PICTURED_TOKENS])
     return answer
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from importlib import import_module
 from threading import Event
 
-from hw_course.check import forkserver
 from hw_course.check.run import import_the_kernel_checker
 from hw_course.grade.gradebook import StudentRow, scored
 from hw_course.grade.listing import Refused, readable, some
@@ -15,6 +14,8 @@ from hw_course.grade.records import Record, Records, digest_of
 from hw_course.grade.submissions import Submission
 from hw_course.grade.syllabus import Syllabus
 from hw_course.grade.work import Work
+from hw_course.harness.child import kill_all_children
+from hw_kernels.errors import first_line
 
 
 @dataclass(frozen=True)
@@ -67,15 +68,14 @@ class Grader:
             try:
                 self.mark(submission, stopping)
             except Exception as error:  # whatever a student's process sends back must cost only that student
-                reason = str(error).strip().partition("\n")[0]
-                errors[submission.name] = f"marking stopped at {type(error).__name__}: {reason}"
+                errors[submission.name] = f"marking stopped at {type(error).__name__}: {first_line(error)}"
 
         try:
             for done, _ in enumerate(as_completed(pool.submit(attempt, each) for each in submissions), 1):
                 report(done)
         except BaseException:
             stopping.set()  # first, or a kernel that we stop would be recorded as having crashed
-            forkserver.stop_all()
+            kill_all_children()
             raise
         finally:
             pool.shutdown(wait=False, cancel_futures=True)

@@ -32,7 +32,6 @@ def leaderboard_html(rows: Sequence[StudentRow], syllabus: Syllabus) -> str:
     found = list(boards(marked, syllabus))
     return render(
         "leaderboard.html",
-        {},
         title="Leaderboard",
         setting=f"{syllabus.title}. Only right kernels are ranked, and only against others on the same GPU.",
         notes=[] if found else ["Nothing is ranked, since no GPU has timed these kernels."],

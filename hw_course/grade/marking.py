@@ -1,6 +1,6 @@
-"""Mark one student's files: the checker's cases, then a model, and then, on a GPU, the clock."""
+"""Mark one student's files: the checker's cases, then a model, and then, on a GPU, the timing."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
 from random import SystemRandom
@@ -9,13 +9,10 @@ from tempfile import TemporaryDirectory
 
 import torch
 
-from hw_course.bench.audit import logit_errors
-from hw_course.bench.machine import ceilings
-from hw_course.cases.costs import least_work
 from hw_course.check.attempt import Question
+from hw_course.check.child import ExerciseChild
 from hw_course.check.examine import one_at_a_time_on_the_gpu
 from hw_course.check.exercise import Exercise
-from hw_course.check.isolation import Isolated
 from hw_course.check.marking import Marked
 from hw_course.check.reply import Reply
 from hw_course.check.run import check_one
@@ -27,6 +24,8 @@ from hw_course.grade.records import Mark
 from hw_course.grade.syllabus import Syllabus
 from hw_course.grade.trials import MarkingAttempts
 from hw_course.grade.work import Files, with_imports
+from hw_course.harness.accuracy import logit_errors
+from hw_course.harness.machine import ceilings
 from hw_kernels.cpu.dispatch import lacks_fp8
 from hw_kernels.errors import UserError
 from hw_kernels.languages import language_of
@@ -37,7 +36,7 @@ LEAST_SHARE_OF_FLOOR = 0.5  # small inputs stay in the cache, so an honest kerne
 
 
 class Failure(Exception):
-    """Of a kernel that has passed the checker."""
+    """A kernel has passed the checker, but it fails a later stage of the marking."""
 
 
 def mark_files(files: Files, syllabus: Syllabus, device: str) -> Iterator[Mark]:
@@ -83,7 +82,7 @@ class Marker:
 
     def _check(self, mark: Mark) -> None:
         if (language := language_of(self.file)) and not language.on_gpu:
-            raise Failure(f"It is in {language.title}, where nothing shows who did the work; write it in Triton.")
+            raise Failure(f"The checker cannot see whether a {language.title} kernel did the work; write it in Triton.")
         verdict = check_one(self.exercise, str(self.file.parent), self.file, self.settings)
         mark.status, mark.message, mark.details = verdict.status, verdict.seen, verdict.details
         mark.mistake, mark.likely_mistake = verdict.mistake, verdict.likely_mistake
@@ -92,53 +91,56 @@ class Marker:
     def _run_in_model(self, mark: Mark) -> None:
         if not (model := model_for(self.op)):
             return
-        with self._process(str(self.file.parent)) as process:
-            reply = self._ask(process, "in_model", model, self.device)
+        with self._child(str(self.file.parent)) as child:
+            reply = self._ask(child, MarkingAttempts.in_model, model, self.device)
         if trouble := reply.fault or reply.violation:
-            raise Failure(f"It passes its cases, but not in {model}: {trouble.seen.rstrip('.')}.")
+            raise Failure(f"The kernel passes its cases, but not in {model}: {trouble.seen.rstrip('.')}.")
         (logits, tokens), limit = reply.outputs, FP8_LOGIT_ERROR if model == IN_FP8 else LOGIT_ERROR
         error = logit_errors(logits, reference_logits(model, self.device)).median().item()
         if not (error <= limit and logits.isfinite().all()):
             raise Failure(
-                f"It passes its cases, but in {model} the logits are wrong by {error:.2g}, of {limit:g} allowed."
+                f"The kernel passes its cases, but in {model} its logit error is {error:.2g}, over {limit:g}."
             )
         if not tokens.equal(logits.argmax(dim=1, keepdim=True)):
-            raise Failure(f"It passes its cases, but in {model} a token was chosen that does not have the best logit.")
-        mark.message += f" It is right in {model}."
+            raise Failure(
+                f"The kernel passes its cases, but in {model} a token was chosen that does not have the best logit."
+            )
+        mark.message += f" The kernel is right in {model}."
 
     def _time(self, mark: Mark) -> None:
-        """The example is timed beside it, in the same way and on the same values."""
+        """The example is timed straight after the student's kernel, in the same way and on the same values."""
         cases = self.exercise.op_cases.model_cases
         questions = [Question(self.op, case, self.settings.target.half, self.seed, self.device) for case in cases]
         times = []
-        with self._process(str(self.file.parent)) as process:
+        with self._child(str(self.file.parent)) as child:
             for question in questions:
-                reply = self._ask(process, "timed", question)
+                reply = self._ask(child, MarkingAttempts.timed, question)
                 if reply.fault and not reply.violation:
-                    mark.message += f" It could not be timed: {reply.fault.seen.rstrip('.')}."
+                    mark.message += f" The kernel could not be timed: {reply.fault.seen.rstrip('.')}."
                     return
-                times.append(believed(Marked(question, reply)))
-        with self._process("example") as process:
-            examples = [self._ask(process, "timed", question) for question in questions]
+                times.append(checked_time(Marked(question, reply)))
+        with self._child("example") as child:
+            examples = [self._ask(child, MarkingAttempts.timed, question) for question in questions]
         if fault := next((each.fault for each in examples if each.fault), None):
             raise UserError(f"the example of {self.op} could not be timed: {fault.seen}")
         mark.time_us, mark.example_us = geometric_mean(times), geometric_mean(x.evidence["us"] for x in examples)
 
-    def _process(self, kernels: str) -> Isolated:
-        return Isolated(kernels, self.exercise, self.settings.memory_gb, MarkingAttempts)
+    def _child(self, kernels: str) -> ExerciseChild:
+        return ExerciseChild(kernels, self.exercise, self.settings.memory_gb, MarkingAttempts)
 
-    def _ask(self, process: Isolated, method: str, *arguments: object) -> Reply:
-        return process.ask(method, *arguments, seconds=PATIENCE * self.settings.seconds)
+    def _ask(self, child: ExerciseChild, method: Callable[..., Reply], *arguments: object) -> Reply:
+        return child.ask(method, *arguments, seconds=PATIENCE * self.settings.seconds)
 
 
-def believed(timed: Marked) -> float:
-    """The microseconds that the student's process reports, if the work was done in them."""
+def checked_time(timed: Marked) -> float:
+    """The microseconds that the child reports. The timed call must be right, and its time must be possible."""
     question, reply = timed.question, timed.reply
     if reply.violation or not timed.right:
         seen = reply.violation.seen if reply.violation else timed.symptom()
-        raise Failure(f"It passes its cases, but not while it is timed. Case {question}: {seen.rstrip('.')}.")
-    card, first = ceilings(torch.device(question.device), question.dtype), timed.arguments[0]
-    us, floor_us = float(reply.evidence["us"]), 1e3 * card.floor_ms(*least_work(question.op, timed.arguments), first)
+        raise Failure(f"The kernel passes its cases, but not while it is timed. Case {question}: {seen.rstrip('.')}.")
+    limits = ceilings(torch.device(question.device), question.dtype)
+    assert limits, "kernels are timed only on a GPU"
+    us, floor_us = float(reply.evidence["us"]), question.floor_us(limits)
     if not us >= LEAST_SHARE_OF_FLOOR * floor_us:
         raise Failure(f"Case {question} was timed at {us:.3g} µs, but the card needs {floor_us:.3g} for it.")
     return us

@@ -6,7 +6,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from hw_course.bench.tasks import Speech, Task, Text
+from hw_course.harness.model_workload import ModelWorkload, SpeechWorkload, TextWorkload
 from hw_kernels.plan import Plan
 from hw_llm_decode.checkpoint import RandomCheckpoint
 from hw_llm_decode.variant import Variant
@@ -26,23 +26,23 @@ SMALL_WHISPER = {
 BATCH, PROMPT_TOKENS, STEPS = 2, 9, 3
 
 
-def small_task(model: str, device: str) -> Task:
+def small_workload(model: str, device: str) -> ModelWorkload:
     checkpoint = RandomCheckpoint("whisper-tiny" if model == SPEECH else "small-mla-moe")
     checkpoint.config = checkpoint.config | (SMALL_WHISPER if model == SPEECH else {"num_hidden_layers": 2})
     checkpoint.generation = {}
     weights = Weights(checkpoint, torch.device(device), torch.float32, model == IN_FP8)
     if model == SPEECH:
-        return Speech(weights, BATCH, STEPS)
-    variant = Variant.parse(None, "2,4" if model == SPARSE else None, None)
-    return Text(weights, BATCH, STEPS, prompt_tokens=PROMPT_TOKENS, variant=variant)
+        return SpeechWorkload(weights, BATCH, STEPS)
+    variant = Variant.parse(sparse="2,4" if model == SPARSE else None)
+    return TextWorkload(weights, BATCH, STEPS, prompt_tokens=PROMPT_TOKENS, variant=variant)
 
 
 @cache
 def model_for(op: str) -> str | None:
-    """The first that calls the op. Some exercises are in none."""
+    """The first model that calls the op. Some exercises are in no model."""
     for model in MODELS:
-        task = small_task(model, "cpu")
-        if any(op in scope.slots for scope in task.build(task.weights.sketch(), Plan("torch")).scopes):
+        workload = small_workload(model, "cpu")
+        if any(op in scope.slots for scope in workload.build(workload.weights.sketch(), Plan("torch")).scopes):
             return model
     return None
 
@@ -52,12 +52,12 @@ def decode(model: str, plan: Plan, device: str) -> tuple[Tensor, Tensor]:
 
     The tokens fed are fixed, so that a near tie cannot send two plans different ways.
     """
-    task = small_task(model, device)
-    task.prepare()
+    workload = small_workload(model, device)
+    workload.prepare()
     fed: Sequence[Tensor] = torch.arange(STEPS * BATCH, device=device).view(STEPS, BATCH, 1).unbind()
     steps = [
         (each.logits.cpu().clone(), each.tokens.cpu().clone())
-        for each in task.follow(task.build(task.weights, plan), fed)
+        for each in workload.follow(workload.build(workload.weights, plan), fed)
     ]
     return torch.cat([logits for logits, _ in steps]), torch.cat([tokens for _, tokens in steps])
 

@@ -29,14 +29,14 @@ GRADER_GB = 8  # beside the kernel's own, for the references in fp64
 
 
 @dataclass(frozen=True)
-class Result:
+class ClassResult:
     rows: list[StudentRow]
     marked_now: int
     notes: list[str]
 
     @property
     def exit_code(self) -> int:
-        """Wrong kernels are no fault of the run. A student who has no marks is."""
+        """The run has failed if a student has no marks. A wrong kernel is not a failure of the run."""
         return int(any(row.problem for row in self.rows))
 
     def as_json(self) -> dict[str, Any]:
@@ -52,7 +52,7 @@ def grade(
     jobs: int | None = None,
     slurm: bool = False,
     progress: Callable[[int, int], None] = lambda done, total: None,
-) -> Result:
+) -> ClassResult:
     """Mark whoever has no current record in `out`, and write the reports there."""
     require_answers("`hw grade`")
     if not has_triton():
@@ -85,7 +85,7 @@ def grade(
     flag_likenesses(rows, syllabus)
     notes += publish(rows, syllabus, out)
     were_waiting = {each.name for each in waiting}
-    return Result(rows, sum(grader.is_enough(row) for row in rows if row.name in were_waiting), notes)
+    return ClassResult(rows, sum(grader.is_enough(row) for row in rows if row.name in were_waiting), notes)
 
 
 def mark_on_a_cluster(

@@ -1,16 +1,14 @@
 """What marking asks of a kernel beyond the checker's cases. Like `Attempts`, it runs in the student's process."""
 
-import statistics
+from dataclasses import replace
 from typing import Any
 
-import torch
-
-from hw_course.bench.workload import Workload, rehearse, time_rounds
 from hw_course.cases.judge import outputs_of
 from hw_course.check.attempt import Attempts, Question
 from hw_course.check.launcher_rules import LauncherWatch
 from hw_course.check.reply import Reply
 from hw_course.grade.models import decode
+from hw_course.harness.timing import RepeatedCalls
 from hw_kernels.cpu.dispatch import tensors_in
 from hw_kernels.plan import Plan
 
@@ -38,11 +36,11 @@ class MarkingAttempts(Attempts):
             return result
 
         with self._noting_faults(reply):
-            sets = Workload(question.op, question.case, torch.device(question.device), question.dtype).sets()
-            again, results = rehearse(watched, sets)
+            sets = replace(question, seed=0).argument_sets()
+            calls = RepeatedCalls(watched, sets)
             chosen = question.seed % len(sets)
             for old, new in zip(tensors_in(*sets[chosen]), tensors_in(*question.arguments()), strict=True):
                 old.copy_(new)
-            reply.evidence["us"] = statistics.median(time_rounds(again, len(results)))
-            self._note_values(reply, outputs_of(self.entry, results[chosen], sets[chosen]))
+            reply.evidence["us"] = calls.time().us
+            self._note_values(reply, outputs_of(self.entry, calls.results[chosen], sets[chosen]))
         return self._guarded(reply)

@@ -13,6 +13,7 @@ from hw_course.cases.attention import ENCODER
 from hw_course.cases.judge import bound
 from hw_course.labs import slow_matmuls
 from hw_course.labs.experiment import Way
+from hw_course.reports.units import counted
 from hw_kernels.cards import assume, card_of, installed_card
 from hw_kernels.languages import LANGUAGES
 from hw_kernels.plan import UNFUSED, Plan, Slot
@@ -26,9 +27,9 @@ ITEM = 2  # bytes, in 16 bits
 def matmul(device: torch.device) -> list[Way]:
     """A persistent rung is left out on a GPU for which we have no descriptor kernel."""
 
-    def rung(name: str, run: Op, tile: tuple[int, ...] | None) -> Way:
-        nbytes = tile and bytes_in_tiles(SIDE, SIDE, SIDE, *tile[:2])
-        return Way(name, "linear", Case(name, M=SIDE, N=SIDE, K=SIDE), run, nbytes=nbytes or None, flops=2 * SIDE**3)
+    def rung(name: str, run: Op, tile: tuple[int, ...] = ()) -> Way:
+        nbytes = bytes_in_tiles(SIDE, SIDE, SIDE, *tile[:2]) if tile else None
+        return Way(name, "linear", Case(name, M=SIDE, N=SIDE, K=SIDE), run, nbytes=nbytes, flops=2 * SIDE**3)
 
     tuned, small = bound("linear", "tuned"), (slow_matmuls.TILE,) * 2
     persistent = rung("persistent", tuned, tables.tma_tile(SIDE, SIDE, SIDE))
@@ -37,8 +38,8 @@ def matmul(device: torch.device) -> list[Way]:
         rung("tiled", slow_matmuls.tiled, small),
         rung("tensor cores", bound("linear", "example"), small),
         rung("larger tiles", portable(tuned), tables.matmul_tile(SIDE, SIDE, SIDE, ITEM)),
-        *[persistent] * (device.type == "cpu" or installed_card(device).tma),
-        rung("cuBLAS", PEERS["linear"], None),
+        *([persistent] if device.type == "cpu" or installed_card(device).tma else []),
+        rung("cuBLAS", PEERS["linear"]),
     ]
 
 
@@ -61,10 +62,10 @@ def fusion(device: torch.device) -> list[Way]:
 
 
 def boundaries(op: str, case: Case, plan: str) -> tuple[int, int]:
-    """How many kernels' worth of ops the plan calls, and the bytes of all the tensors that go in and out of them."""
+    """How many kernels the plan launches, and the bytes of all the tensors that go into and out of them."""
     sizes = []
     slots = Plan(plan).bind("decoder.0", [op]).slots
-    counted = {op} if slots[op].backend != UNFUSED else slots.keys() - {op}
+    launched = {op} if slots[op].backend != UNFUSED else slots.keys() - {op}
 
     def watcher(slot: Slot, part: Op) -> Op:
         def sized(*args: Any) -> Any:
@@ -72,7 +73,7 @@ def boundaries(op: str, case: Case, plan: str) -> tuple[int, int]:
             sizes.append(sum(x.nbytes for x in (*args, result) if isinstance(x, Tensor)))
             return result
 
-        return sized if slot.op in counted else part
+        return sized if slot.op in launched else part
 
     shapes = (x.to("meta") if isinstance(x, Tensor) else x for x in TABLE[op].blank_arguments(case, torch.bfloat16))
     Plan("torch", watcher).bind("decoder.0", [op]).functions[op](*shapes)
@@ -85,7 +86,7 @@ def launches(device: torch.device) -> list[Way]:
     for rows, calls in ((1, 200), (1024, 50), (32768, 10)):
         case = Case("", shape=(rows, 2048))
         way = Way("", "rms_norm", case, portable(norm), *boundaries("rms_norm", case, "tuned"), calls=calls)
-        size = f"{rows:,} row{'s' * (rows > 1)}"
+        size = counted(rows, "row")
         ways += [replace(way, name=f"{size}, from Python", graphed=False), replace(way, name=f"{size}, in a graph")]
         if rows == 1 and (device.type == "cpu" or installed_card(device).dependent_launch):
             ways.append(replace(way, name=f"{size}, in a graph, overlapped", run=norm))

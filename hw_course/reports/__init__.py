@@ -1,1 +1,1 @@
-"""Pages and spreadsheets, in which whatever a user wrote stays text."""
+"""A command's results, and the forms that they take: JSON, a spreadsheet, the terminal and a page."""

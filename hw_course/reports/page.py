@@ -1,6 +1,5 @@
 """One page of HTML, which needs no network and runs no script."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 TEMPLATES = Path(__file__).parent / "templates"
 
 
-def render(template: str, filters: dict[str, Callable[..., Any]], **values: Any) -> str:
+def render(template: str, **values: Any) -> str:
     """Every value is escaped, so that a name or a kernel's message stays text."""
     environment = Environment(
         loader=FileSystemLoader(TEMPLATES),
@@ -18,5 +17,4 @@ def render(template: str, filters: dict[str, Callable[..., Any]], **values: Any)
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= filters
     return environment.get_template(template).render(values)

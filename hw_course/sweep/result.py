@@ -1,9 +1,9 @@
-"""What a sweep finds. docs/sweep.md defines each field; those that do not apply are None."""
+"""What a sweep finds. docs/sweep.md defines each field. A field that does not apply is None."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from hw_course.bench.report import SCHEMA, as_json
+from hw_course.reports.report import Report
 
 OK, WRONG, DOES_NOT_FIT, ERROR = "ok", "wrong", "does not fit", "error"
 
@@ -23,7 +23,7 @@ class Config:
 
 @dataclass
 class Outcome:
-    """What came of one config. Where an op launches several kernels, the resources are the greediest one's."""
+    """The result of one config. If the op launches several kernels, each resource is the largest among them."""
 
     config: Config
     present: bool = False  # the launcher's own choice
@@ -38,9 +38,10 @@ class Outcome:
     floor_share: float | None = None
 
 
-@dataclass(frozen=True)
-class Sweep:
-    machine: dict[str, Any]
+@dataclass
+class Sweep(Report[Outcome]):
+    """The rows that are OK come first, from the fastest to the slowest."""
+
     command: str
     op: str
     kernels: str
@@ -50,7 +51,6 @@ class Sweep:
     card: str
     timed: bool
     notes: list[str]
-    rows: list[Outcome]  # those that are OK first, and the fastest of them first
 
     @property
     def present(self) -> Outcome:
@@ -62,8 +62,13 @@ class Sweep:
 
     @property
     def exit_code(self) -> int:
-        """Other configs are there to be tried, and may fail."""
+        """Only the student's own config must work. The other configs are experiments, and may fail."""
         return int(self.present.status != OK)
 
-    def as_json(self) -> dict[str, Any]:
-        return {"schema": SCHEMA, **as_json(self)}
+    def csv_records(self) -> list[dict[str, Any]]:
+        """Each block size gets a column of its own."""
+        source, records = {"op": self.op, "case": self.case, "card": self.card}, []
+        for row in map(asdict, self.rows):
+            config = row.pop("config")
+            records.append(config.pop("blocks") | config | row | source)
+        return records

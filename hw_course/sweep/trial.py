@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -11,53 +11,38 @@ from triton.compiler import CompiledKernel
 from triton.runtime.errors import OutOfResources
 from triton.runtime.jit import JITFunction
 
-from hw_course.bench.machine import Ceilings
-from hw_course.bench.ops import SCOPE
-from hw_course.bench.workload import Workload
-from hw_course.cases import TABLE, Case
-from hw_course.cases.judge import copies, is_right, outputs_of
+from hw_course.cases import Case
+from hw_course.harness.machine import Ceilings
+from hw_course.harness.op_workload import SCOPE, OpWorkload
 from hw_course.sweep.result import DOES_NOT_FIT, ERROR, WRONG, Config, Outcome
-from hw_kernels.backends import KernelError
 from hw_kernels.cards import Card, assume
 from hw_kernels.cpu.bounds import BoundsCheck, KernelBug
 from hw_kernels.cpu.compiler import compiler_for, registers_and_spills
 from hw_kernels.cpu.dispatch import Launch, compile_and_run, launching_with
+from hw_kernels.errors import KernelError, first_line
 from hw_kernels.launch import overriding_tiles
 from hw_kernels.plan import Plan
 
 DIFFERS = "its output differs from the reference's"
 
 
-@dataclass(frozen=True)
-class Subject:
-    """What is swept, and where. Without a GPU there are no ceilings, and `card` is the one to compile for."""
-
-    op: str
-    kernels: str
-    case: Case
-    dtype: torch.dtype
-    device: torch.device
-    card: Card
-    ceilings: Ceilings | None
-
-    @property
-    def interpreted_case(self) -> Case:
-        """A case that the interpreter can finish. Where it can, it keeps the width that a block has to cover."""
-        if not self.case.model_sized:
-            return self.case
-        if shape := self.case.sizes.get("shape"):
-            few_rows: dict[str, Any] = {"shape": (*(min(size, 2) for size in shape[:-1]), shape[-1])}
-            return Case(f"{self.case.name}, cut to a few rows", **self.case.sizes | few_rows)
-        return TABLE[self.op].traffic_case
+def interpreted_case(workload: OpWorkload) -> Case:
+    """A case that the interpreter can finish. If possible, it keeps the width that a block has to cover."""
+    case = workload.case
+    if not case.model_sized:
+        return case
+    if shape := case.sizes.get("shape"):
+        few_rows: dict[str, Any] = {"shape": (*(min(size, 2) for size in shape[:-1]), shape[-1])}
+        return Case(f"{case.name}, cut to a few rows", **case.sizes | few_rows)
+    return workload.entry.traffic_case
 
 
 class Trials(ABC):
-    """What is the same with a GPU and without one."""
+    """The steps that are the same with a GPU and without one. The child holds one of these objects."""
 
-    def __init__(self, subject: Subject) -> None:
-        table = Plan(f"{subject.op}={subject.kernels}").bind(SCOPE, [subject.op])
-        self.subject, self.entry = subject, TABLE[subject.op]
-        self.op, self.graphed = table.functions[subject.op], not table.waiting_ops
+    def __init__(self, workload: OpWorkload, kernels: str) -> None:
+        table = Plan(f"{workload.op}={kernels}").bind(SCOPE, [workload.op])
+        self.workload, self.op, self.graphed = workload, table.functions[workload.op], not table.waiting_ops
         self.blocks: dict[str, int] = {}
         self.compiled: list[CompiledKernel] = []
 
@@ -99,28 +84,26 @@ class Trials(ABC):
         with overriding_tiles(block), launching_with(with_options):
             yield
 
-    def gives_the_reference(self, config: Config, launch: Launch, case: Case) -> bool:
-        arguments = self.entry.arguments(case, self.subject.dtype, self.subject.device)
-        before = copies(arguments)
+    def gives_the_reference(self, config: Config, launch: Launch, workload: OpWorkload) -> bool:
+        arguments = workload.arguments()
         with self.configured(config, launch), fresh_memory_spoiled():
-            outputs = outputs_of(self.entry, self.op(*arguments), arguments)
-        return is_right(self.entry, outputs, before, self.entry.tolerance(case, self.subject.dtype))
+            result = self.op(*arguments)
+        return workload.is_right(result, arguments)
 
 
 class TimedTrials(Trials):
-    def __init__(self, subject: Subject, ceilings: Ceilings) -> None:
-        super().__init__(subject)
-        torch.cuda.set_device(subject.device)
-        self.work = Workload(subject.op, subject.case, subject.device, subject.dtype)
-        self.floor_us = self.work.floor_us(ceilings)
+    def __init__(self, workload: OpWorkload, kernels: str, ceilings: Ceilings) -> None:
+        super().__init__(workload, kernels)
+        self.sets, self.floor_us = workload.argument_sets(), workload.floor_us(ceilings)
 
     def measure(self, outcome: Outcome) -> None:
-        right = self.gives_the_reference(outcome.config, self._note_and_run, self.subject.case)
+        right = self.gives_the_reference(outcome.config, self._note_and_run, self.workload)
         if right:
+            self.sets[0] = self.workload.arguments()  # the last config may have written to a cache among them
             with self.configured(outcome.config, compile_and_run):
-                us, spread, right = self.work.time(self.op, self.graphed)
+                timing, right = self.workload.time(self.op, self.graphed, self.sets)
         if right:
-            outcome.time_us, outcome.spread, outcome.floor_share = us, spread, self.floor_us / us
+            outcome.time_us, outcome.spread, outcome.floor_share = timing.us, timing.spread, self.floor_us / timing.us
         else:
             outcome.status, outcome.reason = WRONG, DIFFERS
 
@@ -132,13 +115,14 @@ class TimedTrials(Trials):
 
 
 class CompiledTrials(Trials):
-    def __init__(self, subject: Subject) -> None:
-        super().__init__(subject)
-        self.blank = self.entry.blank_arguments(subject.case, subject.dtype)
+    def __init__(self, workload: OpWorkload, kernels: str, card: Card) -> None:
+        super().__init__(workload, kernels)
+        self.card, self.blank = card, workload.entry.blank_arguments(workload.case, workload.dtype)
+        self.small = replace(workload, case=interpreted_case(workload))
         self.right: dict[tuple[int, ...], bool] = {}  # by block sizes: the interpreter has no warps or stages
 
     def measure(self, outcome: Outcome) -> None:
-        card, case, config = self.subject.card, self.subject.interpreted_case, outcome.config
+        card, config = self.card, outcome.config
         with assume(card), self.configured(config, compiler_for(card, self.compiled)):
             self.op(*self.blank)
         for kernel in self.compiled:
@@ -147,7 +131,7 @@ class CompiledTrials(Trials):
 
         if (sizes := tuple(config.blocks.values())) not in self.right:
             with assume(card.portable()):
-                self.right[sizes] = self.gives_the_reference(config, BoundsCheck(), case)
+                self.right[sizes] = self.gives_the_reference(config, BoundsCheck(), self.small)
         if not self.right[sizes]:
             outcome.status, outcome.reason = WRONG, DIFFERS
 
@@ -157,11 +141,7 @@ def failure(error: Exception) -> tuple[str, str]:
     if isinstance(cause, OutOfResources):
         limit = f"{cause.limit // 1024} KB of" if cause.name == "shared memory" else cause.limit
         return DOES_NOT_FIT, f"the card allows a program only {limit} {cause.name}"
-    return WRONG if isinstance(cause, KernelBug) else ERROR, str(error).strip().partition("\n")[0] or repr(error)
-
-
-def trials_of(subject: Subject) -> Trials:
-    return TimedTrials(subject, subject.ceilings) if subject.ceilings else CompiledTrials(subject)
+    return WRONG if isinstance(cause, KernelBug) else ERROR, first_line(error) or repr(error)
 
 
 @contextmanager

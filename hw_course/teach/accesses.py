@@ -18,10 +18,11 @@ from hw_course.cases.judge import bound
 from hw_course.check.attempt import load_op
 from hw_course.check.course import exercise, resolve
 from hw_course.check.run import files_of
-from hw_kernels.backends import KernelError, todo_line
+from hw_course.harness.child import Child, Progress
 from hw_kernels.cpu.dispatch import launching_with
 from hw_kernels.cpu.footprints import NOBODY, SEVERAL, Launched, Recorder
-from hw_kernels.errors import UsageError, UserError
+from hw_kernels.errors import KernelError, UsageError, UserError
+from hw_kernels.files import todo_line
 from hw_kernels.launch import small_tiles
 from scratch_reference import Op, parts_of
 
@@ -34,38 +35,42 @@ VERBS = {"load": "read", "store": "written", "atomic": "updated atomically"}
 
 def show_accesses(op: str, kernels: str, console: Console, program: str | None = None) -> int:
     """Returns the exit code. `program` is one program's id, such as "2" or "1,2", to draw alone."""
-    recorder = Recorder(None if program is None else parse_program(program))
-    with time_limit():
+    only = None if program is None else parse_program(program)
+    with Child(progress=Progress()) as child:
+        lines, problems = child.call(draw, op, kernels, only, SECONDS, seconds=3 * SECONDS)
+    for line in (*lines, *(Text(f"\n{problem}.", "bold red") for problem in problems)):
+        console.print(line)
+    return 1 if problems else 0
+
+
+def draw(op: str, kernels: str, only: tuple[int, ...] | None, seconds: float) -> tuple[list[Text], list[str]]:
+    """The lines of the drawing, and the problems that were seen. This runs in a child."""
+    with time_limit(seconds):
         op, code = finished_op(op, kernels)
-    entry = exercise(op).op_cases
+    entry, recorder = exercise(op).op_cases, Recorder(only)
     case = entry.ragged_case
     arguments = entry.arguments(case, torch.float32, torch.device("cpu"))
     parts = {part: bound(part) for part in parts_of(code)}
     fault: Exception | None = None
     try:
-        with time_limit(), small_tiles(), launching_with(recorder):
+        with time_limit(seconds), small_tiles(), launching_with(recorder):
             code(*arguments, **parts)
     except KernelError as error:
         fault = error
 
-    launches, only = recorder.launches, recorder.only
-    if not launches:
+    if not (launches := recorder.launches):
         raise fault or UserError(f"{op} launched no kernel of its own, so there is nothing to draw")
     if only and not fault and all(launch.number_of(only) is None for launch in launches):
-        grids = " or ".join(dict.fromkeys(str(launch.grid) for launch in launches))
+        program, grids = ",".join(map(str, only)), " or ".join(dict.fromkeys(str(each.grid) for each in launches))
         raise UsageError(f"there is no program {program} in a grid of {grids}; give an id for each axis, from 0")
 
-    console.print(Text(f"{op}, on the case '{case.name}'", "bold"))
+    lines = [Text(f"{op}, on the case '{case.name}'", "bold")]
     for launch in launches[:MOST_LAUNCHES]:
-        console.print()
-        for line in picture(launch, only):
-            console.print(line)
+        lines += [Text(), *picture(launch, only)]
     if len(launches) > MOST_LAUNCHES:
-        console.print(Text(f"\nThese are the first {MOST_LAUNCHES} of {len(launches)} launches.", "dim"))
-    for opening, problem in (("Beware", recorder.race), ("Stopped", fault)):
-        if problem:
-            console.print(Text(f"\n{opening} at {problem}.", "bold red"))
-    return 1 if fault or recorder.race else 0
+        lines.append(Text(f"\nThese are the first {MOST_LAUNCHES} of {len(launches)} launches.", "dim"))
+    problems = {"Beware": recorder.race, "Stopped": fault}
+    return lines, [f"{opening} at {problem}" for opening, problem in problems.items() if problem]
 
 
 def parse_program(text: str) -> tuple[int, ...]:
@@ -87,14 +92,14 @@ def finished_op(name: str, kernels: str) -> tuple[str, Op]:
 
 
 @contextmanager
-def time_limit() -> Iterator[None]:
-    """The interpreter is Python, so a signal can stop a loop in a kernel, and at the student's own line."""
+def time_limit(seconds: float) -> Iterator[None]:
+    """The interpreter is Python, so a signal can stop a kernel's loop. The accesses so far can then be drawn."""
 
     def stop(*_: object) -> None:
-        raise TimeoutError(f"still running after {SECONDS:g} s")
+        raise TimeoutError(f"still running after {seconds:g} s")
 
     earlier = signal.signal(signal.SIGALRM, stop)
-    signal.setitimer(signal.ITIMER_REAL, SECONDS, 1)
+    signal.setitimer(signal.ITIMER_REAL, seconds, 1)
     try:
         yield
     finally:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from hw_kernels.edition import EDITION, require_answers
-from hw_kernels.errors import UnavailableError, UsageError, UserError, suggest
+from hw_kernels.errors import KernelError, UnavailableError, UsageError, UserError, suggest
 from hw_kernels.files import DEFAULT_FOLDER, describe, has_triton, run_file, todo_line
 from hw_kernels.languages import LANGUAGES, language_of
 from scratch_reference import OPS, Op
@@ -19,10 +19,6 @@ PACKAGE = Path(__file__).parent
 # Each built-in backend is a stack of folders; a later one is laid over an earlier one.
 TRITON = {"example": ("example",), "tuned": ("example", "tuned")}
 BUILT_IN = TRITON | {name: (name,) for name in LANGUAGES}
-
-
-class KernelError(UserError):
-    """A student's op that raised."""
 
 
 @dataclass(eq=False)

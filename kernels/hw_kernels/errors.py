@@ -1,4 +1,4 @@
-"""Faults that are the user's to fix. Each is shown as one line, and sets the exit code."""
+"""Errors that the user has to fix. Each is shown as one line, and sets the exit code."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -20,6 +20,21 @@ class UnavailableError(UserError):
     """Something that this machine cannot do."""
 
     exit_code = 3
+
+
+class KernelError(UserError):
+    """A student's code failed: it could not be imported, or it raised an error, crashed or hung."""
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0]
+
+
+def out_of_memory(error: BaseException) -> UnavailableError | None:
+    """The error to show, if this error is PyTorch's way of saying that the GPU or the machine is out of memory."""
+    if "out of memory" in str(error) or "can't allocate memory" in str(error):
+        return UnavailableError("out of memory: try a smaller --batch, a shorter input or a smaller model")
+    return None
 
 
 def suggest(name: str, known: Iterable[str], otherwise: str | None = None) -> str:

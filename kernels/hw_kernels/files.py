@@ -11,14 +11,15 @@ from runpy import run_path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from hw_kernels.errors import UnavailableError, UserError
+from hw_kernels.errors import KernelError, UnavailableError
 
 DEFAULT_FOLDER = "my_kernels"
+MODULE_NAME = "<kernel file>"  # the `__name__` of a student's file while it runs
 TODO = "raise NotImplementedError('TODO"
 TODO_IN_C = b'static_assert(false, "TODO'
 
 
-class LoadError(UserError):
+class LoadError(KernelError):
     """A kernel file that cannot be imported."""
 
 
@@ -70,7 +71,7 @@ def run_file(file: Path) -> Callable[..., Any]:
     sys.dont_write_bytecode = True
     sys.modules[DEFAULT_FOLDER] = package
     try:
-        namespace = run_path(str(folder / file.name))
+        namespace = run_path(str(folder / file.name), run_name=MODULE_NAME)
     except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and error.name == "triton":
             raise UnavailableError(f"{file} needs Triton, which is not installed (it is for Linux)") from error

@@ -15,6 +15,7 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
+from hw_kernels import pulse
 from hw_kernels.backends import BUILT_IN, Backend, open_backend
 from hw_kernels.errors import UsageError, suggest
 from hw_kernels.files import keyword_parameters
@@ -93,7 +94,7 @@ class Plan:
         backends = cache(open_backend)  # a folder is read once, however many rules name it
         self.text = text
         self.rules = [parse_rule(rule.strip(), backends) for rule in text.split(",")]
-        self.watcher, self.graphs = watcher, graphs and watcher is None  # a replay would pass the watcher by
+        self.watcher, self.graphs = watcher, graphs and watcher is None  # a graph's replay calls no watcher
         self.calls: Counter[tuple[str, str]] = Counter()  # (op, backend) -> how often it has run
 
     @property
@@ -102,7 +103,7 @@ class Plan:
         return {rule.backend.name for rule in self.rules} - {"torch", *BUILT_IN}
 
     def as_example(self) -> "Plan":
-        """The same swaps, made with the worked answers: what it is fair to compare a student's time with."""
+        """The same swaps, made with the worked answers. A student's time is compared with this plan's time."""
         twin = Plan(self.text, self.watcher, self.graphs)
         twin.text += " (as example)"
         rules = (replace(rule, backend=rule.backend.as_example()) for rule in twin.rules)
@@ -114,12 +115,12 @@ class Plan:
         return any(rule.backend.name != "torch" for rule in self.rules)
 
     def slots(self, scope: str, ops: Iterable[str]) -> dict[str, Slot]:
-        """Who would run each of these ops. Nobody's code is loaded to find out."""
+        """Which backend would run each of these ops. No backend's code is loaded to find that out."""
         owners = self._owners(scope, set(ops))
         return {op: Slot(scope, op, owner.name if owner else UNFUSED) for op, owner in owners.items()}
 
     def bind(self, scope: str, uses: Iterable[str], idle: Container[str] = ()) -> Ops:
-        """The table for a scope that calls the ops in `uses`, but never those of their parts that are `idle`."""
+        """Choose an implementation for each op that this scope `uses`. `idle` names parts that are never called."""
         uses = frozenset(uses)
         owners = self._owners(scope, set(uses).union(*map(all_parts, uses)))
         slots = self.slots(scope, owners)
@@ -148,7 +149,7 @@ class Plan:
         return set(table.slots).difference(*map(reached_from, table.uses))
 
     def check(self, tables: Sequence[Ops]) -> None:
-        """Refuse a rule that touches none of these tables: a swap that is never made must not pass for one."""
+        """Refuse a rule that changes none of these tables. Otherwise a student could test a kernel that never runs."""
         for rule in self.rules:
             reached = [table for table in tables if rule.reaches(table.scope)]
             if not reached:
@@ -164,7 +165,7 @@ class Plan:
                 raise UsageError(f"plan rule '{rule.text}': {where} calls no {what}; {hint}")
 
     def unfinished(self, tables: Sequence[Ops]) -> list[str]:
-        """The ops that these tables use, and that a whole-folder rule passed over because they are still TODO."""
+        """The ops that these tables use, and that a whole-folder rule skipped because they are still TODO."""
         todo = {
             op
             for rule in self.rules
@@ -175,7 +176,7 @@ class Plan:
         return [op for op in OPS if op in todo]
 
     def _owners(self, scope: str, ops: set[str]) -> dict[str, Backend | None]:
-        """Who runs each op. A fusion that nobody owns runs as its parts."""
+        """The backend that runs each op. A fusion that has no backend runs as its parts."""
         owners: dict[str, Backend | None] = dict.fromkeys(ops)
         for rule in (Rule("torch", None, None, open_backend("torch")), *self.rules):
             if rule.reaches(scope):
@@ -192,6 +193,7 @@ class Plan:
 
         def counted(*args: Any, **kwargs: Any) -> Any:
             self.calls[key] += 1
+            pulse.beat()
             return watched(*args, **kwargs)
 
         return counted

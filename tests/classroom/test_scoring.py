@@ -7,7 +7,6 @@ from dataclasses import replace
 import pytest
 import torch
 
-from hw_course.bench.machine import Ceilings
 from hw_course.cases import TABLE
 from hw_course.check.attempt import Question
 from hw_course.check.course import course, exercise
@@ -24,6 +23,7 @@ from hw_course.grade.models import model_for
 from hw_course.grade.records import Mark, Record, Records, digest_of
 from hw_course.grade.submissions import Submission
 from hw_course.grade.syllabus import Speed, Syllabus, read_syllabus
+from hw_course.harness.machine import Ceilings
 from hw_kernels.errors import UserError
 from students import GELU, edited, write
 
@@ -131,7 +131,7 @@ def test_a_time_is_believed_only_with_the_right_result_and_near_enough_the_floor
 
     def believed(output, us):
         unwritten = torch.zeros_like(x, dtype=torch.bool)
-        return marking.believed(Marked(question, Reply([output], [unwritten], evidence={"us": us})))
+        return marking.checked_time(Marked(question, Reply([output], [unwritten], evidence={"us": us})))
 
     right = torch.nn.functional.gelu(x)
     assert believed(right, 6) == 6

@@ -1,17 +1,15 @@
 import json
 import shlex
 import shutil
-import subprocess
-import sys
 
 import pytest
 import torch
 
 from hw_course.bench.audit import Floor
 from hw_course.bench.data import SAMPLES
-from hw_course.bench.machine import Ceilings
 from hw_course.cases.costs import costing
 from hw_course.check.course import EXAMPLES
+from hw_course.harness.machine import Ceilings
 from hw_kernels.plan import Plan
 from hw_llm_decode.generate import load_language_model
 
@@ -110,14 +108,6 @@ def test_word_error_rate_counts_words_in_order(hw, tmp_path):
     (tmp_path / "a.txt").write_text("THE VILLAGE BAKERY OPENS EARLY EVERY MORNING SATURDAY")
     code, rows = bench(hw, "--data", tmp_path, "--kernels", "torch", "--against", "transformers")
     assert (code, [row["wer"] for row in rows]) == (0, [2 / 8, 2 / 8])
-
-
-@pytest.mark.parametrize("command", [("bench", "--kernels"), ("compare",)], ids=lambda words: words[0])
-def test_a_kernel_that_crashes_python_is_placed(tmp_path, command):
-    mine = folder_with(tmp_path, "rope", "import ctypes; ctypes.string_at(0)")
-    words = [sys.executable, "-m", "hw_course", *command, mine, *SMALL[1:], "--device", "cpu"]
-    done = subprocess.run(words, capture_output=True, text=True)
-    assert done.returncode and "Segmentation fault" in done.stderr and 'rope.py", line 4 in rope' in done.stderr
 
 
 def test_the_table_shows_a_plan_as_it_was_typed(hw, tmp_path):

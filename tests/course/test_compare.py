@@ -8,7 +8,6 @@ import torch
 
 from hw_course.check.course import EXAMPLES
 from hw_course.compare.advice import advise
-from hw_course.compare.race import difference, race
 from hw_course.compare.result import Cell, Comparison, Trial, read_comparison
 from hw_course.compare.routing import experts_chosen
 from hw_course.compare.swaps import find_swaps, grid_of, plan_from_grid
@@ -115,7 +114,7 @@ def test_a_kernel_that_spoils_the_weights_or_exits_costs_only_its_own_row(hw, tm
     assert (code, rows["rope"]["status"]) == (1, "PASS")
     assert "writes to its input `weight`" in rows["rms_norm"]["failures"][0]
     assert "swiglu.py:4: a kernel must not exit" in rows["swiglu"]["failures"][0]
-    assert document["advice"][0]["text"].startswith("Mend swiglu, rms_norm first")
+    assert document["advice"][0]["text"].startswith("Fix swiglu, rms_norm first")
 
 
 @pytest.mark.parametrize(
@@ -219,20 +218,6 @@ def test_the_experts_shown_are_those_that_transformers_chooses(small):
             assert experts.tolist() == logits.topk(experts.shape[1]).indices.tolist()
 
 
-def test_a_drift_that_both_runs_share_does_not_hide_a_difference_or_make_one():
-    draw = random.Random(0)
-    drift = [10 + round / 3 for round in range(15)]
-    baseline, same, slower = ([ms + extra + draw.gauss(0, 0.1) for ms in drift] for extra in (0, 0, 0.5))
-    assert difference(same, baseline).verdict == "within noise"
-    assert (difference(slower, baseline).verdict, difference(baseline, slower).verdict) == ("slower", "faster")
-
-
-def test_runs_take_turns_at_going_first():
-    order = []
-    race({name: lambda name=name: order.append(name) for name in "abc"}, torch.device("cpu"), 3)
-    assert "".join(order) == "abcbcacab"
-
-
 def test_a_kernel_counts_for_the_ranges_that_launched_it_and_not_while_it_waits():
     def launch(number, at, start, end):
         args = {"correlation": number}
@@ -252,7 +237,7 @@ def test_advice_puts_what_was_measured_first_and_leaves_out_noise():
     def cell(op, ms, floor):
         return Cell("decoder.0", op, "mine", True, 1, 1, 0, 0, kernel_ms=ms, floor_ms=floor)
 
-    comparison = Comparison({}, "", "", "llm", "random", "bf16", "tuned", "mine", "op", "graph", [])
+    comparison = Comparison({}, [], "", "", "llm", "random", "bf16", "tuned", "mine", "op", "graph", [])
     comparison.cells = [cell("rope", 1, 0.1), cell("gelu", 3, 1), cell("linear", 20, 10)]
     comparison.rows = [
         Trial("baseline", ""),

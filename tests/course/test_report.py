@@ -10,11 +10,14 @@ from random import Random
 import pytest
 from rich.console import Console
 
-from hw_course.compare import charts, columns
+from hw_course.compare import heat_map as charts
+from hw_course.compare.columns import comparison_document
 from hw_course.compare.page import report_html
 from hw_course.compare.result import Advice, Cell, Comparison, Trial
-from hw_course.compare.show import show_comparison
-from hw_course.compare.spreadsheet import report_csv
+from hw_course.compare.roofline import roofline, roofline_points
+from hw_course.reports.spreadsheet import as_csv
+from hw_course.reports.terminal import show
+from hw_course.reports.units import duration
 from hw_kernels.errors import UsageError
 
 MACHINE = {"device": "NVIDIA H100", "torch": "2.11", "triton": "3.6", "bytes_per_s": 3e12, "flops_per_s": 7e14}
@@ -50,8 +53,9 @@ def timed(layers: int = 4, folder: str = "my_kernels") -> Comparison:
     rows[2].undone = ["linear_gelu", "gelu_mlp"]
     rows[3].status, rows[3].failures = "FAIL", [f"{folder}/layer_norm.py is wrong in decoder.1"]
     return Comparison(
-        MACHINE, f"hw compare {folder}", "whisper-tiny", "asr", "trained", "bfloat16", "tuned", folder, "op", "graph",
-        scopes, [f"{folder} has no attention."], rows, cells, [Advice(f"Speed up linear in {folder}: 3.2 ms.", 3.2)],
+        MACHINE, rows, f"hw compare {folder}", "whisper-tiny", "asr", "trained", "bfloat16", "tuned", folder, 
+        "op", "graph", scopes, [f"{folder} has no attention."], cells,
+        [Advice(f"Speed up linear in {folder}: 3.2 ms.", 3.2)],
     )  # fmt: skip
 
 
@@ -70,7 +74,7 @@ def untimed() -> Comparison:
 
 def shown(comparison: Comparison, width: int = 100) -> str:
     console = Console(file=io.StringIO(), width=width)
-    show_comparison(comparison, console)
+    show(comparison_document(comparison), console)
     return console.file.getvalue()
 
 
@@ -89,8 +93,8 @@ class Page(HTMLParser):
 
 
 def texts_of(comparison):
-    table = columns.table(comparison)
-    return {each.heading: [x.text for x in each.figures] for each in (table.names, *table.speed, *table.accuracy)}
+    tables = comparison_document(comparison).parts[:2]
+    return {column.heading: [x.text for x in cells] for table in tables for column, cells in table.cells.items()}
 
 
 def test_a_change_is_split_and_held_against_the_noise():
@@ -101,7 +105,8 @@ def test_a_change_is_split_and_held_against_the_noise():
 
 
 def test_an_undone_fusion_is_not_blamed():
-    blamed = {row for column in columns.table(timed()).speed for row, x in enumerate(column.figures) if x.tone == "bad"}
+    speed = comparison_document(timed()).parts[0]
+    blamed = {row for cells in speed.cells.values() for row, x in enumerate(cells) if x.tone == "bad"}
     assert blamed == {1}
 
 
@@ -113,13 +118,13 @@ def test_only_the_columns_and_metrics_that_apply():
     with pytest.raises(UsageError, match="no metric 'kernel time'"):
         charts.heat_map(untimed(), "kernel time")
     with pytest.raises(UsageError, match="needs times"):
-        charts.roofline(untimed())
+        roofline(untimed())
     assert "Roofline" not in report_html(untimed())
 
 
 @pytest.mark.parametrize(("ms", "text"), [(0, "0 µs"), (0.0123, "12.3 µs"), (0.9996, "1.00 ms"), (2e6, "2000 s")])
 def test_durations(ms, text):
-    assert columns.duration(ms) == text
+    assert duration(ms) == text
 
 
 @pytest.mark.parametrize("width", [80, 100])
@@ -151,13 +156,13 @@ def test_a_roofline_point_sums_its_layers_and_counts_no_part_twice():
         Cell("encoder.1", "linear", "tuned", False, 1, 1, 3e9, 2e7, kernel_ms=0.02),
         Cell("encoder.1", "mlp", "tuned", False, 1, 1, 3e9, 2e7, has_parts=True, kernel_ms=0.02),
     ]
-    [point] = charts.roofline_points(comparison)
+    [point] = roofline_points(comparison)
     assert (point["intensity"], point["tflop_per_s"], point["gb_per_s"]) == pytest.approx((200, 200, 1000))
 
 
 def test_ops_with_no_flops_are_held_against_the_bandwidth():
-    roofline = Page(report_html(timed())).text.partition("Roofline")[2]
-    under_the_roof, _, under_the_bandwidth = roofline.partition("matmul: 700 TFLOP/s")[2].partition("GB/s, of the")
+    drawn = Page(report_html(timed())).text.partition("Roofline")[2]
+    under_the_roof, _, under_the_bandwidth = drawn.partition("matmul: 700 TFLOP/s")[2].partition("GB/s, of the")
     assert "attention" in under_the_roof
     assert "layer_norm" not in under_the_roof
     assert "layer_norm" in under_the_bandwidth
@@ -180,7 +185,7 @@ def test_the_page_is_self_contained_and_users_text_stays_text():
 def test_the_csv_holds_numbers_and_no_formulas(formula):
     comparison = timed()
     comparison.model, comparison.rows[3].failures = formula, [formula, 'a "b",\n=c']
-    row = list(csv.DictReader(io.StringIO(report_csv(comparison), newline="")))[3]
+    row = list(csv.DictReader(io.StringIO(as_csv(comparison.csv_records()), newline="")))[3]
     assert (row["model"], row["failures"]) == (f"'{formula}", f'\'{formula}; a "b",\n=c')
     assert row["change_ms"] == "-0.02"
     assert "perplexity" not in row

@@ -186,7 +186,7 @@ def test_the_first_token_is_left_out_of_the_rate():
 @pytest.mark.parametrize(("family", "scopes"), [("deepseek-v2-lite", ["decoder.1"]), ("llama", None)])
 def test_an_answer_is_the_commands_and_each_token_has_its_experts(small, family, scopes):
     folder = str(small(family)[1])
-    answer = generate(Workshop("cpu", None, lambda news: None), folder, "torch", "t5 t6", 4, raw=True)
+    answer = generate(Workshop("cpu", dtype=None), folder, "torch", "t5 t6", 4, raw=True)
     (wanted,) = load_language_model(folder, "torch", "cpu").generate(["t5 t6"], 4, raw=True)
     assert answer.text == wanted.text
     assert (answer.routes and list(answer.routes.chosen)) == scopes

@@ -8,11 +8,10 @@ import pytest
 import torch
 
 from hw_course.check.course import EXAMPLES
-from hw_course.demo import worker as worker_module
-from hw_course.demo import workshop as workshop_module
 from hw_course.demo.speech import transcribe
 from hw_course.demo.worker import Worker
-from hw_course.demo.workshop import Workshop
+from hw_course.harness import child
+from hw_course.harness.in_child import stage, tick
 from hw_kernels.errors import UserError
 
 pytestmark = pytest.mark.slow
@@ -30,12 +29,12 @@ def whereabouts(workshop):
 
 
 def dawdle(workshop, seconds, stoppable=True):
-    workshop.stage("Dawdling")
+    stage("Dawdling")
     began = time.time()
     while time.time() < began + seconds:
         time.sleep(0.01)
         if stoppable:
-            workshop.tick()
+            tick()
     return began, time.time()
 
 
@@ -71,12 +70,12 @@ def listen(worker, small, tmp_path):
         ("def gelu(x:", "gelu.py:1: SyntaxError"),
         ("import sys\ndef gelu(x):\n    sys.exit(0)", "gelu.py:3: a kernel must not exit"),
         ("def gelu(x):\n    input()", "gelu.py:2: EOFError"),
-        ("def gelu(x):\n    return None", "The terminal has the traceback"),
+        ("def gelu(x):\n    return None", "AttributeError|TypeError"),
         (GELU.replace("x_ptr + offsets", "x_ptr + offsets + 1"), "reads out of bounds"),
     ],
     ids=["raises", "todo", "syntax", "exits", "asks", "returns nothing", "out of bounds"],
 )
-def test_a_broken_kernel_is_a_message_and_its_mending_shows_on_the_same_weights(worker, listen, source, complaint):
+def test_a_broken_kernel_is_a_message_and_its_fix_shows_on_the_same_weights(worker, listen, source, complaint):
     text = listen(GELU).text
     before = worker.run(whereabouts)
     with pytest.raises(UserError, match=complaint):
@@ -88,6 +87,14 @@ def test_a_broken_kernel_is_a_message_and_its_mending_shows_on_the_same_weights(
 def test_a_crash_costs_only_the_process(listen):
     with pytest.raises(UserError, match=r"crashed Python \(Segmentation fault"):
         listen("import ctypes\ndef gelu(x):\n    ctypes.string_at(0)")
+    assert listen(GELU).tokens > 0
+
+
+def test_a_kernel_that_never_ends_is_stopped_at_its_line(worker, listen, monkeypatch):
+    listen(GELU)
+    with monkeypatch.context() as patch, pytest.raises(UserError, match=r"no progress for 2 s, at gelu\.py:2"):
+        patch.setattr(worker, "timeout", 2)
+        listen("def gelu(x):\n    while True: pass")
     assert listen(GELU).tokens > 0
 
 
@@ -108,21 +115,11 @@ def test_a_closed_tab_stops_its_job_and_spares_the_weights(worker):
 
 
 def test_a_job_that_will_not_stop_is_killed(worker, monkeypatch):
-    monkeypatch.setattr(worker_module, "GRACE_SECONDS", 0.2)
+    monkeypatch.setattr(child, "CANCEL_SECONDS", 0.2)
     process, _ = worker.run(whereabouts)
     with pytest.raises(TabClosed):
         worker.run(dawdle, 600, False, show=close_the_tab)
     assert worker.run(whereabouts)[0] != process
-
-
-def test_a_failure_that_leaves_the_gpu_unusable_asks_for_a_new_process(monkeypatch):
-    def fault(*_):
-        raise RuntimeError("CUDA error: an illegal memory access was encountered")
-
-    monkeypatch.setattr(workshop_module.torch.cuda, "is_initialized", lambda: True)
-    monkeypatch.setattr(workshop_module.torch.cuda, "synchronize", fault)
-    ending, message = Workshop("cpu", None, print).attempt(fault)
-    assert ending == "ruined" and "illegal memory access" in message
 
 
 @pytest.mark.gpu

@@ -7,8 +7,8 @@ import torch
 
 from families import SMALL, load, our_run, relative_error, sample_input
 from hw_course.bench.audit import audit
-from hw_course.bench.tasks import Text
-from hw_course.bench.timing import Recording
+from hw_course.bench.row import Row
+from hw_course.harness.model_workload import TextWorkload, TimedRun
 from hw_kernels.errors import UserError
 from hw_llm_decode.variant import Variant, Window
 
@@ -171,14 +171,15 @@ def test_a_mistake_gets_one_line_and_loses_nothing(small, mistake, words):
 
 def test_a_sequence_that_has_ended_is_not_held_against_a_run(small):
     model = load(small("granite")[1], "torch", random_weights=True)
-    task = Text(model.weights, batch=3, new_tokens=8, prompt_tokens=5)
+    task = TextWorkload(model.weights, batch=3, new_tokens=8, prompt_tokens=5)
     task.prepare()
     first_tokens = task.begin(model).tokens[:2, 0].tolist()
 
-    def run(watch):
+    def run(model, watch):
         session = task.begin(model)
         return session.collect(session.stream(8, stops=first_tokens, watch=watch))
 
-    audit(task, recording := Recording(run, torch.device("cpu"), lambda: None), row := task.new_row("torch"))
+    task.run = run
+    audit(task, recording := TimedRun(task, model), row := Row.empty(task, "torch"))
     assert [len(tokens) for tokens in recording.output] == [0, 0, 8]
     assert (row.status, row.top1_agreement) == ("PASS", 1) and row.logit_error < 1e-5

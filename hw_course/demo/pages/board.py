@@ -63,10 +63,11 @@ def cell(slot: Slot, hidden: bool, grid: Grid, colours: dict[str, str]) -> Html:
     meaning = f"{slot.op} in {slot.scope}: {'runs as its parts' if unfused else slot.backend}"
     if idle := chosen and hidden:
         meaning += ", never called"
+    classes = {"tile": True, "chosen": chosen, "unfused": unfused, "idle": idle}
     return tag(
         "button",
         Path(slot.backend).name[:2] if chosen and not unfused else "",
-        class_=f"tile {'chosen' * chosen} {'unfused' * unfused} {'idle' if idle else ''}",
+        class_=" ".join(name for name, applies in classes.items() if applies),
         style=f"--colour: {colours['torch' if unfused else slot.backend]}",
         title=meaning,
         aria_label=meaning,

@@ -5,12 +5,12 @@ from functools import partial
 
 import streamlit as st
 
-from hw_course.compare.columns import duration
 from hw_course.demo.experts import experts_chart
 from hw_course.demo.pages import parts
 from hw_course.demo.pages.parts import SIDES, Demo
 from hw_course.demo.plans import digests
 from hw_course.demo.writing import Answer, generate
+from hw_course.reports.units import duration
 from hw_kernels.errors import UserError
 
 

@@ -7,11 +7,11 @@ from torch import Tensor
 
 from hw_asr.audio import SAMPLE_RATE, load_audio
 from hw_course.bench.data import AUDIO_SUFFIXES, find_clips
-from hw_course.compare.columns import duration
 from hw_course.demo.pages import parts
 from hw_course.demo.pages.parts import Demo
 from hw_course.demo.plans import digests
 from hw_course.demo.speech import MELS, Heard, read_upload, spectrogram, transcribe
+from hw_course.reports.units import duration
 
 
 def page(demo: Demo) -> None:

@@ -18,6 +18,7 @@ from triton.runtime import interpreter as stock
 from triton.runtime.jit import JITFunction
 from triton.tools.tensor_descriptor import TensorDescriptor
 
+from hw_kernels import pulse
 from hw_kernels.cpu.libdevice import stand_ins
 from hw_kernels.cpu.shortcuts import shortcuts
 
@@ -46,6 +47,7 @@ def interpret(kernel: JITFunction, *args: Any, grid: Any, warmup: bool, _tag: Ta
         for program_id in itertools.product(*map(range, shape)):
             stock.interpreter_builder.set_grid_idx(*program_id)
             program(**values)
+            pulse.beat()
 
 
 def _as_python(kernel: JITFunction) -> Callable[..., Any]:

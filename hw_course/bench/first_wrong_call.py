@@ -1,4 +1,4 @@
-"""When a model's output is wrong, find the first call that is: one that departs from the reference on its inputs."""
+"""When a model's output is wrong, find the first call whose result differs from the reference's on the same inputs."""
 
 from pathlib import Path
 from shlex import join
@@ -6,44 +6,45 @@ from typing import Any
 
 from torch import Tensor
 
-from hw_course.bench.tasks import Task
 from hw_course.cases import TABLE
 from hw_course.cases.judge import copies, is_right, outputs_of
 from hw_course.cases.table import FROM_A_MODEL, Arguments, working_dtype
 from hw_course.check.saved import save_call
-from hw_kernels.backends import BUILT_IN, KernelError
+from hw_course.harness.model_workload import ModelWorkload
+from hw_kernels.backends import BUILT_IN
+from hw_kernels.errors import KernelError
 from hw_kernels.plan import Plan, Slot
 from scratch_reference import Op
 
 FOLDER = Path("hw_failures")
 
 
-class Departure(BaseException):
-    """Not an `Exception`, so that it passes through a student's layer as it is."""
+class WrongCall(BaseException):
+    """Not an `Exception`, so that no `except Exception` in a student's layer can catch it."""
 
     def __init__(self, slot: Slot, arguments: Arguments) -> None:
         self.slot, self.arguments = slot, arguments
 
 
-def find_culprit(task: Task, kernels: str) -> dict[str, str] | None:
-    """Run again, holding each call to the reference. A layer's parts return before it does, and so are blamed first."""
-    suspects = Plan(kernels).folders or BUILT_IN.keys()
+def find_first_wrong_call(workload: ModelWorkload, kernels: str) -> dict[str, str] | None:
+    """Run again, and check each call. A layer's parts return before the layer does, so a wrong part is found first."""
+    checked_backends = Plan(kernels).folders or BUILT_IN.keys()
 
     def watcher(slot: Slot, op: Op) -> Op:
-        return held_to_reference(slot, op) if slot.backend in suspects else op
+        return checked_against_reference(slot, op) if slot.backend in checked_backends else op
 
     try:
-        task.run(task.build(task.weights, Plan(kernels, watcher)), lambda session, step: None)
-    except Departure as departure:
-        slot = departure.slot
+        workload.run(workload.build(workload.weights, Plan(kernels, watcher)))
+    except WrongCall as call:
+        slot = call.slot
         file = FOLDER / f"{slot.scope}.{slot.op}.pt"
-        save_call(file, slot.op, departure.arguments)
+        save_call(file, slot.op, call.arguments)
         replay = join(["hw", "check", "--kernels", slot.backend, "--replay", str(file)])
         return {"scope": slot.scope, "op": slot.op, "inputs": str(file), "replay": replay}
     return None
 
 
-def held_to_reference(slot: Slot, op: Op) -> Op:
+def checked_against_reference(slot: Slot, op: Op) -> Op:
     entry = TABLE[slot.op]
 
     def checked(*args: Any, **kwargs: Any) -> Any:
@@ -58,6 +59,6 @@ def held_to_reference(slot: Slot, op: Op) -> Op:
         for now, then in zip(arguments, before, strict=True):
             if isinstance(now, Tensor) and not now.equal(then):
                 now.copy_(then)  # the copies have the values, but only the originals have the strides
-        raise Departure(slot, arguments)
+        raise WrongCall(slot, arguments)
 
     return checked
