@@ -1,1 +1,1 @@
-"""Speech recognition: Whisper and GLM-ASR, written against the table of ops."""
+"""Speech recognition: Whisper and GLM-ASR, built from the ops in `scratch_reference`."""

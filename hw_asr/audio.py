@@ -1,4 +1,4 @@
-"""From a file, as people save it, to what the models hear: one channel at 16 kHz."""
+"""Read an audio file, and convert it to the models' input format: one channel at 16 kHz."""
 
 import io
 import re
@@ -16,11 +16,11 @@ from hw_kernels.errors import UserError
 SAMPLE_RATE = 16_000
 MAX_SECONDS = 4 * 60 * 60
 
-BLOCK = 65_536  # frames decoded at a time, so that memory follows the result and not the source
+BLOCK = 65_536  # frames decoded at a time, so that memory use depends on the size of the result and not of the source
 DAMAGED = "the file is truncated or damaged"
 MP4_OR_MP3 = re.compile(rb"....ftyp|ID3|\xff[\xe0-\xfd]", re.DOTALL)
 
-# A program that writes to a pipe cannot go back to its header, and leaves a length of nothing or of "endless".
+# A program that writes to a pipe cannot go back to fill in the header. It leaves a length of zero, or a huge length.
 UNSIZED_WAV = (b"RIFF\0\0\0\0", b"RIFF\x24\0\0\0")
 ENDLESS = 0x7F00_0000
 UNKNOWN_FRAMES = 2**63 - 1
@@ -56,7 +56,7 @@ def _read_soundfile(file: BinaryIO) -> Tensor:
             yield block
 
     with sound:
-        sound.seekable = lambda: False  # or each read ends in a seek, which a FLAC of unknown length refuses
+        sound.seekable = lambda: False  # otherwise each read ends in a seek, which fails on a FLAC of unknown length
         seconds = sound.frames / sound.samplerate if sound.frames != UNKNOWN_FRAMES else 0
         _check_length(seconds)
         try:
@@ -69,7 +69,7 @@ def _read_soundfile(file: BinaryIO) -> Tensor:
 
 
 def _logs_truncation(log: str) -> bool:
-    """libsndfile reads what is left of a WAV, AIFF or Ogg file, and tells only its log."""
+    """libsndfile reads a truncated WAV, AIFF or Ogg file without an error, and reports the problem only in its log."""
     if sizes := re.search(r"(?:data|SSND|Riff size) : (\d+) \(should be (\d+)\)", log):
         promised, found = map(int, sizes.groups())
         return found < promised < ENDLESS
@@ -77,7 +77,7 @@ def _logs_truncation(log: str) -> bool:
 
 
 def _read_av(file: BinaryIO) -> Tensor:
-    """libsndfile has no MP4, and it stops early, without a word, in an MP3 whose length it has to guess."""
+    """libsndfile cannot read MP4. It also stops early, with no error, in an MP3 whose length it has to guess."""
     import av
 
     try:
@@ -109,7 +109,7 @@ def _read_av(file: BinaryIO) -> Tensor:
 
 
 def _ends_mid_frame(sizes: list[int]) -> bool:
-    """At a constant bit rate, all frames of an MP3 have the same size, give or take a byte."""
+    """At a constant bit rate, the frames of an MP3 differ in size by at most one byte."""
     whole = sizes[:-1]
     return not whole or (max(whole) - min(whole) <= 1 and sizes[-1] < min(whole) - 1)
 
@@ -119,7 +119,7 @@ def _resample(blocks: Iterable[np.ndarray], rate: int) -> Tensor:
     import soxr
 
     resampler = soxr.ResampleStream(rate, SAMPLE_RATE, num_channels=1)
-    samples = bytearray()  # grows in place, where joining a list of blocks would hold the result twice
+    samples = bytearray()  # grows in place; joining a list of blocks would hold the result twice
     frames = 0
     for block in blocks:
         frames += len(block)

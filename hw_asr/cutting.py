@@ -1,7 +1,7 @@
 """Cut a long recording into pieces that a model can take whole.
 
-Each piece is transcribed on its own, so a cut through a word loses it. And a model that is
-given no speech invents some, so pieces with nothing to hear are left out.
+Each piece is transcribed separately, so a cut through a word loses that word. A model that is given no speech invents
+some text, so pieces without speech are left out.
 """
 
 import torch
@@ -9,20 +9,20 @@ from torch import Tensor
 
 FRAME = 640  # samples: 40 ms
 VOICE = slice(8, 128)  # the bins of a frame's spectrum from 200 to 3200 Hz: above hum, below hiss
-PAUSE = 25  # frames: over a whole second, the gap between sentences beats the hush before a "p" or a "t"
+PAUSE = 25  # frames: one second, so that we cut between sentences and not at the short silence before a "p" or a "t"
 SYLLABLE = 3  # frames: longer than a click
 
-# Powers, where a full-scale square wave has 1.
-INAUDIBLE = 1e-9  # -90 dB: the last bit of 16
-LOUD = 1e-3  # -30 dB: more than a room makes by itself
+# These are signal powers. A full-scale square wave has a power of 1.
+INAUDIBLE = 1e-9  # -90 dB: the lowest bit of a 16-bit sample
+LOUD = 1e-3  # -30 dB: louder than a room's background noise
 
 
 def cut_at_pauses(audio: Tensor, longest: int) -> list[Tensor]:
     """audio [samples] -> views of at most `longest` samples, in order, each with something to hear"""
     pieces = []
     if len(audio) > longest:
-        # Whisper skips whole sentences in a full window, above all where the speaker changes.
-        # Pieces of 3 to 10 of its 30 seconds lose about half as many words.
+        # Whisper skips whole sentences in a full 30-second window, especially where the speaker changes. With pieces of
+        # 3 to 10 seconds, it loses about half as many words.
         least, most = longest // 10, longest // 3
         while len(audio) > most:
             cut = least + _quietest(audio[least : min(most, len(audio) - least)])
@@ -32,7 +32,7 @@ def cut_at_pauses(audio: Tensor, longest: int) -> list[Tensor]:
 
 
 def _quietest(audio: Tensor) -> int:
-    """The sample in the middle of the deepest and widest pause."""
+    """The index of the sample in the middle of the quietest and longest pause."""
     if len(audio) < PAUSE * FRAME:
         return len(audio) // 2
     amplitude = _voice_power(audio).sqrt()
@@ -48,7 +48,7 @@ def _audible(audio: Tensor) -> bool:
     for stretch in audio[: len(audio) // FRAME * FRAME].split(2 * PAUSE * FRAME):
         powers.append(_voice_power(stretch))
         loud += int((powers[-1] > LOUD).sum())
-        if loud >= SYLLABLE:  # most speech is settled in its first seconds, and a GPU is waiting for the answer
+        if loud >= SYLLABLE:  # most speech is detected in its first seconds; stop early, because a GPU is waiting
             return True
     power = torch.cat(powers)
     threshold = (4 * power.quantile(0.25)).clamp(INAUDIBLE, LOUD)
@@ -56,7 +56,7 @@ def _audible(audio: Tensor) -> bool:
 
 
 def _voice_power(audio: Tensor) -> Tensor:
-    """audio [samples] -> [frames], the mean square of what lies in the band of the voice"""
+    """audio [samples] -> [frames], the mean square of the signal in the frequency band of the voice"""
     frames = audio.unfold(0, FRAME, FRAME)
     window = torch.hann_window(FRAME, device=audio.device)
     spectrum = torch.fft.rfft(frames * window, norm="forward")

@@ -17,7 +17,7 @@ from hw_llm_decode.weights import Weights
 
 
 class Names(NamedTuple):
-    """What a checkpoint calls the parts that the two families name differently."""
+    """A checkpoint's names for the parts that Whisper and GLM-ASR name differently."""
 
     attention_norm: str
     output: str
@@ -29,7 +29,7 @@ class Names(NamedTuple):
 @dataclass(frozen=True)
 class EncoderConfig:
     mels: int
-    frames: int  # after the convolutions, which halve them
+    frames: int  # counted after the convolutions, which halve the number of frames
     width: int
     hidden: int
     heads: int
@@ -90,6 +90,6 @@ class Encoder:
 
 
 def read_convolution(weights: Weights, outputs: int, inputs: int) -> tuple[Tensor, Tensor]:
-    """Stored as [outputs, inputs, taps], and kept as [outputs, taps, inputs], so that each tap is a matrix."""
+    """Reorder the stored [outputs, inputs, taps] to [outputs, taps, inputs], so that each tap is a matrix."""
     weight = weights.assembled("weight", (outputs, 3, inputs), lambda out: [("weight", out.transpose(1, 2))])
     return weight, weights.tensor("bias", outputs)

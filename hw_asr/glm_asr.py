@@ -20,9 +20,9 @@ from hw_llm_decode.session import Session, SpareSession
 from hw_llm_decode.weights import Weights
 
 NAMES = Names("input_layernorm", "o_proj", "post_attention_layernorm", "mlp.", "norm")
-MERGED = 4  # encoder frames to an audio token
+MERGED = 4  # encoder frames per audio token
 
-# The chat template around the audio. After it comes "Please transcribe this audio into text".
+# The tokens of the chat template around the audio. AFTER_AUDIO includes "Please transcribe this audio into text".
 BEFORE_AUDIO = (59253, 10, 59261)
 AFTER_AUDIO = (59262, 59253, 10, 14215, 1700, 8091, 643, 14812, 1636, 2815, 59254, 10)
 
@@ -55,7 +55,7 @@ class GlmAsr(Recognizer):
         self.scopes = [*self.encoder.scopes, *self.decoder.scopes]
         self.stops = stop_tokens(checkpoint.generation, text)
 
-        # One prompt can hold many windows. Half of the context is kept for what is said in them.
+        # One prompt can hold many windows. Half of the context is reserved for the transcript.
         self.longest_piece = max(1, config.context // (2 * shape.frames // MERGED)) * self.window
         self.template = torch.tensor(BEFORE_AUDIO + AFTER_AUDIO).to(weights.device)
         self._windows: Windows[Tensor] = Windows(self, self.window)
@@ -85,9 +85,9 @@ class GlmAsr(Recognizer):
 
     def language_code(self, language: str | None) -> None:
         if language is not None:
-            raise UsageError("GLM-ASR cannot be told the language; leave out --language")
+            raise UsageError("GLM-ASR has no language setting; leave out --language")
 
 
 def tokens_for(samples: int) -> int:
-    """How many of a window's tokens are kept. The rest heard only its padding."""
+    """How many of a window's audio tokens are kept. The other tokens cover only the window's padding."""
     return (-(-samples // HOP) + 1) // (2 * MERGED)

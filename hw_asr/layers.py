@@ -19,7 +19,7 @@ def read_linear(weights: Weights, name: str, outputs: int, inputs: int) -> tuple
 
 
 def read_projections(weights: Weights, which: str, width: int) -> tuple[Tensor, Tensor]:
-    """Some of the "qkv" projections, packed, and their bias. Keys have none: softmax would cancel it."""
+    """Pack some of the "qkv" projections, and their biases. Keys have no bias, because softmax would cancel it."""
     weight = weights.packed({f"{name}_proj.weight": width for name in which}, width)
     return weight, weights.packed({None if name == "k" else f"{name}_proj.bias": width for name in which})
 

@@ -1,4 +1,4 @@
-"""The log-mel spectrogram: what both speech models hear. It is plain PyTorch, and no exercise."""
+"""The log-mel spectrogram, which is the input of both speech models. It is plain PyTorch, and is not an exercise."""
 
 import math
 

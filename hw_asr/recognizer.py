@@ -14,12 +14,12 @@ from hw_llm_decode.session import Session, Watch
 @dataclass(frozen=True)
 class Transcript:
     text: str
-    token_ids: list[int]  # those generated, without the prompt and the end token
+    token_ids: list[int]  # the generated tokens, without the prompt and the end token
 
 
 @dataclass
-class Recording:
-    """One clip on its way through the model. A language that is not given is detected in its first piece."""
+class ClipState:
+    """One clip that is being transcribed. If no language is given, the language is detected in the first piece."""
 
     number: int
     language: str | None
@@ -28,7 +28,7 @@ class Recording:
 @dataclass(frozen=True)
 class Piece:
     audio: Tensor
-    recording: Recording
+    clip: ClipState
 
 
 class Recognizer(Model, ABC):
@@ -37,16 +37,16 @@ class Recognizer(Model, ABC):
 
     @abstractmethod
     def begin(self, pieces: Sequence[Piece]) -> Session:
-        """Listen to a batch of pieces. The caller owns the session, which has chosen each one's first token."""
+        """Encode a batch of pieces, and choose each piece's first token. The caller owns the returned session."""
 
     @abstractmethod
     def language_code(self, language: str | None) -> str | None:
-        """The model's name for a language that it can be told to expect."""
+        """The model's own code for a language that the user names."""
 
     def transcribe(
         self, clips: Sequence[Tensor], language: str | None = None, batch: int | None = None, watch: Watch | None = None
     ) -> list[Transcript]:
-        """Clips of 16 kHz audio, of any length. By default a GPU takes 16 pieces at a time, and a CPU one."""
+        """Transcribe clips of 16 kHz audio, of any length. By default a batch is 16 pieces on a GPU, and 1 on a CPU."""
         batch = batch or (16 if self.weights.device.type == "cuda" else 1)
         pieces = list(self.pieces(clips, language))
         heard: list[list[list[int]]] = [[] for _ in clips]
@@ -54,14 +54,14 @@ class Recognizer(Model, ABC):
             with self.begin(group := pieces[start : start + batch]) as session:
                 answers = session.collect(session.stream(session.decoder.context, self.stops, watch))
             for piece, ids in zip(group, answers, strict=True):
-                heard[piece.recording.number].append(ids)
+                heard[piece.clip.number].append(ids)
         return [self.transcript(parts) for parts in heard]
 
     def pieces(self, clips: Sequence[Tensor], language: str | None = None) -> Iterator[Piece]:
         code = self.language_code(language)
-        for number, clip in enumerate(clips):
-            recording = Recording(number, code)
-            yield from (Piece(audio, recording) for audio in cut_at_pauses(clip, self.longest_piece))
+        for number, samples in enumerate(clips):
+            clip = ClipState(number, code)
+            yield from (Piece(audio, clip) for audio in cut_at_pauses(samples, self.longest_piece))
 
     def transcript(self, parts: Sequence[list[int]]) -> Transcript:
         tokenizer = self.weights.checkpoint.tokenizer
@@ -70,6 +70,6 @@ class Recognizer(Model, ABC):
 
 
 def spaced(texts: Sequence[str]) -> Iterator[str]:
-    """Later pieces start with a space, unless their script uses none."""
+    """Put a space before each piece after the first, unless the piece's writing system uses no spaces."""
     for index, text in enumerate(texts):
         yield f" {text}" if index and text[:1].isalnum() and text[0] < "\u0e00" else text

@@ -22,7 +22,9 @@ FAMILIES: dict[str, type[Whisper | GlmAsr]] = {"whisper": Whisper, "glmasr": Glm
 def build_recognizer(weights: Weights, plan: Plan) -> Recognizer:
     family = weights.checkpoint.config.get("model_type")
     if family not in FAMILIES:
-        raise UserError(f"the architecture '{family}' is not a speech model that we have: {', '.join(FAMILIES)}")
+        raise UserError(
+            f"the architecture '{family}' is not a speech model that we support; use one of: {', '.join(FAMILIES)}"
+        )
     if weights.fp8:
         raise UsageError(f"fp8 weights are for language models, and {weights.checkpoint.name} is a speech model")
     return FAMILIES[family](weights, plan)

@@ -22,7 +22,7 @@ NAMES = Names("self_attn_layer_norm", "out_proj", "final_layer_norm", "", "layer
 
 
 class WhisperSession(Session):
-    """It also owns the encoder's graph, because that graph writes into this session's cache."""
+    """This session also owns the encoder's CUDA graph, because that graph writes into this session's cache."""
 
     def __init__(self, model: "Whisper", batch: int) -> None:
         decoder, encoder, never = model.decoder, model.encoder, model.never
@@ -72,7 +72,7 @@ class Whisper(Recognizer):
         return session
 
     def language_code(self, language: str | None) -> str | None:
-        """From a code such as "de", or a name such as "German"."""
+        """`language` is a code such as "de", or a name such as "German"."""
         known = self.languages or {"en": None}
         if language is None or language in known:
             return language
@@ -86,12 +86,12 @@ class Whisper(Recognizer):
         return str(code)
 
     def _language_tokens(self, pieces: Sequence[Piece], logits: Tensor) -> Tensor:
-        """After the start token, the model's likeliest language token is its guess."""
-        if any(piece.recording.language is None for piece in pieces):
+        """To detect the language, take the most likely language token after the start token."""
+        if any(piece.clip.language is None for piece in pieces):
             codes, guesses = list(self.languages), self.decoder.ops.argmax(logits[:, list(self.languages.values())])
             for piece, guess in zip(pieces, guesses.tolist(), strict=True):
-                piece.recording.language = piece.recording.language or codes[guess]
-        return torch.tensor([self.languages[str(piece.recording.language)] for piece in pieces])
+                piece.clip.language = piece.clip.language or codes[guess]
+        return torch.tensor([self.languages[str(piece.clip.language)] for piece in pieces])
 
     def _forbidding(self, tokens: Iterable[int]) -> Tensor:
         """What to add to the logits so that these tokens are never chosen."""

@@ -11,13 +11,14 @@ from hw_kernels.errors import UsageError
 from hw_kernels.plan import Plan
 from hw_llm_decode.batch import Batch
 from hw_llm_decode.weights import Weights
+from scratch_reference.fusions import NO_BIAS
 
 
 class WhisperCache:
-    """For each layer and seat: the keys and values of the tokens, and those of the audio, which never change.
+    """For each layer and seat, the keys and values of the text, and the fixed keys and values of the audio.
 
-    The audio takes three times as much room as the longest text, so pages would save little. Each seat has one page,
-    as long as the context.
+    The audio takes three times as much room as the longest text, so paging would save little memory. Each seat has one
+    page, which is as long as the context.
     """
 
     def __init__(self, config: dict[str, Any], weights: Weights, seats: int) -> None:
@@ -34,7 +35,7 @@ class WhisperCache:
         return self.text.nbytes + self.audio.nbytes + self.frames.nbytes
 
     def fit(self, lengths: Mapping[int, int], least: int = 0) -> bool:
-        """Every length fits already, so nothing ever moves."""
+        """Every length already fits, so the cache's tensors never move."""
         return False
 
 
@@ -71,7 +72,10 @@ class WhisperBlock:
 
 
 class WhisperDecoder:
-    """It reads one token at a time. The prompt is only four long, and its first step is what detects the language."""
+    """This decoder reads one token at a time.
+
+    The prompt has only four tokens, and the first step detects the language.
+    """
 
     def __init__(self, config: dict[str, Any], weights: Weights, plan: Plan) -> None:
         self.config, self.weights, self.context = config, weights, config["max_target_positions"]
@@ -106,4 +110,4 @@ class WhisperDecoder:
         return x[:, 0]
 
     def logits(self, x: Tensor) -> Tensor:
-        return self.ops.layer_norm_linear(x, *self.norm, self.table, None, torch.float32)
+        return self.ops.layer_norm_linear(x, *self.norm, self.table, NO_BIAS, torch.float32)

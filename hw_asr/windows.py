@@ -1,4 +1,4 @@
-"""Feeding an encoder. It always hears whole windows, so its launches never change, and can be one CUDA graph."""
+"""The encoder's input. The encoder always gets whole windows, so its launches never change, and fit one CUDA graph."""
 
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
@@ -18,7 +18,10 @@ class Windows(Generic[T]):
         self.replay: Replay[T] = Replay(model)
 
     def hear(self, pieces: Sequence[Tensor], encode: Callable[[Tensor], T]) -> T:
-        """Pad each piece with silence, and give the batch [pieces, samples] to `encode`: the same one every time."""
+        """Pad each piece with silence, and pass the batch [pieces, samples] to `encode`.
+
+        Pass the same `encode` in every call, because a CUDA graph replays the function that it recorded.
+        """
         if len(pieces) != len(self.audio):
             self.audio = self.audio.new_empty(len(pieces), self.audio.shape[1])
             self.replay.forget()

@@ -1,1 +1,1 @@
-"""One decoder for Llama, Granite MoE and DeepSeek, written against the table of ops."""
+"""One decoder for Llama, Granite MoE and DeepSeek, built from the ops in `scratch_reference`."""

@@ -1,4 +1,4 @@
-"""Grouped-query attention. Like every kind, it takes x [tokens, width] and returns x plus what it adds.
+"""Grouped-query attention. Like every attention layer, it takes x [tokens, width] and returns x plus its result.
 
 A chunk's tokens attend to their sequence's cached tokens, and to one another. A decode step reads the cache in place.
 """
@@ -20,19 +20,19 @@ MOST_QUERIES = 2048  # in one call of `attention`
 
 
 class Shared(NamedTuple):
-    """What all the layers of one pass have in common, and is worked out once."""
+    """The values that all the layers of one pass share. They are computed once per pass."""
 
     batch: Batch
-    cos: Tensor  # RoPE's, [tokens, pairs]
+    cos: Tensor  # for RoPE, [tokens, pairs]
     sin: Tensor
     chosen_rows: Tensor | None  # for a sparse prompt: the cache's rows that each token attends to, [tokens, keys]
 
     def rotated(self, ops: Ops, x: Tensor, interleaved: bool = False) -> Tensor:
-        """x [tokens, heads, D]. To `rope`, the packed tokens are one sequence."""
+        """x [tokens, heads, D]. `rope` treats the packed tokens as one sequence."""
         return ops.rope(x[None], self.cos[None], self.sin[None], interleaved)[0]
 
     def store(self, ops: Ops, pages: Tensor, rows: Tensor) -> None:
-        """Put rows [tokens, width] into pages [pages, page_size, width]. To `cache_append`, those are one long page."""
+        """Put rows [tokens, width] into pages [pages, page_size, width], which `cache_append` sees as one long page."""
         ops.cache_append(pages.flatten(0, 1)[None], rows[None], self.batch.rows[None])
 
 
@@ -53,7 +53,7 @@ class GroupedAttention:
         self.output = weights.weight(names.output, (config.width, q))
 
     def __call__(self, x: Tensor, shared: Shared, pages: Tensor) -> Tensor:
-        """`pages` are this layer's, [pages, page_size, cache_width]."""
+        """`pages` is this layer's part of the cache, [pages, page_size, cache_width]."""
         shape, batch = self.shape, shared.batch
         qkv = self.products.norm_linear(x, self.gain, self.config.eps, self.qkv, batch)
         q, k, v = qkv.unflatten(1, (-1, shape.head_width)).split([shape.heads, shape.kv_heads, shape.kv_heads], dim=1)
@@ -79,7 +79,8 @@ class GroupedAttention:
 def causal_attention(ops: Ops, chunks: Iterable[tuple[Tensor, Tensor, Tensor]], scale: float) -> Tensor:
     """Each chunk is q [sequences, new, heads, D], with k and v for its cached tokens too -> [all tokens, heads, Dv]
 
-    Many queries are taken a part at a time, so that even unfused scores take memory in proportion to the length.
+    A long chunk's queries are processed in parts. Then the memory for the scores grows only in proportion to the
+    length, even when attention is not fused.
     """
     outputs = []
     for q, k, v in chunks:

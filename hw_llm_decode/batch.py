@@ -1,7 +1,8 @@
 """What one pass of a decoder reads. A prompt, a later part of a prompt and a decode step are all a `Batch`.
 
-The new tokens of all sequences are packed one after another, with no padding. Each sequence has a seat. For each
-seat, the block table lists the pages of the cache that hold its tokens. A row of the cache holds one token.
+The new tokens of all sequences are packed one after another, with no padding. Each sequence has a seat, which is its
+index in the batch. For each seat, the block table lists the pages of the cache that hold the sequence's tokens. A row
+of the cache holds one token.
 """
 
 from collections.abc import Mapping, Sequence
@@ -19,7 +20,7 @@ class Chunk(NamedTuple):
     """The new tokens of one sequence. Adjacent seats with equal `cached` and `new` share a chunk, and so a launch."""
 
     seats: range
-    start: int  # in the packed tokens
+    start: int  # the index of the chunk's first token among the packed tokens
     cached: int  # how many tokens each sequence already has in the cache
     new: int  # how many tokens each sequence adds
 
@@ -32,11 +33,12 @@ class Chunk(NamedTuple):
 class Batch:
     """The tokens of one pass, and where they belong.
 
-    A batch is some chunks, or a decode step. A step has one token for every seat, and needs nothing from the host.
+    A batch is either a list of chunks or a decode step. A decode step has one token for every seat, and needs no data
+    from the host.
     """
 
     tokens: Tensor  # embedded, [tokens, width]
-    positions: Tensor  # of each token in its sequence, [tokens]
+    positions: Tensor  # each token's position in its sequence, [tokens]
     block_table: Tensor  # [seats, pages]
     chunks: Sequence[Chunk] = ()
 
@@ -74,7 +76,7 @@ class Batch:
         return self.rows_at(self.positions[:, None])[:, 0]
 
     def rows_at(self, positions: Tensor) -> Tensor:
-        """For each token, some positions in its sequence [tokens, n] -> their rows, counted across all the pages."""
+        """Convert positions [tokens, n] in each token's sequence to cache rows, counted across all the pages."""
         return self.block_table[self.seats[:, None], positions // PAGE_SIZE] * PAGE_SIZE + positions % PAGE_SIZE
 
     def history(self, chunk: Chunk, pages: Tensor, new_rows: Tensor) -> Tensor:

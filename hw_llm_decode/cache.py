@@ -1,4 +1,4 @@
-"""What a decoder remembers: one row for each layer and token, in pages."""
+"""The decoder's KV cache: one row for each layer and token, stored in pages."""
 
 from collections.abc import Mapping
 from typing import Protocol
@@ -17,7 +17,7 @@ def pages_for(tokens: int) -> int:
 
 
 class Cache(Protocol):
-    """What a session needs of a cache."""
+    """The interface that a session needs from a cache."""
 
     block_table: Tensor
 
@@ -29,10 +29,10 @@ class Cache(Protocol):
 
 
 class PagedCache:
-    """Sequences draw pages from one pool as they grow, and give them back when they shrink or end.
+    """Sequences take pages from one pool as they grow, and return the pages when they shrink or end.
 
-    `block_table` says which pages are whose. Its other entries name page 0, which is nobody's. An empty seat writes its
-    rows there, and so does the padding of a prompt in a CUDA graph.
+    `block_table` lists each seat's pages. Its unused entries point to page 0, which belongs to no sequence. An empty
+    seat writes its rows to page 0, and so does the padding of a prompt in a CUDA graph.
     """
 
     def __init__(self, weights: Weights, layers: int, seats: int, width: int, most_pages: int | None = None) -> None:
@@ -54,7 +54,8 @@ class PagedCache:
     def fit(self, lengths: Mapping[int, int], least: int = 0) -> bool:
         """Give each seat just the pages for its length, and return whether the pool or the table had to move.
 
-        A move spoils a CUDA graph. To make moves rare, both start with room for a sequence of `least` tokens.
+        After a move, a CUDA graph must be recorded again. To make moves rare, the pool and the table both start with
+        room for a sequence of `least` tokens.
         """
         wanted = [pages_for(lengths.get(seat, 0)) for seat in range(len(self.owned))]
         columns = max(*wanted, pages_for(least), 1)
@@ -63,7 +64,7 @@ class PagedCache:
             return False
         if pool_moves:
             self._enlarge_pool(sum(wanted), pages_for(least))
-        if table_moves:  # to a power of two, so that the cost of moving follows the length that is reached
+        if table_moves:  # grow to a power of two, so that the total cost of moves is proportional to the final length
             self.block_table = self.block_table.new_empty(len(self.owned), 1 << (columns - 1).bit_length())
         for own, count in zip(self.owned, wanted, strict=True):
             self.free += own[count:]
@@ -75,7 +76,7 @@ class PagedCache:
         return pool_moves or table_moves
 
     def _enlarge_pool(self, needed: int, least: int) -> None:
-        """By a quarter more than is needed, so that copying the pool costs little for each page."""
+        """Allocate a quarter more pages than are needed, so that the cost of copying the pool is small per page."""
         if self.most_pages is not None and needed > self.most_pages:
             raise UserError(
                 f"the cache has run out of pages: these sequences need {needed}, of {PAGE_SIZE} tokens each, and "
@@ -90,5 +91,9 @@ class PagedCache:
 
 
 def write_from_host(tensor: Tensor, values: list[list[int]]) -> None:
-    """In place, since a CUDA graph holds the tensor's address; and from pinned memory, so that nothing waits."""
+    """Copy values from the host into `tensor`.
+
+    The copy is in place, because a CUDA graph holds the tensor's address. It comes from pinned memory, so that the host
+    does not wait.
+    """
     tensor.copy_(torch.tensor(values, dtype=tensor.dtype, pin_memory=tensor.is_cuda), non_blocking=True)

@@ -1,4 +1,4 @@
-"""One description of a decoder, read from the config.json of any of its families."""
+"""One description of a decoder, read from the config.json of any supported model family."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -46,7 +46,7 @@ class Experts:
     routed: int
     hidden: int
     routing: Routing
-    first_layer: int  # the layers before it are dense
+    first_layer: int  # the layers before this one are dense
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,9 @@ class DecoderConfig:
 def read_config(config: dict[str, Any]) -> DecoderConfig:
     family = config.get("model_type")
     if not isinstance(family, str) or family not in FAMILIES:
-        raise UserError(f"the architecture '{family}' is not a language model that we have: {', '.join(FAMILIES)}")
+        raise UserError(
+            f"the architecture '{family}' is not a language model that we support; use one of: {', '.join(FAMILIES)}"
+        )
     for key, assumed in ASSUMED.items():
         if config.get(key, assumed) != assumed:
             raise UserError(f"a {family} model with {key} = {config[key]} is not supported")
@@ -95,7 +97,7 @@ def read_config(config: dict[str, Any]) -> DecoderConfig:
 
 
 def read_rope(config: dict[str, Any]) -> dict[str, Any]:
-    """Newer files keep RoPE's settings together; older ones spread them about, and say `type`."""
+    """Newer config files keep RoPE's settings together. Older files spread them out, and use the key `type`."""
     given = config.get("rope_parameters") or config.get("rope_scaling") or {}
     return {"rope_theta": config.get("rope_theta", 10000.0), "rope_type": given.get("type", "default"), **given}
 
@@ -132,7 +134,8 @@ def read_experts(config: dict[str, Any]) -> Experts:
         groups=config["n_group"] if grouped else 1,
         top_groups=config["topk_group"] if grouped else 1,
         normalize=normalize,
-        scale=1.0 if normalize and not v3 else float(config["routed_scaling_factor"]),  # V2 does one or the other
+        # V2 normalises or scales, not both.
+        scale=1.0 if normalize and not v3 else float(config["routed_scaling_factor"]),
         shared=config.get("n_shared_experts") or 0,
     )
     first_layer = config.get("first_k_dense_replace", 0)
@@ -140,6 +143,6 @@ def read_experts(config: dict[str, Any]) -> Experts:
 
 
 def stop_tokens(*settings: dict[str, Any]) -> frozenset[int]:
-    """The tokens that end an answer, from the first of the settings that names any: one id, or a list."""
+    """The tokens that end an answer. They come from the first settings with an `eos_token_id`: one id, or a list."""
     ids: int | list[int] = next((each["eos_token_id"] for each in settings if each.get("eos_token_id") is not None), [])
     return frozenset([ids] if isinstance(ids, int) else ids)

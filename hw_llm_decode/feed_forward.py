@@ -1,6 +1,6 @@
 """The decoder's two kinds of feed-forward layer: dense, and a mixture of experts.
 
-The mathematics is in `scratch_reference/layers.py`; here the weights are brought into its layout.
+The mathematics is in `scratch_reference/layers.py`. This file loads the weights into the layout that those ops need.
 """
 
 from collections.abc import Iterator
@@ -28,7 +28,11 @@ class Dense:
 
 
 class Mixture:
-    """DeepSeek's shared MLP is n experts wide. Cut into n, it is stacked after the others and needs no launch."""
+    """A mixture of experts.
+
+    DeepSeek's shared MLP is as wide as n experts. We cut it into n experts and stack them after the routed experts, so
+    the shared MLP needs no launch of its own.
+    """
 
     def __init__(self, config: DecoderConfig, experts: Experts, weights: Weights, ops: Ops) -> None:
         self.eps, self.experts, self.products = config.eps, experts, Products(ops)

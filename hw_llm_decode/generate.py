@@ -29,7 +29,7 @@ DEFAULT_MODEL = "ibm-granite/granite-3.1-1b-a400m-instruct"
 class Completion:
     prompt: str
     text: str
-    token_ids: list[int]  # those generated, without the end token
+    token_ids: list[int]  # the generated tokens, without the end token
 
 
 class LanguageModel(Model):
@@ -52,7 +52,7 @@ class LanguageModel(Model):
         raw: bool = False,
         watch: Watch | None = None,
     ) -> list[Completion]:
-        """Answer the prompts as one batch. With `raw` they skip the chat template, and are simply continued."""
+        """Answer the prompts as one batch. With `raw`, skip the chat template and simply continue each prompt."""
         with self.begin([self.encode(prompt, raw) for prompt in prompts], sampling) as session:
             answers = session.collect(session.stream(max_new_tokens, self.stops, watch))
         return [Completion(prompt, self.decode(ids), ids) for prompt, ids in zip(prompts, answers, strict=True)]
@@ -60,7 +60,10 @@ class LanguageModel(Model):
     def stream(
         self, prompt: str, max_new_tokens: int = 128, sampling: Sampling = GREEDY, raw: bool = False
     ) -> Iterator[str]:
-        """One answer, a piece for each token. A character that spans tokens is held back until it is whole."""
+        """Yield one answer, with one piece of text per token.
+
+        A character that spans tokens is yielded once it is complete.
+        """
         from tokenizers.decoders import DecodeStream
 
         pieces, tokenizer = DecodeStream(skip_special_tokens=True), self.checkpoint.tokenizer.backend_tokenizer
@@ -69,7 +72,7 @@ class LanguageModel(Model):
                 yield pieces.step(tokenizer, step[0]) or ""
 
     def begin(self, prompts: Sequence[Sequence[int]], sampling: Sampling = GREEDY) -> Session:
-        """Read prompts of token ids in a session of their own, which then has chosen each one's first token."""
+        """Read prompts of token ids in a session of their own, and choose the first token of each answer."""
         if not prompts:
             raise UserError("there is no prompt, so there is nothing to continue")
         if (longest := max(map(len, prompts))) >= (context := self.decoder.context):
@@ -80,11 +83,11 @@ class LanguageModel(Model):
 
     def score(self, ids: Sequence[int]) -> Tensor:
         """The logits after every token of one text, [tokens, vocabulary]."""
-        session = self._new_session(1, GREEDY)  # it records no graph, so the spare session is left as it is
+        session = self._new_session(1, GREEDY)  # scoring records no graph, so it does not use the spare session
         return session.score({session.admit(): ids})
 
     def session(self, batch: int, sampling: Sampling = GREEDY) -> Session:
-        """An empty session with this many seats. Close it, or use `with`, and the next one can reuse its graphs."""
+        """An empty session with `batch` seats. Close it, or use `with`, so the next session can reuse its graphs."""
         return self._spare.take((batch, sampling), partial(self._new_session, batch, sampling))
 
     def encode(self, prompt: str, raw: bool = False) -> list[int]:

@@ -1,7 +1,7 @@
 """CUDA graphs: record a function's launches once, then replay them all with one call.
 
-A decode step is hundreds of kernels that each run for less time than Python takes to launch one. A replay uses the
-very addresses that were recorded, so the function takes no arguments: it works on tensors that stay where they are.
+A decode step is hundreds of kernels, and each kernel runs for less time than Python takes to launch it. A replay uses
+exactly the addresses that were recorded. So the function takes no arguments, and works on tensors that never move.
 """
 
 from collections import Counter
@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 
 class Replay(Generic[T]):
-    """Runs a function: as it is the first time, which compiles its kernels, and as a graph from then on."""
+    """Runs a function. The first call runs it normally, which compiles its kernels. Later calls replay a graph."""
 
     def __init__(self, model: Model) -> None:
         self.enabled = model.eager_because is None

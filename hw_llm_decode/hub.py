@@ -46,7 +46,7 @@ class Snapshot:
             self._download(file)
 
     def fetch_optional(self, file: str) -> None:
-        """If the model has no such file, record that where the library does, so that the next run need not ask."""
+        """Fetch a file that may not exist. Record a missing file as the library does, so the next run need not ask."""
         model = self.folder.parents[1]
         record = model / ".no_exist" / self.revision / file
         if record.is_file():
@@ -63,7 +63,7 @@ class Snapshot:
                 record.touch()
 
     def _ask_size(self, file: str) -> int:
-        """Unlike a download, this request is not repeated, so it fails at once when there is no network."""
+        """Unlike a download, this request is not retried, so it fails at once when there is no network."""
         from huggingface_hub import constants, get_hf_file_metadata, hf_hub_url
 
         with self._explained(file, asking=True):
@@ -102,7 +102,7 @@ class Snapshot:
             cause = error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) else error
             status = cause.response.status_code if isinstance(cause, errors.HfHubHTTPError) else None
             if status == 401:
-                raise UserError(f"{name}: the server wants a valid token (HTTP 401); run `hf auth login`") from error
+                raise UserError(f"{name}: the server needs a valid token (HTTP 401); run `hf auth login`") from error
             if asking and status in (403, 404):  # some mirrors answer 403 for a file that they do not have
                 raise NoSuchFileError(f"{name}: the server does not give {file} (HTTP {status})") from error
             reason = f"HTTP {status}" if status else describe(cause or error)

@@ -12,14 +12,15 @@ from hw_llm_decode.products import Products
 from hw_llm_decode.variant import Variant
 from hw_llm_decode.weights import Weights
 
-LATENT_EPS = 1e-6  # DeepSeek's inner norms ignore the config's
+LATENT_EPS = 1e-6  # DeepSeek's inner norms ignore the eps in the config
 
 
 class LatentAttention:
     """The cache holds one short latent for each token, from which every head's key and value can be made.
 
-    A prompt has as many queries as keys, and is cheapest with the latents expanded. A decode step has one query,
-    and absorbs the expansion into it instead: see `absorbed_mla`. So does a sparse prompt, whose queries share no keys.
+    A prompt has as many queries as keys, so it is cheapest to expand the latents into keys and values. A decode step
+    has only one query, so it absorbs the expansion into that query instead: see `absorbed_mla`. A sparse prompt also
+    uses absorption, because its queries share no keys.
     """
 
     @staticmethod
@@ -38,7 +39,7 @@ class LatentAttention:
         query = names.query_down if shape.query_rank else names.query
         self.down = weights.packed_weight({query: shape.query_rank or q, names.kv_down: self.cache_width}, config.width)
         self.latent_gain = weights.tensor(names.latent_norm, shape.latent)
-        # A plain tensor in every format: absorbing reads this matrix down its columns, across any scales.
+        # This matrix is never kept in fp8, because absorption reads it down its columns, across the blocks of scales.
         self.up = weights.tensor(names.kv_up, shape.heads * (shape.nope + shape.value_width), shape.latent)
         key_up, self.value_up = self.up.unflatten(0, (shape.heads, -1)).split([shape.nope, shape.value_width], dim=1)
         self.key_up = weights.derived("key_up", lambda: key_up.transpose(1, 2).contiguous())  # [heads, latent, nope]
@@ -64,7 +65,7 @@ class LatentAttention:
     def chunks(self, q: Tensor, kv: Tensor, shared: Shared, pages: Tensor) -> Tensor:
         ops, shape, batch = self.ops, self.shape, shared.batch
         latent = ops.rms_norm(kv[:, : shape.latent], self.latent_gain, LATENT_EPS)
-        k_rope = shared.rotated(ops, kv[:, None, shape.latent :], interleaved=True)  # one for all heads
+        k_rope = shared.rotated(ops, kv[:, None, shape.latent :], interleaved=True)  # all heads share this key
         rows = torch.cat([latent, k_rope[:, 0]], dim=-1)
         shared.store(ops, pages, rows)
         q_nope, q_rope = q[..., : shape.nope], shared.rotated(ops, q[..., shape.nope :], interleaved=True)
@@ -91,9 +92,10 @@ class LatentAttention:
 class RewrittenAttention(GroupedAttention):
     """Grouped-query attention in latent form, so that the MLA ops can be run on a small trained model.
 
-    A token's row is [all its values | all its rotated keys]. A head's query is zero but for its own group's keys, so
-    against the whole row it gives the usual score. It then averages every group's values, and keeps its own. The
-    result is the same, and so is the cache's size: this saves no memory, and does more arithmetic.
+    A token's row is [all its values | all its rotated keys]. A head's query is zero everywhere except at its own
+    group's keys, so its dot product with the whole row is the usual score. The head then averages every group's values,
+    and keeps only its own group's result. The output and the cache's size are the same as before, so this form saves no
+    memory, and does more arithmetic.
     """
 
     @staticmethod

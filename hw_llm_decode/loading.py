@@ -1,4 +1,4 @@
-"""From a model's name to a model on a device, refusing early whatever cannot work."""
+"""Load a model by name onto a device. If the model cannot work there, report the error early."""
 
 from collections.abc import Callable, Sequence
 from typing import Self, TypeVar
@@ -28,7 +28,7 @@ class Model:
         self.weights, self.plan = weights, plan
 
     def with_plan(self, plan: Plan | str) -> Self:
-        """The same weights under another plan, with caches and CUDA graphs of its own."""
+        """The same weights under another plan. The new model has its own caches and CUDA graphs."""
         model = self.rebuilt(Plan(plan) if isinstance(plan, str) else plan)
         model.plan.check(model.scopes)
         return model
@@ -58,12 +58,12 @@ def load(build: Callable[[Weights, Plan], M], weights: Weights, kernels: str | N
 
 
 def default_plan(device: torch.device) -> str:
-    """A CPU can only interpret Triton. In a handout, the student's kernels are the only ones."""
+    """A CPU can only interpret Triton. In a handout, the student's kernels are the only kernels."""
     return EDITION.gpu_plan if device.type == "cuda" else EDITION.cpu_plan
 
 
 def sketch(build: Callable[[Weights, Plan], M], weights: Weights, plan: Plan) -> M:
-    """The model without its weights, once it is known that they will fit."""
+    """Build the model without reading its weights, and check that the weights will fit in memory."""
     name = weights.checkpoint.name
     try:
         model = build(weights.sketch(), plan)
@@ -83,21 +83,21 @@ def open_weights(
 ) -> Weights:
     """`form` is "fp8" or "full"; by default, the weights are kept as they are stored."""
     if form not in (None, "fp8", "full"):
-        raise UsageError(f"there are no weights '{form}'; choose from fp8, full")
+        raise UsageError(f"there is no weight format '{form}'; choose from fp8, full")
     where = choose_device(device)
     kind = choose_dtype(dtype, where)
     checkpoint = RandomCheckpoint(name) if random else Checkpoint(name)
     fp8 = (checkpoint.is_fp8 and form != "full") or form == "fp8"
     if fp8 and where.type == "cuda" and torch.cuda.get_device_capability(where) < (8, 9):
         raise UnavailableError(
-            f"the {torch.cuda.get_device_name(where)} has no fp8, which came with sm_89 (the RTX 4090); "
+            f"the {torch.cuda.get_device_name(where)} has no fp8, which needs sm_89 (the RTX 4090) or later; "
             "use --weights full, or --device cpu"
         )
     return Weights(checkpoint, where, kind, fp8)
 
 
 def choose_dtype(name: str | None, device: torch.device) -> torch.dtype:
-    """By default: fp32 on a CPU, bf16 on a GPU that has it, and fp16 on an older one."""
+    """The default is fp32 on a CPU, bf16 on a GPU that supports bf16, and fp16 on an older GPU."""
     if name is None:
         name = (
             "fp32" if device.type == "cpu" else "bf16" if torch.cuda.get_device_capability(device) >= (8,) else "fp16"

@@ -41,7 +41,9 @@ class Decoder:
         self.config, self.weights, self.context, self.variant = config, weights, config.context, variant
         self.latent = variant.latent or isinstance(config.attention, Latent)
         if variant.sparse and not self.latent:
-            raise UsageError("--sparse is for latent attention; add --attention latent to rewrite this model's so")
+            raise UsageError(
+                "--sparse is for latent attention; add --attention latent to run this model in latent form"
+            )
         names = config.names
         self.ops = plan.bind("decoder.head", ("embedding", "norm_linear", "argmax"))
         self.table = weights.tensor(names.embedding, config.vocabulary, config.width)
@@ -58,7 +60,7 @@ class Decoder:
 
     @property
     def notes(self) -> Iterator[str]:
-        """How it departs from the model as it was published."""
+        """How this decoder differs from the published model."""
         if self.weights.fp8:
             yield "The layers' weights are in fp8, and so are a prompt's activations."
         if self.latent and not isinstance(self.config.attention, Latent):

@@ -5,6 +5,7 @@ from torch import Tensor
 from hw_kernels.plan import Ops
 from hw_llm_decode.batch import Batch
 from hw_llm_decode.weights import Format, Weight
+from scratch_reference.fusions import NO_BIAS
 from scratch_reference.moe import Routing
 
 OP_NAMES = {
@@ -14,7 +15,10 @@ OP_NAMES = {
 
 
 class Products:
-    """With fp8 weights, a prompt's activations are cast to fp8 too. A decode step's are not: it waits for memory."""
+    """With fp8 weights, a prompt's activations are cast to fp8 too.
+
+    A decode step's activations are not cast, because a decode step is memory-bound.
+    """
 
     def __init__(self, ops: Ops) -> None:
         self.ops = ops
@@ -27,8 +31,7 @@ class Products:
     def linear(self, x: Tensor, weight: Weight, residual: Tensor, batch: Batch, scale: float = 1.0) -> Tensor:
         if weight.format is Format.FP8:
             return self.ops.fp8_project(x, weight.values, weight.scales, not batch.is_step, residual, scale)
-        no_bias = None  # by position, since a student's launcher may have its own names for its parameters
-        return self.ops.linear(x, weight.values, no_bias, residual, scale)
+        return self.ops.linear(x, weight.values, NO_BIAS, residual, scale)
 
     def mlp(self, x: Tensor, gain: Tensor, eps: float, gate_up: Weight, down: Weight, batch: Batch) -> Tensor:
         if gate_up.format is Format.FP8:
@@ -46,7 +49,7 @@ class Products:
         down: Weight,
         batch: Batch,
     ) -> Tensor:
-        """`router` is its matrix, its bias, and how it chooses."""
+        """`router` holds the router's matrix, its bias, and its rule for choosing experts."""
         if gate_up.format is Format.FP8:
             weights = gate_up.values, gate_up.scales, down.values, down.scales
             return self.ops.fp8_moe(x, gain, eps, *router, *weights, not batch.is_step)

@@ -13,16 +13,18 @@ class Published(NamedTuple):
 
 
 def whisper(size: str, width: int, layers: int, decoder_layers: int | None = None) -> Published:
-    v3 = size.startswith("large-v3")  # it has more mel bins, and one more language before the task tokens
+    v3 = size.startswith("large-v3")  # v3 has more mel bins, and one more language before the task tokens
     config = {
-        "model_type": "whisper", "vocab_size": 51865 + v3, "num_mel_bins": 128 if v3 else 80, "d_model": width,
+        "model_type": "whisper", "vocab_size": 51866 if v3 else 51865, "num_mel_bins": 128 if v3 else 80,
+        "d_model": width,
         "encoder_layers": layers, "encoder_attention_heads": width // 64, "encoder_ffn_dim": 4 * width,
         "decoder_layers": decoder_layers or layers, "decoder_attention_heads": width // 64,
         "decoder_ffn_dim": 4 * width, "max_source_positions": 1500, "max_target_positions": 448,
         "decoder_start_token_id": 50258,
     }  # fmt: skip
     generation = {
-        "lang_to_id": {"<|en|>": 50259}, "task_to_id": {"transcribe": 50359 + v3}, "no_timestamps_token_id": 50363 + v3,
+        "lang_to_id": {"<|en|>": 50259}, "task_to_id": {"transcribe": 50360 if v3 else 50359},
+        "no_timestamps_token_id": 50364 if v3 else 50363,
     }  # fmt: skip
     return Published(f"openai/whisper-{size}", config, generation)
 
@@ -100,7 +102,7 @@ PUBLISHED = {
     "deepseek-v2-lite": Published("deepseek-ai/DeepSeek-V2-Lite-Chat", V2_LITE, {}),
     "moonlight": Published("moonshotai/Moonlight-16B-A3B-Instruct", MOONLIGHT, {}),
     "deepseek-v3": Published("deepseek-ai/DeepSeek-V3", V3, {}),
-    "small-mla-moe": Published(None, SMALL_MLA_MOE, {}),
+    "small-mla-moe": Published(hub_id=None, config=SMALL_MLA_MOE, generation={}),
 }
 
 

@@ -1,6 +1,6 @@
 """Weights in fp8: rounded as they are loaded, or taken as they were published.
 
-Either way a weight [..., N, K] comes with scales [..., ⌈N / rows⌉, ⌈K / 128⌉], as `scratch_reference.fp8` has them.
+In both cases a weight [..., N, K] has scales [..., ⌈N / rows⌉, ⌈K / 128⌉], as in `scratch_reference.fp8`.
 """
 
 from collections.abc import Callable, Iterable
@@ -16,7 +16,7 @@ Pieces = Callable[[Tensor], Iterable[tuple[str, Tensor]]]  # a packed tensor -> 
 
 
 def quantized(weight: Tensor) -> tuple[Tensor, Tensor]:
-    """In blocks of 128 × 128, one matrix of a stack at a time."""
+    """Round to fp8 in blocks of 128 × 128. A stack of matrices is rounded one matrix at a time."""
     *stack, N, K = weight.shape
     values = torch.empty_like(weight, dtype=FP8)
     scales = weight.new_empty(*stack, -(-N // DEPTH), -(-K // DEPTH), dtype=torch.float32)
@@ -33,8 +33,9 @@ def as_published(
 ) -> tuple[Tensor, Tensor]:
     """Pack stored fp8 matrices without rounding them again.
 
-    A part need not end on a block: V2-Lite's gate is 85½ tall, so the blocks of `up`, packed after it, are out of step.
-    Each row first gets scales of its own; then as many rows are joined again as have the same ones everywhere.
+    A part may end inside a block. For example, V2-Lite's gate is 85½ blocks tall, so the blocks of `up`, which is
+    packed after the gate, are not aligned. So we first give each row its own scales. Then we group the rows again, in
+    the largest blocks whose rows all have the same scales.
     """
     values = torch.empty(shape, dtype=FP8, device=device)
     by_row = torch.empty(*shape[:-1], -(-shape[-1] // DEPTH), device=device)
@@ -43,7 +44,8 @@ def as_published(
         stored = checkpoint.scales_by_row(name)
         if stored.numel() != own_scales.numel():
             raise UserError(
-                f"{checkpoint.name}: {name} cannot be cut into experts between its scales; use --weights full"
+                f"{checkpoint.name}: {name} cannot be cut into experts, because a cut would fall inside a block of fp8 "
+                "values; use --weights full"
             )
         own_scales.copy_(stored.view(own_scales.shape))
 

@@ -1,4 +1,4 @@
-"""RoPE's angles. Pair i turns by position × frequency[i]; long-context models slow the slowest pairs further."""
+"""RoPE's angles. Pair i rotates by position × frequency[i]. Long-context models reduce the lowest frequencies."""
 
 import math
 from typing import Any
@@ -36,7 +36,7 @@ class Rotary:
 
 
 def yarn_ramp(rope: dict[str, Any], width: int) -> Tensor:
-    """0 for the pairs that turned many times within the trained context, rising to 1 for those that turned once."""
+    """0 for pairs that rotate many times within the trained context, rising to 1 for pairs that rotate only once."""
 
     def pair_that_turns(times: float) -> float:
         wavelength = rope["original_max_position_embeddings"] / times
@@ -48,7 +48,7 @@ def yarn_ramp(rope: dict[str, Any], width: int) -> Tensor:
 
 
 def yarn_magnitude(rope: dict[str, Any]) -> float:
-    """The factor on cos and sin. DeepSeek's is 1: it sharpens attention through the softmax scale instead."""
+    """The factor on cos and sin. DeepSeek's factor is 1, because it sharpens attention with the softmax scale."""
     if rope.get("attention_factor"):
         return float(rope["attention_factor"])
     if rope.get("mscale") and rope.get("mscale_all_dim"):

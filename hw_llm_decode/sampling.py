@@ -14,7 +14,10 @@ Choose = Callable[[Tensor, Tensor], Tensor]  # logits [batch, vocabulary], posit
 
 @dataclass(frozen=True)
 class Sampling:
-    """A temperature of 0 is greedy. Above it, a token is drawn from the likeliest ones that add up to `top_p`."""
+    """A temperature of 0 is greedy: it always chooses the most likely token.
+
+    Above 0, a token is drawn from the most likely tokens whose probabilities add up to `top_p`.
+    """
 
     temperature: float = 0.0
     top_p: float = 1.0
@@ -29,16 +32,16 @@ class Sampling:
     def chooser(self, argmax: Callable[[Tensor], Tensor], context: int, device: torch.device) -> Choose:
         if self.temperature == 0:
             return lambda logits, positions: argmax(logits)
-        # One random number for each position, drawn ahead. An answer then depends on its prompt and the seed alone,
-        # not on the rest of the batch, and a CUDA graph holds no generator.
+        # Draw one random number for each position in advance. An answer then depends only on its prompt and the seed,
+        # and not on the rest of the batch. A CUDA graph also needs no random number generator.
         draws = torch.from_numpy(np.random.default_rng(self.seed).random(context + 1, np.float32)).to(device)
 
         def choose(logits: Tensor, positions: Tensor) -> Tensor:
-            below_best = logits - logits.amax(dim=-1, keepdim=True)  # so that no temperature is too small
+            below_best = logits - logits.amax(dim=-1, keepdim=True)  # so that a tiny temperature cannot overflow
             chances, tokens = (below_best / self.temperature).softmax(dim=-1).sort(dim=-1, descending=True, stable=True)
             before = chances.cumsum(dim=-1) - chances
             kept = chances.where(before < self.top_p, 0).sum(dim=-1, keepdim=True)
-            # The draw lands somewhere along the kept chances, laid end to end.
+            # Lay the kept probabilities end to end, and choose the token whose interval contains the random number.
             index = (before[:, 1:] < draws[positions] * kept).sum(dim=-1, keepdim=True)
             return tokens.gather(1, index)[:, 0]
 

@@ -1,6 +1,7 @@
-"""A session: a cache and its CUDA graphs, with a fixed number of seats for sequences. It serves all of the models.
+"""A session holds a cache and its CUDA graphs, for a fixed number of sequences. All the models use sessions.
 
-To read tokens is to run them through the decoder, which adds them to the cache.
+A seat is a sequence's index in the batch. To read tokens is to run them through the decoder, which adds them to the
+cache.
 
 >>> with model.session(2) as session:
 ...     seat = session.admit()
@@ -30,13 +31,13 @@ from hw_llm_decode.sampling import Choose
 GRAPH_CAPACITY = 4096
 # Shorter prompts are padded to this length, so that one graph reads them all.
 GRAPH_PROMPT = 512
-# With more prompts than this, or longer ones, the kernels take longer than their launches, and a graph gains nothing.
+# With more prompts than this, or longer prompts, the kernels take longer than their launches, so a graph does not help.
 GRAPH_BATCH = 4
 
 
 class AnyDecoder(Protocol):
     context: int
-    table: Tensor  # of embeddings, [vocabulary, width]
+    table: Tensor  # the embeddings, [vocabulary, width]
 
     def new_cache(self, seats: int) -> Cache: ...
     def embed(self, ids: Tensor) -> Tensor: ...
@@ -51,13 +52,13 @@ class Session:
         self.decoder, self.batch, self.choose = decoder, batch, choose
         self.cache, self.device = decoder.new_cache(batch), model.weights.device
         self.lengths: dict[int, int] = {}  # for each seat that is taken, how many tokens it has in the cache
-        self.tokens = torch.zeros(batch, 1, dtype=torch.int64, device=self.device)  # those that were chosen last
-        self.logits = torch.empty(0)  # [batch, vocabulary]: those that `tokens` were chosen from
+        self.tokens = torch.zeros(batch, 1, dtype=torch.int64, device=self.device)  # the tokens chosen last
+        self.logits = torch.empty(0)  # [batch, vocabulary]: the logits that `tokens` were chosen from
         self.graphed = model.eager_because is None
         self.closed = False
         self.on_close: Callable[[Any], None] = lambda successor: None
 
-        # A step needs nothing from the host, so the device has each seat's length, and a 1 if the seat is taken.
+        # A step must need no data from the host. So the device holds each seat's length, and a 1 if the seat is taken.
         self._on_device = torch.zeros(2, batch, dtype=torch.int64, device=self.device)
         self.positions, self._seated = self._on_device[:, :, None]
         self._lengths_on_device: dict[int, int] | None = {}
@@ -89,7 +90,7 @@ class Session:
         self.extend_embedded(*self._embedded(ids))
 
     def extend_embedded(self, x: Tensor, counts: Mapping[int, int]) -> None:
-        """The same for x [tokens, width], which holds `counts[seat]` embedded tokens for each seat in turn."""
+        """Like `extend`, for x [tokens, width], which holds `counts[seat]` embedded tokens for each seat in turn."""
         every_seat = list(counts) == list(range(self.batch))
         fits_the_graph = self.graphed and every_seat and self.batch <= GRAPH_BATCH and not self.longest
         cached = self._grow(counts)
@@ -108,7 +109,7 @@ class Session:
     def score(self, ids: Mapping[int, Sequence[int]]) -> Tensor:
         """Read more tokens as `extend` does, and return the logits after each of them, [tokens, vocabulary].
 
-        No next token is chosen. So go on with `extend`, or give `step` its tokens.
+        No next token is chosen. So continue with `extend`, or pass tokens to `step`.
         """
         x, counts = self._embedded(ids)
         cached = self._grow(counts)
@@ -126,14 +127,17 @@ class Session:
         self.lengths, self._lengths_on_device = longer, longer.copy()
 
     def rewind(self, seat: int, tokens: int) -> None:
-        """Forget a sequence's last tokens. No next token is chosen: go on with `extend`, or give `step` its tokens."""
+        """Forget a sequence's last tokens.
+
+        No next token is chosen, so continue with `extend` or pass tokens to `step`.
+        """
         self._check_seat(seat)
         if not 0 <= tokens <= self.lengths[seat]:
             raise UsageError(f"seat {seat} has {self.lengths[seat]} tokens, so it cannot be rewound by {tokens}")
         self.lengths[seat] -= tokens
 
     def release(self, seat: int) -> None:
-        """End a sequence. Its seat and its pages are free for others, and its row of a step's results means nothing."""
+        """End a sequence, and free its seat and its pages. The seat's row in a step's results is then meaningless."""
         self._check_seat(seat)
         del self.lengths[seat]
 
@@ -144,16 +148,16 @@ class Session:
     def close(self) -> None:
         """End every sequence. The model may now give this cache and these graphs to its next caller."""
         if not self.closed:
-            successor = copy(self)  # another object, so that this caller's one stays closed
+            successor = copy(self)  # a separate object, so that this caller's session stays closed
             successor.lengths, self.lengths, self.closed = {}, {}, True
             self.on_close(successor)
 
     def stream(self, limit: int, stops: Collection[int] = (), watch: "Watch | None" = None) -> Iterator[dict[int, int]]:
-        """Each step's tokens by seat, until all have stopped, or `limit` or the context is reached.
+        """Yield each step's tokens by seat, until all sequences stop, or `limit` or the end of the context is reached.
 
-        The first tokens are those that were chosen last, and the last tokens are left unread: `step` before another
-        stream. A sequence that stops is released. `watch` is shown the session, and the step's number, before that
-        step's tokens and logits are overwritten.
+        The stream starts with the tokens that were chosen last. Its final tokens are not read, so call `step` before
+        you start another stream. A sequence that stops is released. `watch` is called with the session and the step's
+        number, before that step's tokens and logits are overwritten.
         """
         self._check_open()
         steps = min(limit, self.decoder.context - self.longest)
@@ -276,13 +280,16 @@ S = TypeVar("S", bound=Session)
 
 
 class SpareSession(Generic[S]):
-    """A model keeps the session that was closed last, because recording its graphs again would take a while."""
+    """A model keeps the session that was closed last, because recording its graphs again would be slow."""
 
     def __init__(self) -> None:
         self.spare: dict[Hashable, S] = {}
 
     def take(self, kind: Hashable, make: Callable[[], S]) -> S:
-        """The spare session if it is of this kind, and otherwise a new one. Nobody else gets it until it is closed."""
+        """Return the spare session if it is of this kind, or else a new session.
+
+        No other caller gets that session until it is closed.
+        """
         session = self.spare.pop(kind, None)
         self.spare.clear()  # free an old cache before making a new one
         session = session or make()

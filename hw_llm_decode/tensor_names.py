@@ -1,11 +1,11 @@
-"""What each family's checkpoints call their tensors. A layer's names follow `layer`, with its number filled in."""
+"""The tensor names in each family's checkpoints. A layer's names have the prefix `layer`, with its number filled in."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class TensorNames:
-    """The defaults are Llama's, and DeepSeek's for the parts that Llama lacks."""
+    """The defaults are Llama's names. For the parts that Llama lacks, the defaults are DeepSeek's names."""
 
     embedding: str = "model.embed_tokens.weight"
     layer: str = "model.layers.{}"
@@ -26,7 +26,7 @@ class TensorNames:
     latent_norm: str = "self_attn.kv_a_layernorm.weight"
     kv_up: str = "self_attn.kv_b_proj.weight"
 
-    # The feed-forward layer. `part` is one of the next three.
+    # The feed-forward layer. `part` is `gate`, `up` or `down`.
     mlp_norm: str = "post_attention_layernorm.weight"
     dense: str = "mlp.{part}.weight"
     gate: str = "gate_proj"
@@ -38,7 +38,8 @@ class TensorNames:
     router_bias: str = "mlp.gate.e_score_correction_bias"
     expert: str = "mlp.experts.{number}.{part}.weight"
     shared_experts: str = "mlp.shared_experts.{part}.weight"
-    stacked_experts: tuple[str, str] | None = None  # in place of those two: all gates and ups in one, and all downs
+    # If set, this replaces the two names above. One tensor holds all gates and ups, and the other holds all downs.
+    stacked_experts: tuple[str, str] | None = None
 
 
 FAMILIES = {

@@ -11,9 +11,10 @@ from hw_kernels.errors import UsageError
 
 
 class Window(NamedTuple):
-    """The keys that a prompt's token attends to: the first few of all, and the most recent, itself among them.
+    """The keys that a prompt's token attends to: the first few keys, and the most recent keys, including its own.
 
-    The first matter whatever they say: a head with nothing to look for parks its attention on them.
+    The first keys matter whatever their tokens are. A head that finds no relevant key puts its attention on the first
+    keys, which are known as attention sinks.
     """
 
     first: int
@@ -36,13 +37,13 @@ class Window(NamedTuple):
 class Variant:
     latent: bool = False  # rewrite grouped-query attention so that it runs through the MLA ops
     sparse: Window | None = None  # for prompts; a decode step still sees every key
-    cache_pages: int | None = None  # the most that the cache may hold
+    cache_pages: int | None = None  # the most pages that the cache may hold
 
     @classmethod
     def parse(cls, attention: str | None = None, sparse: str | None = None, cache_pages: int | None = None) -> Self:
-        """From the options of the same names."""
+        """Build a variant from the command-line options of the same names."""
         if attention not in (None, "latent"):
-            raise UsageError(f"there is no attention '{attention}'; the one choice is latent")
+            raise UsageError(f"there is no attention '{attention}'; the only choice is latent")
         return cls(attention is not None, None if sparse is None else Window.parse(sparse), cache_pages)
 
 

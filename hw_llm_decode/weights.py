@@ -27,9 +27,9 @@ class Weight(NamedTuple):
 
 @dataclass(frozen=True)
 class Weights:
-    """Layers ask for tensors by their published names. Each is read once, so models with other plans share it.
+    """Layers ask for tensors by their published names. Each tensor is read once, and shared by models with any plan.
 
-    On the meta device nothing is read: that sketches a model, to learn its size and its ops.
+    On the meta device nothing is read. `sketch` uses that device to find a model's size and its ops.
     """
 
     checkpoint: Checkpoint
@@ -57,7 +57,7 @@ class Weights:
         return self.assembled(name, shape, lambda out: [(name, out)], dtype)
 
     def packed(self, rows: dict[str | None, int], *row_shape: int) -> Tensor:
-        """Several tensors one after another, so that one launch serves them all. The name None stands for zeros."""
+        """Pack several tensors one after another, so that one launch can use them all. The name None means zeros."""
         return self.assembled(*packing(rows, row_shape))
 
     def assembled(self, key: str, shape: tuple[int, ...], pieces: Pieces, dtype: torch.dtype | None = None) -> Tensor:
@@ -68,7 +68,7 @@ class Weights:
         return self.weight(*packing(rows, (columns,)))
 
     def weight(self, key: str, shape: tuple[int, ...], pieces: Pieces | None = None) -> Weight:
-        """`assembled`, in the model's format. In fp8, only one weight at a time is ever held unrounded."""
+        """Like `assembled`, but in the model's format. In fp8, only one unrounded weight is in memory at a time."""
         pieces = pieces or (lambda out: [(key, out)])
         if not self.fp8:
             return Weight(self.assembled(key, shape, pieces), scales=None, format=Format.FULL)

@@ -1,9 +1,9 @@
-"""Every op in plain PyTorch: the specification that kernels are held to.
+"""Every op in plain PyTorch. These functions are the specification that kernels must match.
 
-An op takes tensors and scalars, and returns fresh tensors; only a cache argument is ever written. The last axis
-of every tensor is contiguous, other strides are free, and a width need not be a power of two.
+An op takes tensors and scalars, and returns new tensors. The only argument that an op may write to is a cache. The last
+axis of every tensor is contiguous, the other strides can have any value, and a width need not be a power of two.
 
-A fusion is an op made of other ops, its parts, which it takes as keyword-only arguments.
+A fusion is an op made of other ops, which are called its parts. A fusion takes its parts as keyword-only arguments.
 """
 
 from collections.abc import Callable
@@ -30,7 +30,7 @@ from scratch_reference import (
 
 Op = Callable[..., Any]
 
-# Parts come before the fusions that hold them.
+# Each part comes before the fusions that use it.
 TOPICS = (
     basics,
     activations,
@@ -55,16 +55,16 @@ OPS: dict[str, Op] = {
     if isfunction(member) and member.__module__ == topic.__name__ and not name.startswith("_")
 }
 
-# These read a tensor's values on the host, which a CUDA graph cannot replay.
+# These ops read a tensor's values on the host, and a CUDA graph cannot replay such a read.
 WAITS_FOR_DEVICE = frozenset({"grouped_linear", "fp8_grouped_linear"})
 
 
 def parts_of(op: Op) -> list[str]:
-    """The ops that must be handed to this one."""
+    """The names of the ops that this op takes as its parts."""
     parameters = signature(op).parameters.values()
     return [each.name for each in parameters if each.kind is Parameter.KEYWORD_ONLY and each.name in OPS]
 
 
 def all_parts(name: str) -> set[str]:
-    """A fusion's parts, their parts, and so on down."""
+    """A fusion's parts, the parts of those parts, and so on."""
     return {each for part in parts_of(OPS[name]) for each in (part, *all_parts(part))}

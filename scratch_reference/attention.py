@@ -1,6 +1,6 @@
 """Attention in three steps.
 
-Several query heads may share a key head: with `group` of them to each, query head h reads key head h // group.
+Several query heads may share a key head. With `group` query heads per key head, query head h reads key head h // group.
 """
 
 import torch
@@ -12,8 +12,8 @@ from scratch_reference.precision import widen
 def attention_scores(q: Tensor, k: Tensor, scale: float, causal: bool = False) -> Tensor:
     """q [batch, queries, heads, D], k [batch, keys, kv_heads, D] -> fp32 [batch, heads, queries, keys]
 
-    If causal, the queries are the last of the keys' tokens: query i sees keys j ≤ i + keys − queries,
-    and the rest score −inf.
+    If causal, the queries belong to the last tokens of the sequence: query i sees keys j ≤ i + keys − queries. All
+    other keys get a score of −inf.
     """
     grouped = widen(q).unflatten(2, (k.shape[2], -1))
     scores = torch.einsum("bqhgd,bkhd->bhgqk", grouped * scale, widen(k)).flatten(1, 2).contiguous()
@@ -25,10 +25,10 @@ def attention_scores(q: Tensor, k: Tensor, scale: float, causal: bool = False) -
 
 
 def softmax(x: Tensor) -> Tensor:
-    """Along the last axis. A row that is all −inf gives zeros.   [..., width] -> [..., width]"""
+    """Softmax along the last axis. A row that is all −inf gives zeros.   [..., width] -> [..., width]"""
     wide = widen(x)
     top = wide.amax(dim=-1, keepdim=True)
-    weights = (wide - top.where(top != -torch.inf, 0)).exp_()  # the largest is now 1, so none overflows
+    weights = (wide - top.where(top != -torch.inf, 0)).exp_()  # the largest weight is now 1, so no weight overflows
     total = weights.sum(dim=-1, keepdim=True)
     return weights.div_(total.where(total != 0, 1)).to(x.dtype)
 

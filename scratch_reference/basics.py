@@ -1,4 +1,4 @@
-"""Small ops to learn a kernel language on. No model calls them."""
+"""Small ops for learning a kernel language. No model calls them."""
 
 import torch
 from torch import Tensor

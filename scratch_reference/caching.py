@@ -1,7 +1,7 @@
 """Decoding: store each token's row once, and attend to all the stored rows.
 
-A cache is [pages, page_size, width]. Token t of sequence b lives in page block_table[b, t // page_size], at row
-t % page_size. Rows past a sequence's length, and unused entries of the table, may hold anything, NaN included.
+A cache is [pages, page_size, width]. Token t of sequence b is stored in page block_table[b, t // page_size], at row t %
+page_size. Rows past a sequence's length, and unused entries of the table, may hold any value, including NaN.
 """
 
 import torch
@@ -14,7 +14,7 @@ from scratch_reference.precision import widen
 def cache_append(cache: Tensor, rows: Tensor, positions: Tensor, block_table: Tensor | None = None) -> None:
     """Write rows [batch, tokens, width] into the cache at positions [batch, tokens].
 
-    Without a table, sequence b has page b to itself.
+    Without a block table, sequence b uses only page b.
     """
     page_size = cache.shape[1]
     if block_table is None:
@@ -25,7 +25,7 @@ def cache_append(cache: Tensor, rows: Tensor, positions: Tensor, block_table: Te
 
 
 def decode_attention(q: Tensor, keys: Tensor, values: Tensor, lengths: Tensor, scale: float) -> Tensor:
-    """One query for each sequence, against its first lengths[b] keys. No keys give zeros.
+    """Each sequence's one query attends to its first lengths[b] keys. A sequence with no keys gives zeros.
 
     q [batch, heads, D], keys and values [batch, capacity, kv_heads, D], lengths [batch] -> [batch, heads, D]
     """
@@ -37,12 +37,12 @@ def decode_attention(q: Tensor, keys: Tensor, values: Tensor, lengths: Tensor, s
 def mla_decode(
     q: Tensor, cache: Tensor, block_table: Tensor, lengths: Tensor, scale: float, latent_width: int
 ) -> tuple[Tensor, Tensor]:
-    """Every head attends to the same cached rows. A whole row is the key; its first `latent_width` are the value.
+    """All heads attend to the same cached rows. A whole row is the key, and `row[:latent_width]` is the value.
 
     q [batch, queries, heads, width], cache [pages, page_size, width], block_table [batch, most_pages],
     lengths [batch] -> out [batch, queries, heads, latent_width], fp32 log-sum-exp [batch, heads, queries]
 
-    Query i sees keys j ≤ i + length − queries. One that sees none gives zeros, and a log-sum-exp of +inf.
+    Query i sees keys j ≤ i + length − queries. A query that sees no key gives zeros, and a log-sum-exp of +inf.
     """
     queries, page_size = q.shape[1], cache.shape[1]
     tokens = torch.arange(block_table.shape[1] * page_size, device=q.device)

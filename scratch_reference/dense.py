@@ -1,6 +1,6 @@
 """Matrix products. Weights are stored [outputs, inputs], so both operands are read along their rows.
 
-PyTorch's matmul accumulates in fp32 whatever it is given, so nothing here needs widening first.
+PyTorch's matmul accumulates in fp32 even for 16-bit inputs, so the inputs do not need to be widened first.
 """
 
 import torch
@@ -34,12 +34,12 @@ def linear(
 
 
 def transpose(x: Tensor) -> Tensor:
-    """x [M, N] or [batch, M, N] -> [N, M] or [batch, N, M], with its elements really moved"""
+    """x [M, N] or [batch, M, N] -> [N, M] or [batch, N, M], as a contiguous copy and not a view"""
     return x.mT.clone(memory_format=torch.contiguous_format)
 
 
 def gemm_nt(a: Tensor, b: Tensor, c: Tensor | None = None, out_dtype: torch.dtype | None = None) -> Tensor:
-    """a · bᵀ + c, as a GEMM library has it: c is a running sum, such as a gradient, and may be wider than a and b.
+    """a · bᵀ + c, as in a GEMM library. c is a running sum, such as a gradient, and its dtype may be wider.
 
     a [M, K], b [N, K], c [M, N] -> [M, N], in c's type, or else in `out_dtype`, or else in a's. K may be 0.
     """
@@ -48,12 +48,12 @@ def gemm_nt(a: Tensor, b: Tensor, c: Tensor | None = None, out_dtype: torch.dtyp
 
 
 def head_linear(x: Tensor, weight: Tensor) -> Tensor:
-    """A matrix for each head.   x [tokens, heads, K], weight [heads, N, K] -> [tokens, heads, N]"""
+    """Multiply each head by its own matrix.   x [tokens, heads, K], weight [heads, N, K] -> [tokens, heads, N]"""
     return torch.einsum("thk,hnk->thn", x, weight).contiguous()
 
 
 def conv1d(x: Tensor, weight: Tensor, bias: Tensor, stride: int) -> Tensor:
-    """Slide an odd number of taps along time, with zeros beyond both ends.
+    """Convolve along time. The filter has an odd number of taps, and x is padded with zeros at both ends.
 
     x [batch, frames, K], weight [N, taps, K], bias [N] -> [batch, ⌈frames / stride⌉, N]
     """

@@ -1,7 +1,7 @@
-"""Eight-bit floats. e4m3 has three bits of mantissa and ends at 448, so each block of a matrix gets a scale of its own.
+"""Eight-bit floats. e4m3 has three mantissa bits and a maximum of 448, so each block of a matrix gets its own scale.
 
-A matrix is then a pair: fp8 values [rows, columns], and fp32 scales, one for each block. Value × scale is the number.
-Blocks at the bottom and right edges may be cut short.
+A matrix is then a pair: fp8 values [rows, columns], and fp32 scales, one for each block. The original number is value ×
+scale. Blocks at the bottom and right edges may be smaller than the others.
 """
 
 import torch
@@ -16,19 +16,19 @@ DEPTH = 128  # a product's operands have one scale for this many steps along K
 
 
 def _spread(scales: Tensor, rows: int, columns: int, like: Tensor) -> Tensor:
-    """One scale for each block of rows × columns -> one for each element of `like`."""
+    """One scale for each block of rows × columns -> one scale for each element of `like`."""
     height, width = like.shape[-2:]
     return scales.repeat_interleave(rows, dim=-2)[..., :height, :].repeat_interleave(columns, dim=-1)[..., :width]
 
 
 def cast_per_block(x: Tensor, rows: int = 128, columns: int = 128, round_scale: bool = False) -> tuple[Tensor, Tensor]:
-    """Stretch each block until its largest element is 448, and round to fp8, ties to even.
+    """Scale each block so that its largest magnitude is 448, and round to fp8, with ties to even.
 
     x [T, H] -> fp8 [T, H], and fp32 scales [⌈T / rows⌉, ⌈H / columns⌉]
 
-    With `round_scale`, a scale is raised to a power of two. All the arithmetic is in fp32, and its order is part of the
-    specification: a kernel must give the same bits, and x · (448 / top) is not always x / (top / 448).
-    A block that holds a NaN or an infinity may give anything, but spoils no other block.
+    With `round_scale`, each scale is rounded up to a power of two. All the arithmetic is in fp32. Its order is part of
+    the specification, because a kernel must give the same bits, and x · (448 / top) is not always x / (top / 448). A
+    block that holds a NaN or an infinity may give any result, but it must not affect other blocks.
     """
     x = x.float()
     padded = F.pad(x.abs(), (0, -x.shape[1] % columns, 0, -len(x) % rows))
@@ -36,7 +36,7 @@ def cast_per_block(x: Tensor, rows: int = 128, columns: int = 128, round_scale: 
     largest = torch.full_like(top, LARGEST)  # given a plain number, PyTorch would multiply by a reciprocal
     scales, stretch = top / largest, largest / top
     if round_scale:
-        mantissa, _ = scales.frexp()  # from 0.5, for a power of two, up to 1
+        mantissa, _ = scales.frexp()  # in [0.5, 1), and exactly 0.5 for a power of two
         scales = scales.where(mantissa == 0.5, scales / mantissa)
         stretch = 1 / scales
     return (x * _spread(stretch, rows, columns, x)).clamp(-LARGEST, LARGEST).to(FP8), scales
@@ -58,10 +58,10 @@ def cast_back(values: Tensor, scales: Tensor, rows: int, columns: int, dtype: to
 
 
 def _numbers(values: Tensor, scales: Tensor | None) -> Tensor:
-    """What a product's operand stands for, in fp32 or wider."""
+    """The numbers that a product's operand represents, in fp32 or wider."""
     if scales is None:
         return values.to(torch.promote_types(values.dtype, torch.float32))
-    if values.dtype == FP8:  # it has only 256 values, and a CPU looks them up five times as fast as it converts them
+    if values.dtype == FP8:  # fp8 has only 256 values, and on a CPU a table lookup is five times as fast as a cast
         table = torch.arange(256, dtype=torch.uint8, device=values.device).view(FP8).float()
         values = table.index_select(0, values.view(torch.uint8).flatten().int()).view(values.shape)
     return values.to(scales.dtype) * _spread(scales, _block_rows(values, scales), DEPTH, values)
@@ -80,15 +80,16 @@ def fp8_linear(
     residual: Tensor | None = None,
     scale: float = 1.0,
 ) -> Tensor:
-    """(x · weightᵀ) · scale + residual. Each 128-deep product is multiplied by both its scales, and summed in fp32.
+    """(x · weightᵀ) · scale + residual. Each 128-step product along K is multiplied by both scales, and summed in fp32.
 
     fp8 x [M, K], x_scales [M, ⌈K / 128⌉], fp8 weight [N, K], weight_scales [⌈N / rows⌉, ⌈K / 128⌉], residual [M, N]
     -> [M, N], in `out_dtype`
 
-    `rows` is 128, or a smaller power of two where matrices that were packed together do not end on a block; the
-    shapes show which. With no `x_scales`, x is in `out_dtype`, and only the weight is fp8.
+    `rows` is usually 128. It is a smaller power of two if the weight packs several matrices, and one of them ends
+    inside a block. The shapes determine `rows`. If `x_scales` is None, x is in `out_dtype`, and only the weight is fp8.
     """
-    return linear(_numbers(x, x_scales), _numbers(weight, weight_scales), None, residual, scale, out_dtype)
+    x, weight = _numbers(x, x_scales), _numbers(weight, weight_scales)
+    return linear(x, weight, residual=residual, scale=scale, out_dtype=out_dtype)
 
 
 def fp8_grouped_linear(

@@ -1,7 +1,7 @@
 """The decoder's layers again, for weights in fp8. Each weight comes with its scales.
 
-With `cast`, activations are cast too, so that the tensor cores multiply in fp8, at twice the rate. That is for prompts.
-A decode step waits for the weights and not for arithmetic, so its activations stay as they are.
+With `cast`, the activations are cast to fp8 too, so that the tensor cores multiply in fp8, at twice the rate. Prompts
+use `cast`. A decode step is limited by reading the weights and not by arithmetic, so its activations are not cast.
 """
 
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from scratch_reference.fusions import Part
+from scratch_reference.fusions import NO_BIAS, NO_RESIDUAL, Part
 from scratch_reference.moe import Routing
 from scratch_reference.precision import widen
 
@@ -30,8 +30,8 @@ def swiglu_cast(
 
     x [T, 2 × H], fp32 weights [T], experts [T] -> fp8 [T, H], fp32 [T, ⌈H / group⌉]
 
-    First the gate is capped at `limit`, and up at ± `limit`. Afterwards each row is multiplied by its routing weight,
-    and one whose expert is −1 becomes zeros, whatever it held.
+    Before SwiGLU, the gate is clamped to at most `limit`, and up is clamped to ± `limit`. After SwiGLU, each row is
+    multiplied by its routing weight. A row whose expert is −1 becomes zeros, whatever values it held.
     """
     x = widen(x)
     if limit is not None:
@@ -122,9 +122,10 @@ def fp8_moe(
     fp8_grouped_linear: Part,
     moe_reduce: Part,
 ) -> Tensor:
-    """`moe`, with its experts in fp8. The router is not: a rounded score would choose other experts."""
+    """`moe`, with its experts in fp8. The router is not in fp8, because rounded scores would choose other experts."""
     normed = rms_norm(x, gain, eps)
-    weights, experts = route(linear(normed, router, None, None, 1.0, torch.float32), router_bias, routing)
+    logits = linear(normed, router, NO_BIAS, NO_RESIDUAL, 1.0, torch.float32)
+    weights, experts = route(logits, router_bias, routing)
     positions, starts, counts = moe_map(experts, len(gate_up))
     rows = moe_expand(normed, positions)
     operand = cast_per_token(rows) if cast else (rows, None)

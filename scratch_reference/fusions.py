@@ -1,4 +1,4 @@
-"""Fusions: chains of ops that one kernel can do without writing down what lies between them."""
+"""Fusions: chains of ops that one kernel can compute without writing the intermediate results to memory."""
 
 from collections.abc import Callable
 
@@ -6,6 +6,10 @@ import torch
 from torch import Tensor
 
 Part = Callable[..., Tensor]
+
+# Ops are called by position, because a student's launcher may have its own names for its parameters.
+# These names show which optional argument a call leaves out.
+NO_BIAS = NO_RESIDUAL = None
 
 
 def linear_gelu(x: Tensor, weight: Tensor, bias: Tensor | None, *, linear: Part, gelu: Part) -> Tensor:
@@ -37,7 +41,7 @@ def norm_linear(
     linear: Part,
 ) -> Tensor:
     """x [..., K], gain [K], weight [N, K] -> [..., N]"""
-    return linear(rms_norm(x, gain, eps), weight, None, None, scale, out_dtype)
+    return linear(rms_norm(x, gain, eps), weight, NO_BIAS, NO_RESIDUAL, scale, out_dtype)
 
 
 def layer_norm_linear(
@@ -53,7 +57,7 @@ def layer_norm_linear(
     linear: Part,
 ) -> Tensor:
     """x [..., K], gain and shift [K], weight [N, K], bias [N] -> [..., N]"""
-    return linear(layer_norm(x, gain, shift, eps), weight, bias, None, 1.0, out_dtype)
+    return linear(layer_norm(x, gain, shift, eps), weight, bias, NO_RESIDUAL, 1.0, out_dtype)
 
 
 def attention(
@@ -83,7 +87,7 @@ def cached_attention(
     cache_append: Callable[..., None],
     decode_attention: Part,
 ) -> Tensor:
-    """Store one new token's key and value, and attend to everything up to it.
+    """Store one new token's key and value, and attend to all the tokens up to and including the new token.
 
     q [batch, 1, heads, D], k and v [batch, 1, kv_heads, D], the caches keys and values
     [batch, capacity, kv_heads, D], positions [batch, 1] -> [batch, 1, heads, D]
@@ -107,7 +111,7 @@ def rope_cached_attention(
     rope: Part,
     cached_attention: Part,
 ) -> Tensor:
-    """`cached_attention` on a query and a key that are first rotated, half-split, by cos and sin [batch, 1, pairs]."""
+    """Rotate the query and the key (half-split) by cos and sin [batch, 1, pairs], then run `cached_attention`."""
     return cached_attention(rope(q, cos, sin), rope(k, cos, sin), v, keys, values, positions, scale)
 
 
@@ -128,8 +132,8 @@ def paged_attention(
 ) -> Tensor:
     """`rope_cached_attention` on paged caches: keys and values [pages, page_size, kv_heads, D].
 
-    Each sequence's pages are copied side by side, and the new rows are copied back. A fused kernel needs neither copy:
-    it looks up each page in block_table [batch, most_pages].
+    This reference copies each sequence's pages into one contiguous cache, and then copies the new rows back. A fused
+    kernel needs neither copy, because it looks up each page in block_table [batch, most_pages].
     """
     own_pages = block_table.clamp(0, len(keys) - 1).flatten()  # an unused entry may hold anything
     copies = [cache.index_select(0, own_pages).view(len(q), -1, *cache.shape[2:]) for cache in (keys, values)]

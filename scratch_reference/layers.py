@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from scratch_reference.fusions import Part
+from scratch_reference.fusions import NO_BIAS, NO_RESIDUAL, Part
 from scratch_reference.moe import Routing
 
 
@@ -25,7 +25,7 @@ def mlp(
     x [..., width], gain [width], gate_up [2 × hidden, width], down [width, hidden] -> [..., width]
     """
     hidden = linear_swiglu(rms_norm(x, gain, eps), gate_up)
-    return linear(hidden, down, None, x)
+    return linear(hidden, down, NO_BIAS, x)
 
 
 def gelu_mlp(
@@ -72,8 +72,8 @@ def absorbed_mla(
 ) -> Tensor:
     """One decode step of multi-head latent attention, which never expands the cache into keys and values.
 
-    A key is Wᵁᴷ·c for a cached latent c, and q·(Wᵁᴷ·c) = (Wᵁᴷᵀ·q)·c: the matrix moves to the one query, away from
-    the many keys. Likewise Wᵁⱽ is applied once, after the latents have been averaged.
+    The key for a cached latent c is Wᵁᴷ·c, and q·(Wᵁᴷ·c) = (Wᵁᴷᵀ·q)·c. So the matrix can multiply the one query instead
+    of the many latents. In the same way, Wᵁⱽ is applied only once, after the latents have been averaged.
 
     q [batch, 1, heads, nope + rope], kv [batch, 1, latent + rope], gain [latent], cos and sin [batch, 1, rope / 2],
     key_up [heads, latent, nope], value_up [heads, Dv, latent], cache [pages, page_size, latent + rope],
@@ -115,7 +115,8 @@ def moe(
     gate_up [experts, 2 × hidden, width], down [experts, width, hidden] -> [tokens, width]
     """
     normed = rms_norm(x, gain, eps)
-    weights, experts = route(linear(normed, router, None, None, 1.0, torch.float32), router_bias, routing)
+    logits = linear(normed, router, NO_BIAS, NO_RESIDUAL, 1.0, torch.float32)
+    weights, experts = route(logits, router_bias, routing)
     positions, starts, counts = moe_map(experts, len(gate_up))
     hidden = grouped_linear_swiglu(moe_expand(normed, positions), gate_up, starts, counts)
     return moe_reduce(grouped_linear(hidden, down, starts, counts), positions, weights, x)

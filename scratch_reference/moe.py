@@ -1,7 +1,7 @@
 """A mixture of experts in five steps: route, map, expand, multiply, reduce.
 
-Each token has a few slots, and each slot names an expert. Sorting the slots by expert gives every expert one
-run of rows, and so one matrix product.
+Each token has a few slots, and each slot names an expert. Sorting the slots by expert gives every expert one range of
+consecutive rows, so each expert needs only one matrix product.
 """
 
 from collections.abc import Callable
@@ -17,16 +17,16 @@ class Routing(NamedTuple):
     """How a model chooses its experts."""
 
     top_k: int
-    sigmoid: bool = False  # score each expert alone (DeepSeek-V3), not by a softmax over all
-    groups: int = 1  # the experts form this many equal groups,
-    top_groups: int = 1  # and a token chooses only within its best few
-    normalize: bool = False  # make the chosen weights sum to one,
-    scale: float = 1.0  # then multiply them by this
-    shared: int = 0  # experts that take every token with weight 1, numbered after the routed ones
+    sigmoid: bool = False  # If true, score each expert separately (DeepSeek-V3). If false, use a softmax.
+    groups: int = 1  # The experts form this many equal groups.
+    top_groups: int = 1  # A token chooses experts only from this many of its best groups.
+    normalize: bool = False  # If true, make the chosen weights sum to one.
+    scale: float = 1.0  # The chosen weights are multiplied by this, after any normalisation.
+    shared: int = 0  # This many experts take every token with weight 1. They are numbered after the routed experts.
 
 
 def topk(scores: Tensor, k: int) -> Tensor:
-    """Where each row's k best scores are: the best first, and the lower index on a tie.
+    """The indices of each row's k largest scores. The largest comes first, and the lower index wins a tie.
 
     fp32 scores [tokens, experts] -> int64 [tokens, k]
 
@@ -38,7 +38,7 @@ def topk(scores: Tensor, k: int) -> Tensor:
 
 
 def normalize_weights(weights: Tensor) -> tuple[Tensor, Tensor]:
-    """Divide each token's weights by their sum. That starts from 1e-20, so that a row of zeros stays zeros.
+    """Divide each token's weights by their sum. The sum starts from 1e-20, so that a row of zeros stays zeros.
 
     fp32 weights [tokens, slots] -> the denominators [tokens], and weights [tokens, slots]
     """
@@ -56,12 +56,12 @@ def route(
     topk: Callable[..., Tensor] = topk,
     normalize_weights: Callable[..., tuple[Tensor, Tensor]] = normalize_weights,
 ) -> tuple[Tensor, Tensor]:
-    """Choose each token's experts: the best first, the lower index on a tie, and the shared ones last.
+    """Choose each token's experts. The best comes first, the lower index wins a tie, and shared experts come last.
 
     logits fp32 [tokens, experts], bias [experts] -> weights fp32 and experts int32, both [tokens, top_k + shared]
 
-    The bias sways the choice, but not the weights. A group is as good as its best expert or, with sigmoid scores,
-    its best two together.
+    The bias affects which experts are chosen, but not their weights. A group's score is the score of its best expert.
+    With sigmoid scores, a group's score is the sum of its best two scores.
     """
     tokens, routed = logits.shape
     scores = logits.sigmoid() if routing.sigmoid else logits.softmax(dim=-1)
@@ -82,7 +82,7 @@ def route(
 
 
 def group_count(experts: Tensor, num_experts: int) -> Tensor:
-    """How many slots name each expert. A negative number names none.
+    """Count the slots that name each expert. A negative number means no expert.
 
     int32 or int64 experts [tokens, slots] -> int32 [num_experts]
     """
@@ -96,7 +96,7 @@ def moe_map(
 
     experts [tokens, slots] -> positions [tokens, slots], starts [num_experts], counts [num_experts], all int32
 
-    The order within an expert is free. A slot whose expert is −1 is dropped: its position is −1.
+    An expert's rows may be in any order. A slot whose expert is −1 is dropped, and its position is −1.
     """
     flat, counts = experts.flatten(), group_count(experts, num_experts)
     rank = flat.where(flat >= 0, num_experts).argsort(stable=True).argsort()
@@ -127,7 +127,7 @@ def grouped_linear(x: Tensor, weight: Tensor, starts: Tensor, counts: Tensor) ->
 
 
 def masked_grouped_linear(x: Tensor, weight: Tensor, counts: Tensor) -> Tensor:
-    """Every expert has the same room, and fills its first counts[e] rows. The others may hold anything.
+    """Every expert has `room` rows, and uses only the first counts[e] rows. The other rows may hold anything.
 
     x [experts, room, K], weight [experts, N, K], counts [experts] -> [experts, room, N]
     """

@@ -1,4 +1,4 @@
-"""Norms: each row is scaled by a statistic of its own."""
+"""Norms: each row is scaled by a statistic of that row."""
 
 import torch
 from torch import Tensor

@@ -1,4 +1,4 @@
-"""Rotary position embedding: turn pairs of channels by an angle that grows with the position."""
+"""Rotary position embedding: rotate pairs of channels by an angle that grows with the position."""
 
 import torch
 from torch import Tensor
@@ -9,7 +9,7 @@ from scratch_reference.precision import widen
 def rope(x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool = False) -> Tensor:
     """x [batch, tokens, heads, width], cos and sin [batch, tokens, pairs] -> x's shape
 
-    Pair i is channels (2i, 2i + 1) if interleaved, and (i, i + pairs) if not. Later channels pass through.
+    Pair i is channels (2i, 2i + 1) if interleaved, and (i, i + pairs) if not. Any later channels are not changed.
     """
     pairs = cos.shape[-1]
     first = slice(0, 2 * pairs, 2) if interleaved else slice(0, pairs)

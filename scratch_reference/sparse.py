@@ -6,7 +6,7 @@ from torch import Tensor
 from scratch_reference.attention import softmax
 from scratch_reference.precision import widen
 
-QUERIES_AT_ONCE = 64  # each gets its own copy of its keys
+QUERIES_AT_ONCE = 64  # limits memory, because each query gets its own copy of its keys
 
 
 def sparse_mla_prefill(
@@ -18,14 +18,15 @@ def sparse_mla_prefill(
     lengths: Tensor | None = None,
     sink: Tensor | None = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """As in `mla_decode`, all heads share a row of kv: all of it is the key, and its first `latent_width` the value.
+    """As in `mla_decode`, all heads share kv. A whole row is the key, and `row[:latent_width]` is the value.
 
     q [queries, heads, width], kv [keys, width], int32 indices [queries, topk], lengths [queries], fp32 sink [heads]
     -> out [queries, heads, latent_width]; the largest score and the log-sum-exp, both fp32 [queries, heads]
 
-    An index outside kv is skipped, as is one past its list's length; one that is listed twice counts twice. A query
-    with no key gives zeros, −inf and +inf. A sink is one more score, with a value of zero: it shrinks the output by
-    sigmoid(log-sum-exp − sink), and leaves the other two as they are.
+    An index outside kv is skipped, and so is an entry past its list's length. An index that is listed twice counts
+    twice. A query with no key gives zeros, a largest score of −inf and a log-sum-exp of +inf. A sink is one more score,
+    whose value is zero. The sink multiplies the output by sigmoid(log-sum-exp − sink), and does not change the largest
+    score or the log-sum-exp.
     """
     valid = (indices >= 0) & (indices < len(kv))
     if lengths is not None:

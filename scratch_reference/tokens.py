@@ -11,7 +11,7 @@ def embedding(ids: Tensor, table: Tensor, scale: float = 1.0) -> Tensor:
 
 
 def argmax(x: Tensor) -> Tensor:
-    """Where each row is largest; the lower index wins a tie.   [..., width] -> int64 [...]
+    """The index of each row's largest element. The lower index wins a tie.   [..., width] -> int64 [...]
 
     A row that holds NaN may give any index inside the row.
     """

@@ -1,4 +1,4 @@
-"""The workshops' ops. No model here calls them: each sets one difficulty of real kernels on its own."""
+"""The workshops' ops. No model here calls them. Each op lets you practise one difficulty of real kernels."""
 
 import torch
 from torch import Tensor
@@ -18,7 +18,7 @@ def split_heads(qkv: Tensor, heads: int, kv_heads: int) -> tuple[Tensor, Tensor,
 
 
 def rms_norm_backward(dy: Tensor, x: Tensor, weight: Tensor, eps: float) -> tuple[Tensor, Tensor]:
-    """From the gradient of y = rms_norm(x, weight, eps), those of x and of the weight.
+    """Compute the gradients of x and of the weight from dy, the gradient of y = rms_norm(x, weight, eps).
 
     dy and x [..., width], weight [width] -> dx [..., width], dweight [width]
     """
@@ -30,10 +30,12 @@ def rms_norm_backward(dy: Tensor, x: Tensor, weight: Tensor, eps: float) -> tupl
 
 
 def merge_attention(partial: Tensor, lse: Tensor) -> tuple[Tensor, Tensor]:
-    """Attention over all of a query's keys, from its output and its log-sum-exp over each part of them.
+    """Compute attention over all of a query's keys from the output and the log-sum-exp of each part of the keys.
 
-    A part without keys has a log-sum-exp of −inf, and its output may hold anything. If all are so: zeros and −inf.
     partial [queries, parts, D], lse fp32 [queries, parts] -> [queries, D], fp32 [queries]
+
+    A part without keys has a log-sum-exp of −inf, and its output may hold anything. If all of a query's parts have no
+    keys, the results are zeros and −inf.
     """
     outputs = widen(partial).masked_fill(lse.isneginf()[..., None], 0)
     return (softmax(lse)[..., None] * outputs).sum(dim=1).to(partial.dtype), lse.logsumexp(dim=1)

@@ -16,16 +16,16 @@ class Card:
     capability: int  # 90 for sm_90
     processors: int
     shared_memory: int  # the bytes that one program may use
-    dependent_launch: bool  # a kernel may start before the one ahead of it ends
-    tma: bool  # we have tiles for its tensor memory accelerator
+    dependent_launch: bool  # if true, a kernel may start before the previous kernel ends
+    tma: bool  # if true, we have tile sizes for this card's tensor memory accelerator (TMA)
 
     @property
     def half(self) -> torch.dtype:
-        """The 16-bit type to use on it: bf16 came with sm_80."""
+        """The 16-bit type to use on this card. bf16 needs sm_80 or later."""
         return torch.bfloat16 if self.capability >= 80 else torch.float16
 
     def portable(self) -> "Card":
-        """This card, with nothing that older ones lack."""
+        """This card, without the features that older cards lack."""
         return replace(self, dependent_launch=False, tma=False)
 
 
@@ -52,7 +52,7 @@ def installed_card(device: torch.device) -> Card:
 
 @contextmanager
 def assume(card: Card) -> Iterator[None]:
-    """Have launchers choose their paths and tiles as they would on `card`."""
+    """Make launchers choose their code paths and tiles as they would on `card`."""
     token = _assumed.set(card)
     try:
         yield

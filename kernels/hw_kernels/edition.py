@@ -1,4 +1,4 @@
-"""A handout is the clone's own code, without the worked answers. Only this file asks which of the two is running."""
+"""A handout has the same code as a clone, without the worked answers. Only this file checks which one is running."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,8 +11,8 @@ HAS_ANSWERS = Path(__file__).with_name("example").is_dir()
 
 @dataclass(frozen=True)
 class Edition:
-    answers: tuple[str, ...]  # the Triton backends that come with it
-    folders: tuple[str, ...]  # the student's folders that a command takes when none is named
+    answers: tuple[str, ...]  # the Triton backends that this edition includes
+    folders: tuple[str, ...]  # the student's folders that a command uses by default
     cpu_plan: str  # the default plans
     gpu_plan: str
     gpu_baseline: str  # on a CPU, the baseline is always torch

@@ -1,4 +1,7 @@
-"""Kernels that are not Triton's. They are launched as its are, so the checker and the compile tests see them too."""
+"""Kernels in other languages.
+
+They are launched like Triton kernels, so the checker and the compile tests see them too.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -13,22 +16,22 @@ from hw_kernels.cpu.dispatch import launch
 class Compiled(NamedTuple):
     name: str
     cubin: bytes
-    shared_bytes: int = 0  # that a program needs, where the compiler says
+    shared_bytes: int = 0  # the shared memory that a program needs, if the compiler reports it
 
 
 class ForeignKernel(ABC):
-    """`kernel[grid](*arguments, **options)` launches it. The grid is a tuple, and the options are the language's."""
+    """Launch with `kernel[grid](*arguments, **options)`. The grid is a tuple. The options depend on the language."""
 
     name: str
-    file: Path  # where it was written
+    file: Path  # the kernel's source file
 
     def __getitem__(self, grid: tuple[int, ...]) -> Callable[..., None]:
         return partial(launch, self, grid=grid, warmup=False)
 
     @abstractmethod
     def run(self, *arguments: Any, grid: tuple[int, ...], **options: Any) -> None:
-        """On the GPU that holds its tensors, and on torch's current stream."""
+        """Run on the GPU that holds the tensors, on torch's current stream."""
 
     @abstractmethod
     def compile_for(self, card: Card, *arguments: Any, grid: tuple[int, ...], **options: Any) -> Compiled:
-        """With no GPU. The tensors are on the CPU, and give only their types and layouts."""
+        """Compile without a GPU. The tensors are on the CPU, and only their types and layouts are used."""

@@ -1,4 +1,7 @@
-"""The kernel languages beside Triton. Each is a backend folder of this package, and an extra of the same name."""
+"""The kernel languages other than Triton.
+
+Each has a backend folder in this package, and a pip extra of the same name.
+"""
 
 import re
 from dataclasses import dataclass
@@ -13,7 +16,7 @@ class Language:
     name: str
     title: str
     library: str  # the module that its extra installs
-    on_gpu: bool  # if not, it takes CPU tensors, and only its values can be judged
+    on_gpu: bool  # If false, the language takes CPU tensors, and only its output values can be checked.
 
     @property
     def folder(self) -> Path:
@@ -21,7 +24,7 @@ class Language:
 
     @property
     def answers(self) -> dict[str, Path]:
-        """Its exercises: the files that have a marked region."""
+        """The language's exercises, which are the files that have a SOLUTION region."""
         return {file.stem: file for file in sorted(self.folder.glob("*.py")) if b" SOLUTION: " in file.read_bytes()}
 
     @property
@@ -52,6 +55,6 @@ IMPORT = re.compile(
 
 
 def language_of(file: Path) -> Language | None:
-    """By what it imports. None is Triton."""
+    """Find a file's language from its imports. None means Triton."""
     found = IMPORT.search(file.read_text(encoding="utf-8-sig", errors="replace"))
     return LANGUAGES[found[1]] if found else None

@@ -1,4 +1,4 @@
-"""What launchers share: block sizes, and the layout that kernels may count on."""
+"""Helpers that launchers share: block sizes, and the tensor layout that kernels may assume."""
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -21,7 +21,7 @@ _override: ContextVar[Override | None] = ContextVar("block sizes", default=None)
 def tiles(x: Tensor, **blocks: tuple[int, int]) -> dict[str, int]:
     """Block sizes for a launch on x's device. Each is given as (the length to cover, the size to use on a GPU).
 
-    The interpreter spends its time on programs, not on elements, so it gets few large blocks instead.
+    The interpreter's time depends on the number of programs, not of elements, so it gets a few large blocks instead.
     """
     if override := _override.get():
         return {name: override(name, size) for name, (_, size) in blocks.items()}
@@ -41,7 +41,7 @@ def overriding_tiles(override: Override) -> Iterator[None]:
 
 
 def small_tiles() -> AbstractContextManager[None]:
-    """Make every tile 16 wide, so that a small test case spans many."""
+    """Make every tile 16 wide, so that even a small test case needs many tiles."""
     return overriding_tiles(lambda name, size: 16)
 
 
@@ -51,9 +51,10 @@ def block_for(length: int) -> int:
 
 
 def rows_that_fit(x: Tensor, width: int) -> int:
-    """How many rows of x's type, `width` wide, make a tile of keys: as many as 64 KB hold, but 16, 32 or 64.
+    """The rows in a tile of keys: 64 or 32 if that many fit in 64 KB, given x's type and `width`, and otherwise 16.
 
-    With half as many rows of queries, that fits the 99 KB of shared memory that an RTX card gives a program.
+    That tile and a query tile with half as many rows fit in the 99 KB of shared memory that an RTX card gives a
+    program.
     """
     return next((rows for rows in (64, 32) if rows * width * x.itemsize <= 64 * 1024), 16)
 
@@ -64,12 +65,12 @@ def rows_per_scale(weight: Tensor, scales: Tensor) -> int:
 
 
 def as_rows(x: Tensor) -> Tensor:
-    """[..., width] -> [rows, width]. It is a view where it can be, so rows may lie any distance apart."""
+    """[..., width] -> [rows, width]. The result is a view if possible, so its row stride can have any value."""
     return x.reshape(-1, x.shape[-1])
 
 
 def describable(*tensors: Tensor | None) -> bool:
-    """Whether our descriptor kernels can take these: 8 or 16 bits an element, and every row aligned to 16 bytes."""
+    """Whether our descriptor kernels accept these tensors: 8 or 16 bits per element, and rows aligned to 16 bytes."""
 
     def aligned(x: Tensor) -> bool:
         return x.data_ptr() % 16 == 0 and all(stride and stride * x.itemsize % 16 == 0 for stride in x.stride()[:-1])

@@ -4,5 +4,5 @@ from torch import Tensor
 
 
 def storage_of(tensor: Tensor) -> int:
-    """The same number for a tensor and all its views."""
+    """A number that is the same for a tensor and all its views."""
     return tensor.untyped_storage().data_ptr()

@@ -9,7 +9,7 @@ REQUIREMENT = "triton>=3.6,<3.10"
 
 
 def untried_triton() -> str | None:
-    """One line on the installed Triton, unless it is one that we have tried."""
+    """A one-line warning about the installed Triton, or None if we have tested that version."""
     version = import_module("triton").__version__
     if ".".join(version.split(".")[:2]) in TRIED:
         return None
@@ -18,6 +18,6 @@ def untried_triton() -> str | None:
 
 @cache
 def warn_of_untried_triton() -> None:
-    """Once in a process."""
+    """Print the warning at most once per process."""
     if line := untried_triton():
         print(f"warning: {line}", file=sys.stderr)

@@ -82,7 +82,7 @@ def test_it_draws_up_to_an_access_out_of_bounds(draw):
 
 def test_a_race_is_drawn_and_named(draw):
     code, text = draw("row_sum", {"out_ptr + row,": "out_ptr,"})
-    assert (code, under("out_ptr [3], written", text)) == (1, ["*.."]) and "a race" in text
+    assert (code, under("out_ptr [3], written", text)) == (1, ["*.."]) and "a data race" in text
 
 
 def test_atomics_are_told_from_stores(draw):

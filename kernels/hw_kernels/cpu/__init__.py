@@ -1,6 +1,6 @@
 """Triton without a GPU. Importing this package makes every kernel accept CPU tensors, and interpret them.
 
-All use of Triton's private names stays in here.
+Only this package uses Triton's private names.
 """
 
 import os
@@ -8,7 +8,7 @@ import os
 from hw_kernels.errors import UnavailableError
 from hw_kernels.versions import untried_triton
 
-# Every tested Triton fuses a multiply and an add by default. Triton 3.9 warns unless this is said.
+# Every tested Triton fuses a multiply and an add by default. Triton 3.9 warns unless this variable is set.
 os.environ.setdefault("TRITON_DEFAULT_FP_FUSION", "1")
 
 try:

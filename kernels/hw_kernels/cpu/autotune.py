@@ -25,7 +25,7 @@ class Choice:
 
     number: int = 0  # counted among the configs that differ in more than warps and stages
     trial_run: bool = False
-    # What the autotuners were seen to do:
+    # The fields below record what the autotuners did.
     most_configs: int = 0
     winners: list[str] = field(default_factory=list)  # each as "BLOCK=64, SPLITS=2"
 
@@ -39,7 +39,7 @@ def install() -> None:
 
 @contextmanager
 def choosing(choice: Choice) -> Iterator[None]:
-    """Have every autotuned launch tune afresh, as if it were the first, and end with this choice."""
+    """Make every autotuned launch tune again, as if it were the first launch, and select this choice."""
     token = _choice.set(choice)
     try:
         yield
@@ -56,7 +56,7 @@ def _run(tuner: Autotuner, *args: Any, **kwargs: Any) -> Any:
 
 
 def _bench(tuner: Autotuner, *args: Any, config: Config, **kwargs: Any) -> list[float]:
-    """A config's time. The autotuner keeps the first config that has the least."""
+    """A made-up time for a config. The autotuner keeps the first config that has the lowest time."""
     if not on_cpu(*args, *kwargs.values()):
         return _stock_bench(tuner, *args, config=config, **kwargs)
     if (choice := _choice.get()) is None:
@@ -73,7 +73,7 @@ def _bench(tuner: Autotuner, *args: Any, config: Config, **kwargs: Any) -> list[
 
 
 def _distinct(configs: list[Config]) -> list[Config]:
-    """The interpreter has no warps or stages, so configs that differ only in those are the same to it."""
+    """The interpreter has no warps or stages, so it treats configs that differ only in those settings as equal."""
     settings = [(config.kwargs, config.pre_hook) for config in configs]
     return [config for number, config in enumerate(configs) if settings[number] not in settings[:number]]
 

@@ -1,7 +1,7 @@
 """Check every load and store of an interpreted kernel against its tensor's bounds.
 
-Each pointer argument gets its own number in the unused top bits of its address. Arithmetic carries that number
-along, so any address says which tensor it was meant for, however far it has strayed.
+Each pointer argument gets its own number, or tag, in the unused top bits of its address. Pointer arithmetic keeps the
+tag, so every address shows which tensor it belongs to, even when the address is far out of bounds.
 """
 
 import linecache
@@ -27,19 +27,19 @@ LIBRARIES = (str(Path(triton.__file__).parent), str(Path(__file__).parent))
 
 
 class KernelBug(Exception):
-    """A bad access, or a race."""
+    """An out-of-bounds access, or a data race."""
 
     def __init__(
         self, kind: Literal["load", "store", "race"], what: str, unmasked: bool = False, before_start: bool = False
     ) -> None:
         self.kind, self.program = kind, program_id(builder.grid_idx)
-        self.unmasked = unmasked  # the lanes at fault are a tail that no mask covers
-        self.before_start = before_start  # the first of them is at a negative offset
+        self.unmasked = unmasked  # if true, the bad lanes are at the end of a block, and no mask covers them
+        self.before_start = before_start  # if true, the first bad lane is at a negative offset
         super().__init__(f"{kernel_line()}: program {self.program} {what}")
 
 
 def program_id(index: Sequence[Any]) -> str:
-    """Without the axes that the grid does not use."""
+    """A program id as text, without the axes that the grid does not use."""
     axes = max((axis + 1 for axis, size in enumerate(builder.grid_dim) if size > 1), default=1)
     return str(tuple(map(int, index[:axes]))) if axes > 1 else str(index[0])
 
@@ -86,7 +86,7 @@ class BoundsCheck:
         """Called for each access that is in bounds; `kind` is "load", "store" or "atomic"."""
 
     def hooks(self) -> dict[str, Callable[..., Any]]:
-        """By the name of the interpreter's method: a function that is given that method, then its arguments."""
+        """Map each interpreter method's name to a hook. A hook receives the original method, and then its arguments."""
         return {
             "create_load": self._without_mask,
             "create_store": self._without_mask,
@@ -97,7 +97,7 @@ class BoundsCheck:
             "create_atomic_rmw": lambda update, how, ptrs, value, mask, *rest: update(
                 how, self._check("atomic", ptrs, mask), value, mask, *rest
             ),
-            "create_atomic_cas": lambda swap, ptrs, *rest: swap(self._check("atomic", ptrs, None), *rest),
+            "create_atomic_cas": lambda swap, ptrs, *rest: swap(self._check("atomic", ptrs, mask=None), *rest),
         }
 
     @contextmanager
@@ -116,7 +116,7 @@ class BoundsCheck:
         return tag
 
     def _without_mask(self, access: Callable[..., Any], *args: Any) -> Any:
-        """The interpreter makes up a mask of its own, and goes on to the masked method."""
+        """For an access without a mask, the interpreter creates its own mask and calls the masked method."""
         self._has_mask = False
         try:
             return access(*args)
@@ -124,7 +124,7 @@ class BoundsCheck:
             self._has_mask = True
 
     def _check(self, kind: str, ptrs: TensorHandle, mask: Any, value: TensorHandle | None = None) -> TensorHandle:
-        """The same pointers without their tags, once those that are not masked off have proved to be in bounds."""
+        """Check that every lane that is not masked off is in bounds. Return the same pointers without their tags."""
         lanes = np.broadcast_to(
             True if mask is None else mask.data if isinstance(mask, TensorHandle) else mask, ptrs.data.shape
         )
@@ -137,7 +137,9 @@ class BoundsCheck:
             fault: Literal["load", "store"] = "load" if kind == "load" else "store"
             verb = "reads" if kind == "load" else "writes"
             if not 1 <= tag <= len(self.arguments):
-                raise KernelBug(fault, f"{verb} out of bounds, at an address that is near none of its tensors")
+                raise KernelBug(
+                    fault, f"{verb} out of bounds, at an address that is not near any of the kernel's tensors"
+                )
             argument, own = self.arguments[tag - 1], slice(None) if one_tensor else tags == tag
             offsets = (addresses[own] - argument.address) // argument.tensor.itemsize
             if (outside := argument.outside(offsets)).any():
@@ -161,5 +163,5 @@ class BoundsCheck:
 
 
 def in_bounds() -> AbstractContextManager[None]:
-    """Check the bounds of interpreted launches, unless something is already seeing to the launches."""
+    """Check the bounds of interpreted launches, unless other code is already intercepting the launches."""
     return nullcontext() if is_intercepted() else launching_with(BoundsCheck())

@@ -1,4 +1,4 @@
-"""Compile kernels for a card that is not here."""
+"""Compile kernels for a card that is not installed in this machine."""
 
 import re
 import subprocess
@@ -24,7 +24,7 @@ from hw_kernels.foreign import Compiled, ForeignKernel
 
 @dataclass(frozen=True)
 class AbsentDriver:
-    """As much of a driver as the compiler asks for."""
+    """A stand-in for a GPU driver, with only the methods that the compiler calls."""
 
     card: Card
 
@@ -39,7 +39,7 @@ class AbsentDriver:
 
 
 class _Accepted(Exception):
-    """The compiler's front end has taken the kernel, and the slow passes are about to begin."""
+    """The compiler's front end has accepted the kernel, and the slow passes are about to begin."""
 
 
 def compiler_for(card: Card, compiled: list[CompiledKernel]) -> Launch:
@@ -59,7 +59,7 @@ def compiler_for(card: Card, compiled: list[CompiledKernel]) -> Launch:
 
 
 def front_end_for(card: Card) -> Launch:
-    """A way to launch that only sees whether the compiler accepts the kernel. It takes a twentieth of the time."""
+    """A way to launch that only checks that the compiler accepts the kernel, in a twentieth of the compile time."""
     compile_only = compiler_for(card, [])
 
     def accept(*args: Any, **kwargs: Any) -> None:
@@ -83,7 +83,7 @@ def warm_up() -> None:
 
 
 def summary_of(kernel: CompiledKernel | Compiled) -> Compiled:
-    """What every language can say of a compiled kernel."""
+    """The facts about a compiled kernel that are available in every language."""
     return (
         kernel if isinstance(kernel, Compiled) else Compiled(kernel.name, kernel.asm["cubin"], kernel.metadata.shared)
     )
@@ -91,27 +91,30 @@ def summary_of(kernel: CompiledKernel | Compiled) -> Compiled:
 
 @contextmanager
 def keeping_assembly() -> Iterator[None]:
-    """Compile afresh, since Triton can be told to cache nothing but binaries."""
+    """Compile again and keep the assembly, because Triton can be configured to cache only binaries."""
     with knobs.compilation.scope():
         knobs.compilation.store_binary_only, knobs.compilation.always_compile = False, True
         yield
 
 
 def divides_roughly(kernel: CompiledKernel) -> bool:
-    """Whether it has a float division that is not correctly rounded. The interpreter's always are."""
+    """Whether the kernel has a float division that is not correctly rounded.
+
+    The interpreter always rounds correctly.
+    """
     return isinstance(kernel, CompiledKernel) and bool(
         re.search(r"\b(div\.full|div\.approx|rcp\.approx)", kernel.asm["ptx"])
     )
 
 
 def registers_and_spills(kernel: CompiledKernel) -> tuple[int, int]:
-    """For each thread: its registers, and the bytes that did not fit in them and went to memory."""
+    """The registers that each thread uses, and the bytes per thread that spill to memory."""
     counts = resources_of(summary_of(kernel).cubin)
     return counts["REG"], counts["STACK"]
 
 
 def resources_of(cubin: bytes) -> dict[str, int]:
-    """What its one kernel uses, under cuobjdump's names."""
+    """The resources that the cubin's only kernel uses, under cuobjdump's names."""
     with NamedTemporaryFile(suffix=".cubin") as file:
         file.write(cubin)
         file.flush()

@@ -1,4 +1,4 @@
-"""Send each launch where its tensors are: to the GPU, or to the interpreter."""
+"""Send each launch to the GPU if its tensors are there, and to the interpreter if they are on the CPU."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -19,7 +19,7 @@ Launch = Callable[..., Any]  # (kernel, *args, grid, warmup, **kwargs)
 
 compile_and_run: Launch = JITFunction.run
 
-# The interpreter rewires `triton.language` while it runs, so nothing else may interpret or compile meanwhile.
+# The interpreter patches `triton.language` while it runs, so no other thread may interpret or compile at that time.
 _one_at_a_time = threading.RLock()
 
 
@@ -28,13 +28,13 @@ def by_device(kernel: JITFunction, *args: Any, **kwargs: Any) -> Any:
         return on_gpu(kernel, *args, **kwargs)
     if not can_interpret(kernel):
         raise UnavailableError(
-            "Gluon, CUDA C and cuTile kernels run only on a GPU; `hw check` can compile them without"
+            "Gluon, CUDA C and cuTile kernels run only on a GPU; `hw check` can compile them without a GPU"
         )
     return interpret(kernel, *args, **kwargs)
 
 
 def is_foreign(kernel: Any) -> bool:
-    """A `ForeignKernel` is in CUDA C or cuTile, and knows by itself how to run and to compile."""
+    """A `ForeignKernel` is written in CUDA C or cuTile, and has its own methods to run and to compile."""
     return not isinstance(kernel, JITFunction)
 
 

@@ -14,13 +14,13 @@ from hw_kernels.cpu.sanitizer import NOBODY, SEVERAL, Sanitizer, View
 
 @dataclass
 class Footprint:
-    """One argument. For each kind of access, and each offset: a program's number, NOBODY or SEVERAL."""
+    """The accesses to one argument. For each kind of access and each offset: a program's number, NOBODY or SEVERAL."""
 
     tensor: Tensor
     programs: dict[str, np.ndarray] = field(default_factory=dict)
 
     def by_element(self, kind: str) -> np.ndarray:
-        """In the tensor's own shape."""
+        """The programs that made this kind of access, in the tensor's own shape."""
         programs = self.programs[kind]
         strides = [stride * programs.itemsize for stride in self.tensor.stride()]
         return np.lib.stride_tricks.as_strided(programs, self.tensor.shape, strides)
@@ -36,7 +36,7 @@ class Launched:
     footprints: dict[str, Footprint] = field(default_factory=dict)  # by the name of the kernel's parameter
 
     def number_of(self, program: tuple[int, ...]) -> int | None:
-        """None if the grid has no such program. An axis that has only one program may be left off the end."""
+        """Return None if the grid has no such program. Trailing axes that have only one program may be omitted."""
         ids, grid = ((*each, *[filler] * 3)[:3] for each, filler in ((program, 0), (self.grid, 1)))
         complete = all(size == 1 for size in self.grid[len(program) :])
         inside = all(index < size for index, size in zip(ids, grid, strict=True))
@@ -44,7 +44,7 @@ class Launched:
 
 
 class Recorder(Sanitizer):
-    """A way to launch kernels that keeps their footprints, even if one fails. With `only`, just that program's."""
+    """A way to launch kernels that keeps their footprints, even if a kernel fails. `only` records just one program."""
 
     def __init__(self, only: tuple[int, ...] | None = None) -> None:
         super().__init__(poison=False)

@@ -1,4 +1,4 @@
-"""NVIDIA's library of mathematical functions is compiled code, so in the interpreter PyTorch's stand in for it."""
+"""NVIDIA's library of mathematical functions is compiled code, so the interpreter uses PyTorch's functions instead."""
 
 from collections.abc import Callable, Iterator
 from typing import Any

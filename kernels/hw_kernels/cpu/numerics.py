@@ -1,7 +1,7 @@
 """Make the interpreter round as a GPU does.
 
-NumPy has no bf16 or fp8, so the interpreter keeps them as raw bits and, left alone, does arithmetic on those bits.
-Here each such operation goes through fp32, and PyTorch does the rounding.
+NumPy has no bf16 or fp8, so Triton's interpreter stores those types as raw bits, and would do arithmetic on the bits.
+This module makes each such operation go through fp32, and lets PyTorch do the rounding.
 """
 
 from collections.abc import Callable
@@ -41,7 +41,7 @@ def _through_fp32(operation: Callable[..., TensorHandle]) -> Callable[..., Tenso
         dtype = args[0].dtype.scalar
         wide = (TensorHandle(decode(arg), tl.float32) if isinstance(arg, TensorHandle) else arg for arg in args)
         result = operation(builder, *(wide if dtype.name in NARROW else args))
-        if result.data.dtype == bool:  # left alone, a comparison is labelled with the type of what was compared
+        if result.data.dtype == bool:  # Triton's interpreter would give a comparison the type of its operands
             return TensorHandle(result.data, tl.int1)
         return encode(result.data, dtype) if dtype.name in NARROW else result
 
@@ -78,8 +78,8 @@ def repair() -> None:
     builder.cast_impl = builder.create_fp_to_fp = _cast
     builder.get_bf16 = lambda _, value: encode(np.array([value]), tl.bfloat16)
     builder.create_dot = _dot
-    builder.create_erf = _erf  # the stock one calls Python for each element
-    # A GPU's minimum and maximum pass over a NaN.
+    builder.create_erf = _erf  # Triton's own version calls Python for each element
+    # A GPU's minimum and maximum ignore a NaN operand.
     builder.create_minnumf = lambda self, a, b: self.binary_op(a, b, np.fmin)
     builder.create_maxnumf = lambda self, a, b: self.binary_op(a, b, np.fmax)
     ReduceScanOpInterface.apply = _reduce_through_fp32(ReduceScanOpInterface.apply)

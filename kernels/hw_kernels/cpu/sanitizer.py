@@ -1,6 +1,7 @@
-"""Beyond bounds: races, unwritten outputs, lost precision, and the bytes that a kernel moves.
+"""Find data races, unwritten outputs and lost precision, and count the bytes that a kernel moves.
 
-Every element of memory has a shadow that says which program of this launch last wrote it, and which have read it.
+Every element of memory has a shadow. The shadow records which program of this launch last wrote the element, and which
+programs have read it.
 """
 
 import math
@@ -24,10 +25,10 @@ NOBODY, SEVERAL = -1, -2
 
 
 class Shadow:
-    """One storage. Views of it share this, so a race between two names for the same memory is still seen."""
+    """The shadow of one storage. All views of the storage share it, so a data race between two views is found too."""
 
     def __init__(self, tensor: Tensor) -> None:
-        self.tensor = tensor  # held, so that its address is not used again
+        self.tensor = tensor  # keep a reference, so that the tensor's address is not reused
         self.values = (
             torch.empty(0, dtype=torch.uint8).set_(tensor.untyped_storage()).numpy().view(f"u{tensor.itemsize}")
         )
@@ -52,42 +53,43 @@ class View(Argument):
 
 @dataclass
 class Evidence:
-    """What was seen on the way, which may explain a wrong result. A string is a line of the kernel."""
+    """Observations from a run that may explain a wrong result. Each string is a line of the kernel."""
 
     bytes_moved: int = 0
     blocks: list[int] = field(default_factory=list)  # the lengths given to tl.arange
     empty_grid: bool = False
     any_store: bool = False
-    same_addresses: bool = False  # two programs made a store to just the same elements
+    same_addresses: bool = False  # two programs stored to exactly the same elements
     load_without_other: str | None = None
     narrowing: str | None = None  # an fp32 value was rounded to 16 bits
     narrow_sum: str | None = None  # 16-bit values were added
 
 
 def distinct(values: np.ndarray) -> int:
-    """How many different values there are. A block's addresses are mostly in order, which a stable sort is quick at."""
+    """Count the different values. A block's addresses are mostly in order, so a stable sort is fast."""
     return 1 + int(np.count_nonzero(np.diff(np.sort(values, kind="stable"))))
 
 
 class TooManyAccesses(BaseException):
-    """It is not an `Exception`, so that it passes through the student's handlers."""
+    """This is not an `Exception`, so that the student's `except Exception` handlers do not catch it."""
 
 
 class Sanitizer(BoundsCheck):
-    """With `poison`, the lanes that a masked load skips hold NaN unless it gives `other`: a GPU promises nothing.
+    """With `poison`, masked-off lanes of a load without `other` hold NaN, because on a GPU they can hold any value.
 
-    The interpreter's time goes on loads and stores, so `most_accesses` limits a run alike on every machine.
+    The interpreter spends its time on loads and stores, so `most_accesses` limits a run equally on every machine.
     """
 
     def __init__(self, poison: bool = True, most_accesses: float = math.inf) -> None:
         self.poison, self.evidence = poison, Evidence()
         self.most_accesses = self.accesses_left = most_accesses
         self.shadows: dict[tuple[int, int], Shadow] = {}
-        # A store that runs over its row races with the next row's, before the last one runs out of the tensor.
-        # Being out of bounds is the better thing to be told, so a race is noted and not raised.
+        # A store past the end of its row causes a data race with the next row's store. That happens before the last
+        # row's store goes out of bounds. The out-of-bounds error is more useful, so a data race is recorded, not
+        # raised.
         self.race: KernelBug | None = None
-        self.loaded: set[int] = set()  # the storages that the last launch read,
-        self.stored: set[int] = set()  # and wrote
+        self.loaded: set[int] = set()  # the storages that the last launch read
+        self.stored: set[int] = set()  # the storages that the last launch wrote
 
     def __call__(self, kernel: JITFunction, *args: Any, **kwargs: Any) -> None:
         self.loaded, self.stored = set(), set()
@@ -97,7 +99,7 @@ class Sanitizer(BoundsCheck):
         self.evidence.any_store |= bool(self.stored)
 
     def unwritten(self, tensor: Tensor) -> Tensor:
-        """True where a tensor that some launch was given has not been written by any."""
+        """True for each element that no launch has written. Only tensors that were passed to a launch are tracked."""
         if (shadow := self.shadows.get((storage_of(tensor), tensor.itemsize))) is None:
             return torch.zeros(tensor.shape, dtype=torch.bool)
         return ~torch.from_numpy(shadow.written).as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
@@ -123,7 +125,8 @@ class Sanitizer(BoundsCheck):
 
         if values is None:  # an atomic
             self._note_race(written_by_other & (writer != SEVERAL), writer, argument, offsets, "updates", "writes")
-            self.synchronised |= not argument.tensor.is_floating_point()  # perhaps a lock, which orders what follows
+            # An integer atomic may be a lock, which orders the later accesses.
+            self.synchronised |= not argument.tensor.is_floating_point()
         else:
             same_size = values.itemsize == shadow.values.itemsize
             changes = shadow.values[at] != values.view(shadow.values.dtype) if same_size else True
@@ -167,12 +170,12 @@ class Sanitizer(BoundsCheck):
         }
         return checked | extra
 
-    def _check(self, *access: Any) -> TensorHandle:
+    def _check(self, kind: str, ptrs: TensorHandle, mask: Any, value: TensorHandle | None = None) -> TensorHandle:
         self.accesses_left -= 1
         too_many_programs = 3 * math.prod(builder.grid_dim) > self.most_accesses  # most make two loads and a store
         if self.accesses_left < 0 or too_many_programs:
             raise TooManyAccesses
-        return super()._check(*access)
+        return super()._check(kind, ptrs, mask, value)
 
     def _note_race(
         self, clashes: np.ndarray, others: np.ndarray, argument: View, offsets: np.ndarray, does: str, other_does: str
@@ -184,5 +187,5 @@ class Sanitizer(BoundsCheck):
                 if other == SEVERAL
                 else f"program {program_id(np.unravel_index(other, builder.grid_dim))}"
             )
-            what = f"{does} offset {offsets[clashes][0]} of {argument.name}, which {who} also {other_does}: a race"
+            what = f"{does} offset {offsets[clashes][0]} of {argument.name}, which {who} also {other_does}: a data race"
             self.race = KernelBug("race", what)

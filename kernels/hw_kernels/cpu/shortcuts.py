@@ -1,4 +1,4 @@
-"""Triton works out a block's type and shape afresh for every operation. Remembering them saves a third of the time."""
+"""Triton recomputes a block's type and shape for every operation. Caching them saves a third of the time."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -8,7 +8,7 @@ import triton.language as tl
 from triton.runtime import interpreter as stock
 
 _new_block_type, _new_tensor = tl.block_type.__init__, tl.tensor.__init__
-_fields: dict[object, dict[str, Any]] = {}  # the attributes that each of those two gave, by its arguments
+_fields: dict[object, dict[str, Any]] = {}  # the attributes that those two constructors set, by their arguments
 
 
 def shortcuts() -> Iterator[tuple[object, str, object]]:
@@ -31,6 +31,6 @@ def _block_type(self: tl.block_type, element_ty: tl.dtype, shape: Any) -> None:
 
 def _tensor(self: tl.tensor, handle: Any, type: tl.dtype) -> None:
     if type.name not in _fields:
-        _new_tensor(self, None, type)
+        _new_tensor(self, handle=None, type=type)
         _fields[type.name] = vars(self).copy()
     vars(self).update(_fields[type.name], handle=handle)

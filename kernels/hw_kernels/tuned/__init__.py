@@ -1,4 +1,4 @@
-"""The fastest Triton that we can write, laid over `example`.
+"""The fastest Triton that we can write. An op that has no file here comes from `example`.
 
-A file here is one op. The kernels that several ops share are in `common/`, and `common/tables.py` has every tile size.
+Each file here is one op. Kernels that several ops share are in `common/`. Every tile size is in `common/tables.py`.
 """

@@ -1,4 +1,4 @@
-"""A decode step of MLA in three launches, where its parts take eleven: prepare, attend, merge and project."""
+"""A decode step of MLA in three launches: prepare, attend, and merge with the projection. Its parts take eleven."""
 
 import triton
 import triton.language as tl
@@ -23,14 +23,14 @@ def prepare_kernel(
     BLOCK_B: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, BLOCK_L: tl.constexpr, BLOCK_R: tl.constexpr,
     OVERLAP: tl.constexpr,
 ):  # fmt: skip
-    """Three jobs that do not need each other share a launch. The first grid axis says which is this program's."""
+    """Three independent jobs share one launch. The first grid axis selects this program's job."""
     job, head = tl.program_id(0), tl.program_id(1)
     first = tl.program_id(2).to(tl.int64) * BLOCK_B
     b, r = first + tl.arange(0, BLOCK_B)[:, None], tl.arange(0, BLOCK_R)[None, :]
     q_ptrs = q_ptr + b * q_strides[0] + head * q_strides[2]
     query_ptrs = query_ptr + (b * HEADS + head) * (LATENT + ROTARY)
 
-    if job == 0:  # the new tokens' rows of the cache, shared out among the heads' programs
+    if job == 0:  # write the new tokens' cache rows; the heads' programs divide this work
         c = tl.arange(0, BLOCK_L)[None, :]
         gain = load_row(gain_ptr, c, LATENT)
         for sequence in range(first + head, tl.minimum(first + BLOCK_B, batch), HEADS):
@@ -65,7 +65,7 @@ def merge_project_kernel(
     SPLITS: tl.constexpr, LATENT: tl.constexpr, DV: tl.constexpr,
     BLOCK_N: tl.constexpr, BLOCK_L: tl.constexpr, OVERLAP: tl.constexpr,
 ):  # fmt: skip
-    """For one sequence: each program merges its head's splits for itself, and multiplies by a few rows of Wᵁⱽ."""
+    """For a batch of one. Each program merges its head's splits itself, and multiplies by a few rows of Wᵁⱽ."""
     head = tl.program_id(1)
     n, c = tl.program_id(0) * BLOCK_N + tl.arange(0, BLOCK_N), tl.arange(0, BLOCK_L)[None, :]
     w_rows = value_up_ptr + head * value_up_strides[0] + tl.minimum(n, DV - 1) * value_up_strides[1]
@@ -108,7 +108,7 @@ def absorbed_mla(
 
     parts, lse = mla_splits(query, cache, block_table, positions[:, 0], scale, latent, appended=1)
     splits = lse.shape[-1]
-    if batch > 1 or splits > 32:  # too much for every program to merge again
+    if batch > 1 or splits > 32:  # repeating the merge in every program would cost too much
         return head_linear(merge(parts, lse)[0][:, 0], value_up)[:, None]
 
     out = q.new_empty(batch, 1, heads, Dv)

@@ -1,7 +1,8 @@
-"""Flash attention for Hopper. Its portable twin is the example's kernel.
+"""Flash attention for Hopper GPUs, such as the H100. Other cards use the kernel in `example`.
 
-Descriptors do the addressing and pad with zeros, so only the scores need a mask, and only in the last tiles: the
-ragged one, and those on the causal diagonal. The loop over all the others is two dots and a softmax step.
+Tensor descriptors compute the addresses and pad with zeros, so only the scores need a mask. Only the last tiles need
+that mask: the ragged tile, and the tiles on the causal diagonal. For every other tile, the loop does just two dots and
+a softmax step.
 """
 
 import triton

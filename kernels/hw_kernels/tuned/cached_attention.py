@@ -1,4 +1,4 @@
-"""Decode attention that stores the new key and value as it goes."""
+"""Decode attention that also stores the new key and value, in the same kernel."""
 
 from torch import Tensor
 

@@ -1,4 +1,4 @@
-"""Grouped GEMM through fp8 weights: the kernel of `grouped_linear`, with scales."""
+"""Grouped GEMM with fp8 weights: the kernel of `grouped_linear`, with scales."""
 
 import torch
 from torch import Tensor

@@ -1,4 +1,4 @@
-"""A projection through an fp8 weight: the kernels of `linear`, with scales."""
+"""A projection with an fp8 weight: the kernels of `linear`, with scales."""
 
 import torch
 from torch import Tensor
@@ -19,4 +19,5 @@ def fp8_linear(
     scale: float = 1.0,
 ) -> Tensor:
     """x [M, K], weight [N, K], residual [M, N] -> [M, N]"""
-    return project(x, weight, Epilogue(scale=scale, residual=residual), None, out_dtype, x_scales, weight_scales)
+    epilogue = Epilogue(scale=scale, residual=residual)
+    return project(x, weight, epilogue, out_dtype=out_dtype, x_scales=x_scales, weight_scales=weight_scales)

@@ -28,6 +28,6 @@ def fp8_mlp(
     if cast:
         hidden, scales = swiglu_cast(fp8_norm_linear(x, gain, eps, gate_up, gate_up_scales, cast))
     else:
-        swiglu, norm = Epilogue(activation="swiglu"), Norm(gain, None, eps)
+        swiglu, norm = Epilogue(activation="swiglu"), Norm(gain, shift=None, eps=eps)
         hidden, scales = project(x, gate_up, swiglu, norm, weight_scales=gate_up_scales), None
-    return project(hidden, down, Epilogue(residual=x), None, x.dtype, scales, down_scales)
+    return project(hidden, down, Epilogue(residual=x), out_dtype=x.dtype, x_scales=scales, weight_scales=down_scales)

@@ -1,4 +1,4 @@
-"""The MoE layer with experts in fp8. As in `moe`, one token takes four launches, and more go through the parts."""
+"""The MoE layer with experts in fp8. As in `moe`, one token takes four launches, and more tokens use the parts."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""RMSNorm and a projection through an fp8 weight: one launch for one token."""
+"""RMSNorm and a projection with an fp8 weight: one launch for one token."""
 
 from torch import Tensor
 
@@ -24,4 +24,4 @@ def fp8_norm_linear(
     """x [..., K], gain [K], weight [N, K] -> [..., N]"""
     if cast:
         return fp8_project(rms_norm(x, gain, eps), weight, scales, cast)
-    return project(x, weight, Epilogue(), Norm(gain, None, eps), weight_scales=scales)
+    return project(x, weight, Epilogue(), Norm(gain, shift=None, eps=eps), weight_scales=scales)

@@ -1,4 +1,4 @@
-"""LayerNorm that starts while the kernel ahead of it ends."""
+"""LayerNorm that can start before the previous kernel ends."""
 
 from torch import Tensor
 

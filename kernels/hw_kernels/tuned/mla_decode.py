@@ -19,7 +19,7 @@ def locate_rows(cache_ptr, cache_strides, table_ptr, n, length, PAGE: tl.constex
 
 @triton.jit
 def load_parts(row_ptrs, present, c, r, LATENT: tl.constexpr, ROTARY: tl.constexpr):
-    """Some rows' latent and rotary parts, since together they are no power of two wide."""
+    """Load some rows' latent and rotary parts separately, because their total width is not a power of two."""
     latent = tl.load(row_ptrs[:, None] + c, mask=present[:, None] & (c < LATENT), other=0.0)
     return latent, tl.load(row_ptrs[:, None] + LATENT + r, mask=present[:, None] & (r < ROTARY), other=0.0)
 
@@ -39,7 +39,7 @@ def mla_split_kernel(
     table_ptr += sequence * table_stride
     n = split * BLOCK_N + tl.arange(0, BLOCK_N)
 
-    # If the launch ahead is known to append just one row, all the older ones can be read before the wait.
+    # If the previous launch is known to append just one row, all the older rows can be read before the wait.
     if not APPENDED:
         wait_for_inputs(OVERLAP)
     older = tl.load(lengths_ptr + sequence * lengths_stride).to(tl.int32)
@@ -61,7 +61,7 @@ def mla_split_kernel(
         scores = tl.dot(q_rotary, tl.trans(k_rotary), tl.dot(q_latent, tl.trans(k_latent)))
         scores = tl.where(n[None, :] <= last_seen, scores, float("-inf"))
         top, total, acc = attend(scores, k_latent, top, total, acc, scale * LOG2_E)
-    if (split + SPLITS) * BLOCK_N < length:  # or even an empty loop would fill and drain its pipeline
+    if (split + SPLITS) * BLOCK_N < length:  # without this test, even an empty loop would fill and drain its pipeline
         for start in range((split + SPLITS) * BLOCK_N, length, SPLITS * BLOCK_N):
             later = start + tl.arange(0, BLOCK_N)
             later_ptrs = locate_rows(cache_ptr, cache_strides, table_ptr, later, length, PAGE)

@@ -11,5 +11,5 @@ from hw_kernels.tuned.common.projection import project
 @launcher
 def mlp(x: Tensor, gain: Tensor, eps: float, gate_up: Tensor, down: Tensor) -> Tensor:
     """x [..., width] -> [..., width]"""
-    hidden = project(x, gate_up, Epilogue(activation="swiglu"), Norm(gain, None, eps))
+    hidden = project(x, gate_up, Epilogue(activation="swiglu"), Norm(gain, shift=None, eps=eps))
     return project(hidden, down, Epilogue(residual=x))

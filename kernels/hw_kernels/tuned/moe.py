@@ -1,4 +1,4 @@
-"""The MoE layer. One token takes four launches; more go through the parts, which read each expert only once."""
+"""The MoE layer. One token takes four launches. More tokens use the parts, which read each expert only once."""
 
 from collections.abc import Callable
 

@@ -14,4 +14,4 @@ def norm_linear(
     x: Tensor, gain: Tensor, eps: float, weight: Tensor, scale: float = 1.0, out_dtype: torch.dtype | None = None
 ) -> Tensor:
     """x [..., K], gain [K], weight [N, K] -> [..., N]"""
-    return project(x, weight, Epilogue(scale=scale), Norm(gain, None, eps), out_dtype)
+    return project(x, weight, Epilogue(scale=scale), Norm(gain, shift=None, eps=eps), out_dtype)

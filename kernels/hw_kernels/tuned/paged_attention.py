@@ -1,4 +1,4 @@
-"""Decode attention that finds its keys through a block table. It also rotates and stores the new token as it goes."""
+"""Decode attention that finds its keys through a block table. The same kernel rotates and stores the new token."""
 
 from torch import Tensor
 

@@ -1,4 +1,4 @@
-"""RMSNorm that starts while the kernel ahead of it ends."""
+"""RMSNorm that can start before the previous kernel ends."""
 
 from torch import Tensor
 
@@ -9,4 +9,4 @@ from hw_kernels.tuned.common.norm import Norm, normalized
 @launcher
 def rms_norm(x: Tensor, weight: Tensor, eps: float) -> Tensor:
     """x [..., width], weight [width] -> [..., width]"""
-    return normalized(x, Norm(weight, None, eps))
+    return normalized(x, Norm(weight, shift=None, eps=eps))

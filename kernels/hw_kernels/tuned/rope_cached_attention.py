@@ -1,4 +1,4 @@
-"""Decode attention that rotates the query and the new key, and stores the key and value, as it goes."""
+"""Decode attention that also rotates the query and the new key, and stores the key and value, in the same kernel."""
 
 from torch import Tensor
 

@@ -1,4 +1,4 @@
-"""The example's routing, in a launch that overlaps its neighbours. A kernel can call another as a function."""
+"""The example's routing, in a launch that overlaps its neighbours. A kernel can call another kernel as a function."""
 
 import torch
 import triton

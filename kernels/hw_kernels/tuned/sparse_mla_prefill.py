@@ -1,6 +1,7 @@
 """Sparse MLA prefill. Sixty-four heads share each gathered row, which is enough for Hopper's warp-group products.
 
-Their sums, 64 × 512 in fp32, take half of a processor's registers, and their queries a third of its shared memory.
+The accumulator, 64 × 512 in fp32, takes half of a multiprocessor's registers. The 64 heads' queries take a third of its
+shared memory.
 """
 
 import torch
@@ -21,7 +22,7 @@ def sparse_kernel(
     HEADS: tl.constexpr, LATENT: tl.constexpr, ROTARY: tl.constexpr,
     BLOCK_H: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_L: tl.constexpr, BLOCK_R: tl.constexpr,
 ):  # fmt: skip
-    # A query's programs are neighbours, so the rows that one gathers are in the L2 cache for the next.
+    # A query's programs are neighbours, so the rows that one program gathers are in the L2 cache for the next program.
     head_tiles: tl.constexpr = (HEADS + BLOCK_H - 1) // BLOCK_H
     query = tl.program_id(0).to(tl.int64) // head_tiles
     head = tl.program_id(0) % head_tiles * BLOCK_H + tl.arange(0, BLOCK_H)
@@ -39,8 +40,9 @@ def sparse_kernel(
         index = tl.load(indices_ptr + query * indices_stride + slot, mask=slot < topk, other=-1)
         valid = (index >= 0) & (index < keys)
         latent, rotary = load_parts(kv_ptr + index.to(tl.int64) * kv_stride, valid, c, r, LATENT, ROTARY)
-        # A product that feeds another is shared among the warps by rows, and 64 rows occupy only four: the other four
-        # would repeat their work. Scaling each product apart, and a branch that is always taken, hide the chain.
+        # When one dot feeds another, the compiler divides the first dot among the warps by rows. 64 rows occupy only
+        # four warps, so the other four would repeat the same work. To hide the chain of dots from the compiler, we
+        # scale each product separately, and add a branch that is always taken.
         scores = tl.dot(q_latent, tl.trans(latent)) * scale + tl.dot(q_rotary, tl.trans(rotary)) * scale
         if keys >= 0:
             scores = tl.where(valid[None, :], scores, float("-inf"))

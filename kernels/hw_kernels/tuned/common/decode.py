@@ -1,8 +1,8 @@
 """Attention for one new token, over a cache of keys and values.
 
-A program owns one key head and every SPLITS-th tile of its keys. The query heads that share it are the rows of a
-`tl.dot`, so the cache is read once however many they are. Given the new token's key and value, the kernel also
-rotates them and stores them, which saves four launches a layer.
+A program handles one key head and every SPLITS-th tile of that head's keys. The query heads that share the key head are
+the rows of a `tl.dot`, so the cache is read only once for all of them. If the kernel is given the new token's key and
+value, it also applies RoPE and stores them, which saves four launches per layer.
 """
 
 from typing import NamedTuple
@@ -20,7 +20,7 @@ from hw_kernels.tuned.common.splits import merge, new_splits, store_split
 
 @triton.jit
 def page_of(n, table_ptr, sequence, capacity, PAGE: tl.constexpr):
-    """The page that holds each key n. Without a table, a sequence has one page, which has its own number."""
+    """The page that holds each key n. Without a block table, sequence b has only page b."""
     if table_ptr is None:
         return sequence
     else:
@@ -54,8 +54,8 @@ def decode_kernel(
         table_ptr += sequence * table_stride
     member, d = tl.arange(0, BLOCK_G), tl.arange(0, BLOCK_D)[None, :]
     n = split * BLOCK_N + tl.arange(0, BLOCK_N)
-    page = page_of(n, table_ptr, sequence, capacity, PAGE)  # it needs no length, so the two loads overlap
-    if k_ptr is None:  # then anything may be the last launch's work, and the first tile can only be prefetched
+    page = page_of(n, table_ptr, sequence, capacity, PAGE)  # needs no length, so this load overlaps the length's load
+    if k_ptr is None:  # the previous launch may have written any input, so the first tile can only be prefetched
         prefetch(locate(keys_ptr, keys_strides, page, tl.minimum(n, capacity - 1), PAGE), D, OVERLAP)
         prefetch(locate(values_ptr, values_strides, page, tl.minimum(n, capacity - 1), PAGE), D, OVERLAP)
         wait_for_inputs(OVERLAP)
@@ -80,7 +80,7 @@ def decode_kernel(
         k_ptr += sequence * k_strides[0] + kv_head * k_strides[1]
         new_k = load_rotated(k_ptr, d, d < D, cos_ptr, sin_ptr, PAIRS, False)
         new_v = tl.load(v_ptr + sequence * v_strides[0] + kv_head * v_strides[1] + d, mask=d < D, other=0.0)
-        if split == SPLITS - 1:  # it has the fewest keys, so it takes the new one, straight from its registers
+        if split == SPLITS - 1:  # the last split has the fewest keys, so it takes the new key, straight from registers
             tl.store(locate(keys_ptr, keys_strides, new_page, length, PAGE) + d, new_k, mask=d < D)
             tl.store(locate(values_ptr, values_strides, new_page, length, PAGE) + d, new_v, mask=d < D)
             top = tl.sum(q.to(tl.float32) * new_k, axis=1) * scale
@@ -90,7 +90,7 @@ def decode_kernel(
     if split * BLOCK_N < length:
         scores = tl.where(n[None, :] < length, tl.dot(q, tl.trans(k)), float("-inf"))
         top, total, acc = attend(scores, v, top, total, acc, scale)
-    if (split + SPLITS) * BLOCK_N < length:  # or even an empty loop would fill and drain its pipeline
+    if (split + SPLITS) * BLOCK_N < length:  # without this test, even an empty loop would fill and drain its pipeline
         for start in range((split + SPLITS) * BLOCK_N, length, SPLITS * BLOCK_N):
             later = start + tl.arange(0, BLOCK_N)
             later_page = page_of(later, table_ptr, sequence, capacity, PAGE)
@@ -104,7 +104,7 @@ def decode_kernel(
 
 
 class NewToken(NamedTuple):
-    """k and v [batch, kv_heads, D], to go after the cached keys; cos and sin [batch, pairs], to turn q and k by."""
+    """k and v [batch, kv_heads, D] are appended to the cache. cos and sin [batch, pairs] rotate q and k."""
 
     k: Tensor
     v: Tensor
@@ -123,7 +123,7 @@ def decode(
 ) -> Tensor:
     """q [batch, heads, D], keys and values [pages, page_size, kv_heads, D], lengths [batch] -> [batch, heads, D]
 
-    A block table [batch, most_pages] is taken only with a new token. Without one, sequence b has page b.
+    A block table [batch, most_pages] is allowed only with a new token. Without a table, sequence b has page b.
     """
     (batch, heads, D), (_, page_size, kv_heads, _) = q.shape, keys.shape
     capacity = page_size if table is None else page_size * table.shape[1]

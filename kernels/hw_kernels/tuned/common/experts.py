@@ -1,6 +1,6 @@
-"""The MoE layer for one token in four launches, where its parts take eight: router, route, gate and up, down.
+"""The MoE layer for one token in four launches: router, route, gate and up, down. The layer's parts take eight.
 
-One token needs no sorting, since its slots are the groups.
+One token needs no sorting, because each of its slots already has a different expert.
 """
 
 from collections.abc import Callable
@@ -35,7 +35,7 @@ def gate_up_kernel(
     ROUTED: tl.constexpr, TOP_K: tl.constexpr, N: tl.constexpr, K: tl.constexpr,
     BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, OVERLAP: tl.constexpr,
 ):  # fmt: skip
-    # The shared experts' programs start first: they alone know their weights before the routing is done.
+    # The shared experts' programs start first, because only they can load their weights before the routing is done.
     slot = tl.num_programs(1) - 1 - tl.program_id(1)
     rows, n = weight_rows(tl.program_id(0), N, "swiglu", BLOCK_N)
     k = tl.arange(0, BLOCK_K)[None, :]
@@ -57,10 +57,10 @@ def down_kernel(
     SLOTS: tl.constexpr, N: tl.constexpr, K: tl.constexpr,
     BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, OVERLAP: tl.constexpr,
 ):  # fmt: skip
-    """A program owns a few outputs in all the slots, so it can add them up itself."""
+    """A program computes a few outputs for all the slots, so it can add up the slots itself."""
     rows, n = weight_rows(tl.program_id(0), N, "none", BLOCK_N)
     k = tl.broadcast_to(tl.arange(0, BLOCK_K)[None, :], BLOCK_N, BLOCK_K)
-    # The routing is two launches old, so every weight can be asked for before the wait.
+    # The routing was computed two launches ago, so every weight can be loaded before the wait.
     weights = ()  # type: tuple
     for slot in tl.static_range(SLOTS):
         weights += (load_expert(weight_ptr, weight_strides, scales, tl.load(experts_ptr + slot), rows, k, K),)
@@ -89,7 +89,7 @@ def mix_one_token(
 ) -> Tensor:
     """x [1, width] -> [1, width]"""
     (_, width, N), slots = down.shape, routing.top_k + routing.shared
-    logits = project(x, router, Epilogue(), Norm(gain, None, eps), torch.float32)
+    logits = project(x, router, Epilogue(), Norm(gain, shift=None, eps=eps), torch.float32)
     shares, experts = route(logits, router_bias, routing)
 
     hidden = x.new_empty(slots, N)

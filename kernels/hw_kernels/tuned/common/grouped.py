@@ -1,7 +1,8 @@
-"""Grouped GEMM with one program for each tile, so that a crowded expert does not hold up the rest.
+"""Grouped GEMM with one program for each tile, so that an expert with many rows does not delay the others.
 
-The host cannot know how the rows are shared out, but it knows a bound: each expert wastes less than one tile. It
-launches that many, and each program reads the counts to find which expert's tile it is.
+The host does not know how many rows each expert has. But it knows an upper bound on the number of tiles, because each
+expert wastes less than one tile. The host launches that many programs, and each program reads the counts to find its
+expert and its tile.
 """
 
 import torch

@@ -25,7 +25,7 @@ class Epilogue(NamedTuple):
 
 @triton.jit
 def locate(tile, tiles_down, tiles_across):
-    """Number the tiles down columns 8 tall, so that those which run together share their operands in the L2 cache."""
+    """Number the tiles down columns of 8, so that tiles that run together share their operands in the L2 cache."""
     band, within = tile // (8 * tiles_across), tile % (8 * tiles_across)
     height = tl.minimum(tiles_down - 8 * band, 8)
     return 8 * band + within % height, within // height
@@ -61,8 +61,8 @@ def matmul_kernel(
     m = i.to(tl.int64) * BLOCK_M + tl.arange(0, BLOCK_M)
     rows, n = weight_rows(j, N, ACTIVATION, BLOCK_N)
     w_rows = weight_ptr + rows * weight_stride
-    FEW_ROWS: tl.constexpr = BLOCK_M <= 64  # then the time goes on waiting for loads, so they all start early
-    prefetch(w_rows, min(K, 256), OVERLAP and FEW_ROWS)  # asking for more only delays the kernel ahead
+    FEW_ROWS: tl.constexpr = BLOCK_M <= 64  # with few rows, the time is spent waiting for loads, so start them early
+    prefetch(w_rows, min(K, 256), OVERLAP and FEW_ROWS)  # prefetching more only delays the previous kernel
     bias = load_row(bias_ptr, n, N)
 
     wait_for_inputs(OVERLAP)

@@ -1,8 +1,9 @@
-"""Hopper's matmul of two fp8 matrices. `matmul.py` is its portable twin.
+"""The matmul of two fp8 matrices on Hopper GPUs, such as the H100. Other cards use `matmul.py`.
 
-After every 128 steps along K, the tensor cores must stop while their product is scaled and added to the sum. Nothing
-hides that pause, so it must be short: each step's scales are fetched during the step before. A wide tile
-loads least for its arithmetic, but has no registers for a whole product beside its sum, so it takes one half at a time.
+After every 128 steps along K, the tensor cores must stop while their product is scaled and added to the sum. No other
+work hides that pause, so the pause must be short: each step's scales are loaded during the step before. A wide tile
+loads the fewest bytes per FLOP, but there are not enough registers for both its sum and a whole product. So the kernel
+multiplies one half of the tile at a time.
 """
 
 import triton
@@ -36,7 +37,7 @@ def matmul_fp8_kernel(
     x_scale, left_scale, right_scale = tl.load(x_scale_rows), tl.load(left_scales), tl.load(right_scales)
     left, right = tl.zeros([BLOCK_M, HALF], tl.float32), tl.zeros([BLOCK_M, HALF], tl.float32)
     for step in range(STEPS):
-        x_scale *= scale  # here it is nearly free, and after the loop it makes the sums spill
+        x_scale *= scale  # nearly free here; after the loop, this multiply makes the sums spill
         left_factor, right_factor = (x_scale * left_scale)[:, None], (x_scale * right_scale)[:, None]
         ahead = tl.minimum(step + 1, STEPS - 1)
         x_scale = tl.load(x_scale_rows + ahead)

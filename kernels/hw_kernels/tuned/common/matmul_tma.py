@@ -1,8 +1,8 @@
-"""Hopper's matmul: persistent programs, fed by the tensor memory accelerator. `matmul.py` is its portable twin.
+"""The matmul for Hopper GPUs: persistent programs that load with the tensor memory accelerator (TMA).
 
-A descriptor hands a whole tile's address arithmetic and masking to the copy engine, which leaves the registers to
-the accumulator. One program stays on each processor and loops over tiles, so the next tile's loads overlap this
-one's epilogue.
+With a tensor descriptor, the copy engine does a whole tile's address arithmetic and masking, which leaves the registers
+free for the accumulator. One program stays on each multiprocessor and loops over tiles, so the next tile's loads
+overlap this tile's epilogue. Other cards use `matmul.py`.
 """
 
 import triton
@@ -38,7 +38,7 @@ def matmul_tma_kernel(
                 w = weight.load([n, k])
             acc = tl.dot(x.load([m, k]), w.T, acc)
 
-        # Half a tile at a time: on its way out it passes through shared memory, where the pipeline wants the room.
+        # Store half a tile at a time, because a store passes through shared memory, and the pipeline needs that memory.
         halves = tl.split(acc.reshape(BLOCK_M, 2, HALF).permute(0, 2, 1))
         if ACTIVATION == "swiglu":
             out.store([m, n], (halves[0] * tl.sigmoid(halves[0]) * halves[1]).to(out.dtype))

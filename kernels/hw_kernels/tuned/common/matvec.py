@@ -1,8 +1,8 @@
 """One row times a matrix: nearly all of a batch-1 decode step.
 
-Each weight is used once, so tensor cores have nothing to offer and only bandwidth counts. A program owns a few whole
-rows of the weight, and asks for them before it waits for x. It also normalises x for itself: repeating that in
-every program costs less than one more launch.
+Each weight is used once, so tensor cores do not help, and only bandwidth matters. A program handles a few whole rows of
+the weight, and starts to load those rows before it waits for x. Each program also normalises x itself, because
+repeating the norm in every program costs less than one more launch.
 """
 
 import triton
@@ -19,9 +19,9 @@ from hw_kernels.tuned.common.scales import RUN, load_run_scales, scales_of, weig
 
 @triton.jit
 def stream(row_ptrs, columns, width):
-    """Weights that this step will not need again. They leave the cache first, and so spare the activations."""
+    """Load weights that this step will not need again. The cache evicts them first, and so keeps the activations."""
     ptrs = row_ptrs + columns
-    if ptrs.dtype.element_ty.is_fp8():  # a thread would load 16 of these, and so more than it holds of x
+    if ptrs.dtype.element_ty.is_fp8():  # otherwise a thread would load 16 weights, more than it holds of x
         ptrs = tl.max_contiguous(ptrs, [1, RUN])
     return tl.load(ptrs, mask=columns < width, other=0.0, eviction_policy="evict_first")
 

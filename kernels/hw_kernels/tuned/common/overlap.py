@@ -1,12 +1,12 @@
-"""Dependent launch: let a kernel start while the one ahead of it is still running.
+"""Dependent launch: let a kernel start while the previous kernel is still running.
 
-A decode step is hundreds of kernels of a few microseconds each, and memory idles while one drains and the next
-fills. From sm_90 on, a kernel may start early and wait, inside, for the one ahead. Weights do not depend on that
-kernel, so they can be on their way meanwhile.
+A decode step is hundreds of kernels of a few microseconds each, and memory is idle between the end of one kernel and
+the start of the next. On sm_90 and later, a kernel may start early, and wait for the previous kernel only when it needs
+that kernel's result. Weights do not depend on the previous kernel, so they can be loaded before the wait.
 
-Before it waits, a kernel may write nothing, and read only what the launch just ahead of it cannot have written:
-weights and, in the fused attention ops, positions, block tables and the cache's old rows, which in a model are
-always older.
+Before it waits, a kernel must not write anything, and may read only data that the previous launch cannot have written.
+Weights are such data. The fused attention ops also read positions, block tables and the cache's old rows, because a
+model always writes those earlier than the previous launch.
 """
 
 import triton
@@ -27,12 +27,15 @@ def overlap(x: Tensor) -> dict[str, bool]:
 def wait_for_inputs(OVERLAP: tl.constexpr):
     if OVERLAP:
         gdc_wait()
-        gdc_launch_dependents()  # only now, so that the next kernel knows that all before this one have ended
+        gdc_launch_dependents()  # after the wait, so the next kernel knows that all kernels before this one have ended
 
 
 @triton.jit
 def make_way_and_wait(OVERLAP: tl.constexpr):
-    """For a kernel that hardly uses memory: the next one starts on its weights at once, and so a launch earlier."""
+    """For a kernel that hardly uses memory.
+
+    The next kernel may start loading its weights at once, one launch earlier.
+    """
     if OVERLAP:
         gdc_launch_dependents()
         gdc_wait()

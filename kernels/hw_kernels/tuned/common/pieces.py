@@ -8,7 +8,7 @@ LOG2_E = tl.constexpr(1.4426950408889634)  # the hardware's exponential has base
 
 @triton.jit
 def load_row(ptr, columns, width):
-    """Zeros past the row's end, and for a row that is None."""
+    """Load a row in fp32. The result is zero past the row's end, and if `ptr` is None."""
     if ptr is None:
         return 0.0
     else:
@@ -17,7 +17,7 @@ def load_row(ptr, columns, width):
 
 @triton.jit
 def normalize(x, columns, eps, WIDTH: tl.constexpr, CENTRE: tl.constexpr):
-    """Rows [rows, BLOCK] with unit root mean square; if CENTRE, with zero mean too, as LayerNorm wants."""
+    """Scale rows [rows, BLOCK] to unit root mean square. If CENTRE, subtract the mean first, as LayerNorm does."""
     if CENTRE:
         x = tl.where(columns < WIDTH, x - tl.sum(x, axis=1, keep_dims=True) / WIDTH, 0.0)
     return x * tl.rsqrt(tl.sum(x * x, axis=1, keep_dims=True) / WIDTH + eps)
@@ -25,7 +25,7 @@ def normalize(x, columns, eps, WIDTH: tl.constexpr, CENTRE: tl.constexpr):
 
 @triton.jit
 def load_rotated(row_ptrs, d, inside, cos_ptrs, sin_ptrs, PAIRS: tl.constexpr, INTERLEAVED: tl.constexpr):
-    """Channels d of some rows, with RoPE applied as they arrive. Without pairs, it is a plain load."""
+    """Load channels d of some rows, and apply RoPE to them. If PAIRS is 0, this is a plain load."""
     x = tl.load(row_ptrs + d, mask=inside, other=0.0)
     if PAIRS > 0:
         is_a = d % 2 == 0 if INTERLEAVED else d < PAIRS
@@ -43,8 +43,8 @@ def load_rotated(row_ptrs, d, inside, cos_ptrs, sin_ptrs, PAIRS: tl.constexpr, I
 def weight_rows(tile, N: tl.constexpr, ACTIVATION: tl.constexpr, BLOCK_N: tl.constexpr):
     """The BLOCK_N rows of a weight that one tile multiplies by, and the columns of the output that it makes.
 
-    SwiGLU takes gate rows and up rows in turn, so that each thread ends up holding both halves of its outputs.
-    Rows past the end repeat the last one, which spares the loads a mask.
+    For SwiGLU, gate rows and up rows alternate, so that each thread holds both the gate and the up of its outputs. Rows
+    past the end repeat the last row, so the loads need no mask.
     """
     row = tile * BLOCK_N + tl.arange(0, BLOCK_N)
     if ACTIVATION == "swiglu":
@@ -58,11 +58,15 @@ def weight_rows(tile, N: tl.constexpr, ACTIVATION: tl.constexpr, BLOCK_N: tl.con
 
 @triton.jit
 def activate(y, ACTIVATION: tl.constexpr, OUT: tl.constexpr):
-    """y [rows, BLOCK_N], in the order of `weight_rows`, on its way to the type OUT. SwiGLU halves its width."""
+    """Activate y [rows, BLOCK_N], which is ordered as in `weight_rows`, for output type OUT.
+
+    SwiGLU halves the width.
+    """
     if ACTIVATION == "gelu" and OUT.primitive_bitwidth == 32:
         y = y * 0.5 * (1 + tl.erf(y * 0.7071067811865476))
     elif ACTIVATION == "gelu":
-        # erf costs half as much as the matmul before it. This fit is within 3e-5 of it: finer than 16 bits can tell.
+        # erf costs half as much as the matmul before it. This approximation is within 3e-5 of the exact GELU, which is
+        # less than the rounding error of 16 bits.
         square = tl.minimum(y * y, 49.0)
         y = y / (1 + tl.exp2(y * (-2.3011213 + square * (-0.1067757 + square * 0.00101426))))
     if ACTIVATION == "swiglu":
@@ -73,7 +77,7 @@ def activate(y, ACTIVATION: tl.constexpr, OUT: tl.constexpr):
 
 @triton.jit
 def attend(scores, v, top, total, acc, scale):
-    """Fold a tile of keys into an online softmax. `top` is in base-2 units, and `scale` takes scores there."""
+    """Add a tile of keys to an online softmax. `top` is in base-2 units, and `scale` converts scores to those units."""
     new_top = tl.maximum(top, tl.max(scores, axis=1) * scale)
     shrink = tl.exp2(top - new_top)
     p = tl.exp2(scores * scale - new_top[:, None])

@@ -1,6 +1,6 @@
-"""Every dense layer is one pattern: norm, matrix product, bias, activation, scale, residual, each but one optional.
+"""Every dense layer has one pattern: norm, matrix product, bias, activation, scale, residual.
 
-How many rows there are decides which kernel does it.
+Every step except the product is optional. The number of rows decides which kernel runs.
 """
 
 import torch
@@ -24,7 +24,7 @@ def project(
     x_scales: Tensor | None = None,
     weight_scales: Tensor | None = None,
 ) -> Tensor:
-    """x [..., K], weight [N, K] -> [..., N]; with SwiGLU the weight is [2 × N, K]. What is in fp8 has scales."""
+    """x [..., K], weight [N, K] -> [..., N]. With SwiGLU the weight is [2 × N, K]. Each fp8 input needs its scales."""
     rows = as_rows(x)
     out = x.new_empty(len(rows), len(weight) // (2 if epilogue.activation == "swiglu" else 1), dtype=out_dtype)
     if epilogue.residual is not None:
@@ -33,7 +33,7 @@ def project(
     if len(rows) == 1 and x_scales is None:
         matvec(rows, weight, out, epilogue, norm, weight_scales)
     else:
-        # With many rows, every column of tiles would repeat the norm. Once, in a kernel of its own, is cheaper.
+        # With many rows, every column of tiles would repeat the norm. A separate kernel that does it once is cheaper.
         rows = rows if norm is None else normalized(rows, norm)
         large = len(rows) > tables.FEW_ROWS and describable(rows, weight, out, epilogue.residual)
         if large and weight_scales is None:

@@ -1,6 +1,6 @@
 """Weights in fp8: finding their scales, and where in a sum to apply them.
 
-A scale holds for 128 steps along K. So sum first, and multiply a whole run of products by it once.
+One scale applies to 128 steps along K. So sum a run of products first, and multiply that sum by the scale once.
 """
 
 import triton
@@ -11,7 +11,7 @@ from hw_kernels.launch import rows_per_scale
 from scratch_reference import fp8
 
 DEPTH = tl.constexpr(fp8.DEPTH)
-RUN = tl.constexpr(8)  # one thread loads this many neighbouring weights, and can sum them without asking another
+RUN = tl.constexpr(8)  # one thread loads this many neighbouring weights, and sums them without other threads
 
 Scales = tuple[Tensor, int, int, int] | None  # the scales, their strides by expert and by row, log₂ of a block's rows
 
@@ -40,7 +40,7 @@ def load_run_scales(scales, expert, rows, start, K: tl.constexpr, BLOCK_K: tl.co
     else:
         k = tl.minimum(start + RUN * tl.arange(0, BLOCK_K // RUN), K - 1)
         ptrs = scale_rows(scales, expert, rows)[:, None] + k[None, :] // DEPTH
-        return tl.load(ptrs.ravel()).reshape(ptrs.shape)  # loaded flat, each lands in the thread that has its run
+        return tl.load(ptrs.ravel()).reshape(ptrs.shape)  # a flat load puts each scale in the thread that has its run
 
 
 @triton.jit

@@ -1,7 +1,7 @@
-"""Split attention: cut the keys among programs, and merge what they find.
+"""Split attention: divide the keys among programs, and merge the programs' results.
 
-One token has too few queries to fill a card. So each split attends to its own keys, and leaves its output with its
-log-sum-exp. The whole answer is the splits' outputs, averaged by the softmax of those.
+One token has too few queries to fill a card. So each split attends to its own keys, and stores its output and its
+log-sum-exp. The final answer is the average of the splits' outputs, weighted by the softmax of their log-sum-exps.
 """
 
 import torch
@@ -21,7 +21,7 @@ def new_splits(q: Tensor, splits: int, width: int) -> tuple[Tensor, Tensor]:
 
 @triton.jit
 def store_split(parts_ptr, lse_ptr, query, present, split, top, total, acc, SPLITS: tl.constexpr, WIDTH: tl.constexpr):
-    """Finish an online softmax for the queries numbered `query`. One that saw no key gets zeros and +inf."""
+    """Finish an online softmax for the queries numbered `query`. A query that saw no key gets zeros and +inf."""
     row, d = query * SPLITS + split, tl.arange(0, acc.shape[1])[None, :]
     out = acc / tl.where(total == 0, 1.0, total)[:, None]
     tl.store(parts_ptr + row[:, None] * WIDTH + d, out, mask=present[:, None] & (d < WIDTH))
@@ -35,7 +35,7 @@ def load_merged(parts_ptr, lse_ptr, query, d, SPLITS: tl.constexpr, WIDTH: tl.co
     row = query * SPLITS + split
     lse = tl.load(lse_ptr + row, mask=split < SPLITS, other=float("inf"))
     parts = tl.load(parts_ptr + row * WIDTH + d, mask=(split < SPLITS) & (d < WIDTH), other=0.0)
-    lse = tl.where(lse == float("inf"), float("-inf"), lse)  # a split without keys has no say
+    lse = tl.where(lse == float("inf"), float("-inf"), lse)  # a split without keys gets a weight of zero
     top = tl.maximum(tl.max(lse), -1e30)
     share = tl.exp(lse - top)
     total = tl.sum(share)

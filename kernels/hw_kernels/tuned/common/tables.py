@@ -1,6 +1,7 @@
 """Tile sizes, chosen on an H100. On a card with less shared memory the pipelines get shorter.
 
-A new size means a new compilation. So none depends on a prompt's length, except on whether it is over MANY_ROWS.
+Each new tile size needs a new compilation. So a tile size depends on a prompt's length only through whether the length
+is over MANY_ROWS.
 """
 
 from typing import NamedTuple
@@ -12,8 +13,8 @@ from hw_kernels.cards import card_of
 from hw_kernels.launch import block_for, tiles
 from scratch_reference.fp8 import DEPTH
 
-FEW_ROWS = 128  # up to here, reading the weight is a product's whole cost
-MANY_ROWS = 4096  # past here, there are tiles enough for every processor whatever their size
+FEW_ROWS = 128  # up to this many rows, reading the weight is a product's whole cost
+MANY_ROWS = 4096  # above this many rows, every multiprocessor gets enough tiles, whatever the tile size
 
 
 class Tile(NamedTuple):
@@ -22,10 +23,10 @@ class Tile(NamedTuple):
     k: int = 2048  # for 16-bit elements; a matmul in fp32 gets half
     warps: int = 4
     stages: int = 1
-    per_processor: int = 1  # how many programs to aim at, where the keys can be split
+    per_processor: int = 1  # the target number of programs per multiprocessor, when the keys can be split
 
 
-# By the shape of the weight: those for which something beats the default.
+# Tiles for the weight shapes where the default tile is not the fastest.
 MATVEC_TILES = {
     (2048, 2048): Tile(n=2),
     (1280, 5120): Tile(n=2),
@@ -44,7 +45,7 @@ MERGE_PROJECT_TILE = Tile(n=32)
 
 
 def matvec_tile(N: int, K: int, itemsize: int) -> Tile:
-    """A few whole rows for each program: about 16 KB in flight, and no sum across programs."""
+    """Give each program a few whole rows. It then loads about 16 KB at a time, and no sum crosses programs."""
     if itemsize == 1:
         return Tile(n=4 if K > 2048 else 16 if N > 2048 else 8)
     return MATVEC_TILES.get((N, K), Tile(n=4 if N > 256 else 2))
@@ -57,7 +58,7 @@ def expert_down_tile(K: int, itemsize: int) -> Tile:
 
 
 def matmul_tile(M: int, N: int, K: int, itemsize: int) -> Tile:
-    """With few rows, narrow tiles put every processor to work on reading the weight."""
+    """With few rows, use narrow tiles, so that every multiprocessor helps to read the weight."""
     if itemsize == 1:
         return FP8_TILE if M > FEW_ROWS else Tile(min(block_for(M), 64), 16 if N <= 4096 else 64, DEPTH, 4, 6)
     if M > FEW_ROWS:
@@ -69,7 +70,7 @@ def matmul_tile(M: int, N: int, K: int, itemsize: int) -> Tile:
 
 
 def tma_tile(M: int, N: int, K: int) -> Tile:
-    """Large tiles load least for their arithmetic, but with few of them, processors idle through the last round."""
+    """Large tiles load the fewest bytes per FLOP. But if tiles are few, multiprocessors are idle in the last round."""
     return Tile(128, 256, 64, 8, 3) if M > MANY_ROWS else TMA_TILES.get((N, K), Tile(128, 128, 64, 4, 5))
 
 
@@ -92,7 +93,7 @@ def flash_tile(D: int, heads_in_all: int) -> Tile:
 
 
 def decode_tile(programs: int, capacity: int, D: int) -> Tile:
-    """Few programs want short, quick tiles; many want long ones, and a pipeline."""
+    """With few programs, short tiles are fastest. With many programs, long tiles and a pipeline are fastest."""
     if capacity <= 512:
         return Tile(n=8192 // D) if programs <= 128 else Tile(n=32, warps=1)
     if programs > 128:
@@ -117,7 +118,7 @@ def matvec_launch(tile: Tile, x: Tensor, N: int, K: int, whole_row: bool) -> dic
 
 
 def gemm_launch(tile: Tile, x: Tensor, weight: Tensor, M: int) -> dict[str, int]:
-    """An fp8 weight's scales decide how deep a step is."""
+    """For an fp8 weight, the scales fix the size of a step along K."""
     (N, K), scaled = weight.shape[-2:], weight.itemsize == 1
     depth = DEPTH if scaled else tile.k * 2 // x.itemsize
     stage_bytes = (tile.m * x.itemsize + tile.n * weight.itemsize) * depth
@@ -130,7 +131,7 @@ def gemm_launch(tile: Tile, x: Tensor, weight: Tensor, M: int) -> dict[str, int]
 
 
 def sparse_launch(q: Tensor, heads: int, topk: int, width: int) -> dict[str, int]:
-    """The queries stay in shared memory, beside the keys in flight. The largest tile of these that fits is taken."""
+    """The queries stay in shared memory, beside the keys being loaded. Choose the largest of SPARSE_TILES that fits."""
     rows = (card_of(q).shared_memory - 9000) // (width * q.itemsize)
     m, n, stages = next(
         (each for each in SPARSE_TILES if each[0] <= block_for(heads) and each[0] + each[1] * each[2] <= rows),
@@ -140,7 +141,7 @@ def sparse_launch(q: Tensor, heads: int, topk: int, width: int) -> dict[str, int
 
 
 def split_launch(tile: Tile, x: Tensor, programs: int, capacity: int) -> dict[str, int]:
-    """Cut a cache's keys into as many splits as give every processor work. A short cache is not worth the merge."""
+    """Cut a cache's keys into enough splits to give every multiprocessor work. A short cache is not worth the merge."""
     card = card_of(x)
     block_n = tiles(x, BLOCK_N=(capacity, max(16, tile.n * 2 // x.itemsize)))["BLOCK_N"]
     key_tiles = triton.cdiv(capacity, block_n)
