@@ -64,7 +64,7 @@ def roofline() -> str:
     ]
     for rung in rungs:
         at, side = (x(rung["flops_per_byte"]), y(rung["tflop_per_s"])), 1 if rung["tflop_per_s"] < 50 else -1
-        lift = 6 * (rung["name"] == "persistent") - 4 * (rung["name"] == "larger tiles")  # their dots nearly touch
+        lift = {"persistent": 6, "larger tiles": -4}.get(rung["name"], 0)  # their dots nearly touch
         shapes += [
             f'<circle cx="{at[0]}" cy="{at[1]}" r="4" fill="#1f6feb"/>',
             f'<text x="{at[0] + 9 * side}" y="{at[1] + 4 - lift}" text-anchor="{"start" if side > 0 else "end"}" '

@@ -154,7 +154,7 @@ def main(arguments: list[str]) -> int:
     check = "--check" in arguments
     pages = [Path(name).resolve() for name in arguments if name != "--check"] or sorted(LESSONS.rglob("*.md"))
     if len(pages) > 1:  # a process for each, since the checker's fork server stays in the directory where it began
-        return max(subprocess.call([sys.executable, __file__, page, *["--check"] * check]) for page in pages)
+        return max(subprocess.call([sys.executable, __file__, page, *(["--check"] if check else [])]) for page in pages)
     sys.path[:0] = [str(ROOT), str(ROOT / "kernels")]
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     os.environ.pop("FORCE_COLOR", None)

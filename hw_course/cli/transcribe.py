@@ -56,5 +56,5 @@ def transcribe(
     else:
         for result in results:
             if "text" in result:
-                print(f"{result['file']}: " * (len(files) > 1) + result["text"].strip())
+                print((f"{result['file']}: " if len(files) > 1 else "") + result["text"].strip())
     return int(any("error" in result for result in results))

@@ -7,7 +7,7 @@ from difflib import SequenceMatcher
 def differences(text: str, other: str) -> list[tuple[str, bool]]:
     """`text` in pieces that join up to it again, each with whether `other` lacks it."""
     words = list(re.finditer(r"\S+", text))
-    matcher = SequenceMatcher(None, [word[0] for word in words], other.split(), autojunk=False)
+    matcher = SequenceMatcher(a=[word[0] for word in words], b=other.split(), autojunk=False)
     pieces, done = [], 0
     for change, first, stop, _, _ in matcher.get_opcodes():
         if change in ("replace", "delete"):

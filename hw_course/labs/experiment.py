@@ -48,7 +48,7 @@ class LabReport(Report[Reading]):
 def run_lab(name: str, ways: Callable[[torch.device], list[Way]], device: str | None = None) -> LabReport:
     """Without a GPU nothing is run, and the readings hold only the counts."""
     where = choose_device(device)
-    dtype = choose_dtype(None, where)
+    dtype = choose_dtype(name=None, device=where)
     rows = [timed(way, where, dtype) if where.type == "cuda" else counted(way) for way in ways(where)]
     return LabReport(describe_machine(where, dtype), rows, name)
 

@@ -178,7 +178,7 @@ class Plan:
     def _owners(self, scope: str, ops: set[str]) -> dict[str, Backend | None]:
         """The backend that runs each op. A fusion that has no backend runs as its parts."""
         owners: dict[str, Backend | None] = dict.fromkeys(ops)
-        for rule in (Rule("torch", None, None, open_backend("torch")), *self.rules):
+        for rule in (Rule("torch", scope=None, op=None, backend=open_backend("torch")), *self.rules):
             if rule.reaches(scope):
                 for op in ops:
                     if op in rule.ops:

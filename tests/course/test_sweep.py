@@ -57,7 +57,7 @@ def timed(*times, kernels="my_kernels"):
     ]
     rows.sort(key=lambda row: row.time_us)
     rows.append(Outcome(replace(PRESENT, warps=8), status="error", reason=f"{kernels} raised"))
-    return Sweep({"device": "H100"}, "hw sweep", "linear", kernels, "model", [[8, 8]], "bf16", "H100", True, [], rows)
+    return Sweep({"device": "H100"}, rows, "hw sweep", "linear", kernels, "model", [[8, 8]], "bf16", "H100", True, [])
 
 
 def test_tiles_are_overridden_by_name():
