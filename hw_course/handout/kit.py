@@ -29,7 +29,7 @@ TAKEN = {  # a folder -> the files to take from it; ** is any depth
     "hw_course/bench": "page.txt samples/*",
     "hw_course/demo": "pages/*.py pages/*.css pages/*.js launcher/demo.py launcher/.streamlit/config.toml",
     "hw_course/lessons": "**/*.md **/*.svg",
-    "kernels/hw_kernels": "*.py cpu/*.py template/**/__init__.py",
+    "kernels/hw_kernels": "*.py cpu/*.py library/*.py template/**/__init__.py",
     **{f"kernels/hw_kernels/{language}": "__init__.py runtime.py *.cuh" for language in LANGUAGES},
 }
 LEFT_OUT = (

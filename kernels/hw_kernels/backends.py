@@ -18,18 +18,26 @@ PACKAGE = Path(__file__).parent
 
 # Each built-in backend is a stack of folders; a later one is laid over an earlier one.
 TRITON = {"example": ("example",), "tuned": ("example", "tuned")}
-BUILT_IN = TRITON | {name: (name,) for name in LANGUAGES}
+LIBRARY = "library"  # PyTorch's own kernels, which need no Triton and give away no answer
+COMMON_NAMES = {LIBRARY: (LIBRARY,), "track": ("example", "track")}  # a user's folder may have one of these names too
+BUILT_IN = TRITON | COMMON_NAMES | {name: (name,) for name in LANGUAGES}
 
 
 @dataclass(eq=False)
 class Backend:
     name: str
     files: dict[str, Path]  # by op; `torch` has none
+    is_folder: bool = False  # If true, this is someone's own work, and not a built-in backend.
     loaded: dict[str, Op] = field(default_factory=dict)
 
     @property
     def provided(self) -> frozenset[str]:
         return frozenset(OPS if self.name == "torch" else self.files)
+
+    @property
+    def is_pytorch(self) -> bool:
+        """Whether PyTorch does all the work, so that a CPU needs no interpreter."""
+        return self.name in ("torch", LIBRARY) and not self.is_folder
 
     @property
     def may_be_idle(self) -> bool:
@@ -38,7 +46,7 @@ class Backend:
 
     @cached_property
     def unfinished(self) -> frozenset[str]:
-        return frozenset(op for op, file in self.files.items() if self.name not in BUILT_IN and todo_line(file))
+        return frozenset(op for op, file in self.files.items() if self.is_folder and todo_line(file))
 
     @cached_property
     def finished(self) -> frozenset[str]:
@@ -46,35 +54,34 @@ class Backend:
 
     def as_example(self) -> "Backend":
         """The worked answers to just the exercises that this folder has finished."""
+        if not self.is_folder:
+            return self
         answers = op_files(PACKAGE / "example")
-        return (
-            self
-            if self.name in ("torch", *BUILT_IN)
-            else Backend("example", {op: answers[op] for op in self.finished & answers.keys()})
-        )
+        return Backend("example", {op: answers[op] for op in self.finished & answers.keys()})
 
     def load(self, op: str) -> Op:
         if self.name == "torch":
             return OPS[op]
         if op not in self.loaded:
             file = self.files[op]
-            if self.name in BUILT_IN:
-                self.loaded[op] = getattr(import_module(f"hw_kernels.{file.parent.name}.{op}"), op)
-            else:
+            if self.is_folder:
                 self.loaded[op] = with_short_errors(load_file(file), file)
+            else:
+                self.loaded[op] = getattr(import_module(f"hw_kernels.{file.parent.name}.{op}"), op)
         return self.loaded[op]
+
+
+def is_built_in(name: str) -> bool:
+    """A folder of kernels that is named `library` or `track` hides the built-in backend of that name."""
+    return name in BUILT_IN and not (name in COMMON_NAMES and op_files(Path(name)))
 
 
 def open_backend(name: str) -> Backend:
     """A built-in backend by name, or else a folder by path."""
     if name == "torch":
         return Backend(name, {})
-    if name in BUILT_IN:
-        require_answers(f"'{name}'")
-        if name in LANGUAGES:
-            LANGUAGES[name].require()
-        elif not has_triton():
-            raise UnavailableError(f"'{name}' needs Triton, which is not installed (it is for Linux); use 'torch'")
+    if is_built_in(name):
+        require_available(name)
         return Backend(name, {op: file for layer in BUILT_IN[name] for op, file in op_files(PACKAGE / layer).items()})
 
     folder = Path(name).expanduser()
@@ -83,13 +90,23 @@ def open_backend(name: str) -> Backend:
     if name == DEFAULT_FOLDER and not folder.is_dir():
         raise UsageError(f"there is no {name} here; `hw init` makes it, or name a folder with --kernels")
     if not folder.is_dir():
-        built_in = ["torch", *(BUILT_IN if EDITION.answers else ())]
+        built_in = ["torch", *(BUILT_IN if EDITION.answers else [LIBRARY])]
         nearby = [str(path) for path in folder.parent.glob("*") if path.is_dir() and op_files(path)]
         raise UsageError(f"'{name}' is neither a backend nor a folder; {suggest(name, [*built_in, *nearby])}")
-    backend = Backend(name, op_files(folder))
+    backend = Backend(name, op_files(folder), is_folder=True)
     if not (backend.files or backend.may_be_idle):
         raise UsageError(f"the folder '{name}' has no file that is named after an op, such as softmax.py")
     return backend
+
+
+def require_available(built_in: str) -> None:
+    if built_in == LIBRARY:
+        return
+    require_answers(f"'{built_in}'")
+    if built_in in LANGUAGES:
+        LANGUAGES[built_in].require()
+    elif not has_triton():
+        raise UnavailableError(f"'{built_in}' needs Triton, which is not installed (it is for Linux); use 'torch'")
 
 
 def op_files(folder: Path) -> dict[str, Path]:

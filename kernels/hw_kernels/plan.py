@@ -16,7 +16,7 @@ from functools import cache, partial
 from typing import Any
 
 from hw_kernels import pulse
-from hw_kernels.backends import BUILT_IN, Backend, open_backend
+from hw_kernels.backends import Backend, open_backend
 from hw_kernels.errors import UsageError, suggest
 from hw_kernels.files import keyword_parameters
 from scratch_reference import OPS, WAITS_FOR_DEVICE, Op, all_parts, parts_of
@@ -100,7 +100,7 @@ class Plan:
     @property
     def folders(self) -> set[str]:
         """The backends that are someone's own work."""
-        return {rule.backend.name for rule in self.rules} - {"torch", *BUILT_IN}
+        return {rule.backend.name for rule in self.rules if rule.backend.is_folder}
 
     def as_example(self) -> "Plan":
         """The same swaps, made with the worked answers. A student's time is compared with this plan's time."""
@@ -112,7 +112,7 @@ class Plan:
 
     @property
     def has_kernels(self) -> bool:
-        return any(rule.backend.name != "torch" for rule in self.rules)
+        return not all(rule.backend.is_pytorch for rule in self.rules)
 
     def slots(self, scope: str, ops: Iterable[str]) -> dict[str, Slot]:
         """Which backend would run each of these ops. No backend's code is loaded to find that out."""

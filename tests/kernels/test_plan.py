@@ -111,8 +111,22 @@ def test_a_broken_file_is_named_with_its_line(mine, source, error, message):
         Plan("mine").bind("decoder.0", ["rms_norm"]).rms_norm(0, 0, 0)
 
 
-def test_without_triton_only_torch_is_available(monkeypatch):
+@pytest.mark.parametrize("name", ["library", "track"])
+def test_a_folder_of_kernels_hides_the_built_in_backend_of_its_name(mine, name):
+    mine.with_name(name).mkdir()
+    assert not Plan(name).folders  # the folder has no kernels yet
+
+    mine.replace(mine.with_name(name))
+    plan = Plan(name)
+    assert plan.folders == {name}
+    assert plan.has_kernels
+    assert plan.bind("decoder.0", ["rms_norm"]).rms_norm(1, None, 0.0) == 2
+    assert plan.unfinished(list(tables(name).values())) == ["softmax"]
+
+
+def test_without_triton_only_torch_and_library_are_available(monkeypatch):
     monkeypatch.setattr("hw_kernels.backends.has_triton", lambda: False)
     assert not Plan("torch").has_kernels
+    assert not Plan("library").has_kernels
     with pytest.raises(UnavailableError, match="needs Triton"):
         Plan("tuned")
