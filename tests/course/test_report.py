@@ -53,7 +53,7 @@ def timed(layers: int = 4, folder: str = "my_kernels") -> Comparison:
     rows[2].undone = ["linear_gelu", "gelu_mlp"]
     rows[3].status, rows[3].failures = "FAIL", [f"{folder}/layer_norm.py is wrong in decoder.1"]
     return Comparison(
-        MACHINE, rows, f"hw compare {folder}", "whisper-tiny", "asr", "trained", "bfloat16", "tuned", folder, 
+        MACHINE, rows, f"hw compare {folder}", "whisper-tiny", "asr", "trained", "bfloat16", "tuned", folder,
         "op", "graph", scopes, [f"{folder} has no attention."], cells,
         [Advice(f"Speed up linear in {folder}: 3.2 ms.", 3.2)],
     )  # fmt: skip
