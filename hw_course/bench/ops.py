@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 
 import torch
 
-from hw_course.bench.torch_peers import PEERS
 from hw_course.cases import TABLE
 from hw_course.check.course import resolve
 from hw_course.harness.child import Child, Progress, default_timeout, ignore
@@ -13,11 +12,18 @@ from hw_course.harness.machine import Ceilings, ceilings, describe_machine
 from hw_course.harness.op_workload import SCOPE, OpWorkload
 from hw_course.harness.timing import RepeatedCalls
 from hw_course.reports.report import FAIL, PASS, Report
+from hw_kernels.backends import LIBRARY, open_built_in
 from hw_kernels.errors import KernelError, UnavailableError, UsageError
 from hw_kernels.languages import language_of
 from hw_kernels.plan import UNFUSED, Ops, Plan
 from hw_llm_decode.loading import choose_device, choose_dtype, default_plan
-from scratch_reference import OPS
+from scratch_reference import OPS, Op
+
+# PyTorch's own kernels for these two ops each ignore a rule of the reference. Keeping the rule would take more time.
+QUICKER_THAN_LIBRARY: dict[str, Op] = {
+    "softmax": lambda x: x.softmax(dim=-1),  # a row that is all −inf gives NaN
+    "topk": lambda scores, k: scores.topk(k).indices,  # a tie may go to either index
+}
 
 
 @dataclass
@@ -97,9 +103,14 @@ def workloads_of(op: str, dtype: torch.dtype, device: torch.device) -> Iterator[
 
 
 def time_pytorch(workload: OpWorkload) -> float:
-    table = Plan("torch", lambda slot, reference: PEERS.get(slot.op, reference)).bind(SCOPE, [workload.op])
-    calls = RepeatedCalls(table.functions[workload.op], workload.argument_sets(), graphed=not table.waiting_ops)
-    return calls.time().us
+    return RepeatedCalls(pytorchs(workload.op), workload.argument_sets()).time().us
+
+
+def pytorchs(op: str) -> Op:
+    """PyTorch's fastest way to do this op. An op that `library` lacks runs as its parts, or else as its reference."""
+    library = open_built_in(LIBRARY)
+    fastest = {name: library.load(name) for name in library.provided} | QUICKER_THAN_LIBRARY
+    return Plan("torch", lambda slot, reference: fastest.get(slot.op, reference)).bind(SCOPE, [op]).functions[op]
 
 
 def time_plan(workload: OpWorkload, row: OpRow, limits: Ceilings | None) -> OpRow:

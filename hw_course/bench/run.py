@@ -17,7 +17,8 @@ from hw_course.check.in_plans import FailedKernel, failed_kernels
 from hw_course.harness.child import Child, Progress, Stopped, ignore
 from hw_course.harness.machine import ceilings, describe_machine
 from hw_course.harness.model_workload import ModelWorkload
-from hw_course.reports.report import FAIL, Report
+from hw_course.reports.report import FAIL, NOT_RUN, Report
+from hw_kernels.backends import LIBRARY
 from hw_kernels.edition import EDITION
 from hw_kernels.errors import KernelError
 from hw_kernels.plan import Ops, Plan
@@ -72,8 +73,15 @@ class JobRunner:
     stage: Callable[[str], None]
 
     def rows(self, failed: Sequence[FailedKernel]) -> list[Row]:
-        workload, rows = self.job.workload, list[Row]()
-        for text in self.job.plans:
+        rows = list[Row]()
+        self._add_rows(self.job.plans, rows, failed)
+        if self.job.workload.on_gpu:
+            self._add_rows(rival_plans(self.job.plans, rows), rows, failed)
+        return rows
+
+    def _add_rows(self, plans: Sequence[str], rows: list[Row], failed: Sequence[FailedKernel]) -> None:
+        workload = self.job.workload
+        for text in plans:
             self.stage(f"{workload.weights.checkpoint.name} on {text}{' (shortened)' if workload.interpreted else ''}")
             plan = Plan(text)
             failing = [kernel for kernel in failed if kernel.is_in(workload.tables(plan))]
@@ -90,7 +98,6 @@ class JobRunner:
                 row.checks.append(kernel.command)
             if row.status == FAIL:
                 self.child.close()  # a wrong kernel may have written over the weights
-        return rows
 
     def _measure(self, text: str, torchs: Row | None) -> Row:
         workload = self.job.workload
@@ -108,6 +115,17 @@ class JobRunner:
             with suppress(KernelError):  # the row already says what went wrong
                 row.culprit = self.child.call(find_first_wrong_call, text, seconds=self.seconds)
         return row
+
+
+def rival_plans(plans: Sequence[str], rows: Sequence[Row]) -> list[str]:
+    """The plans to add on a GPU: `library` alone, and `library` with each student's kernels that ran and did not fail.
+
+    The reference is so slow that no single kernel changes its time. In `library`, one good kernel does.
+    """
+    working = (Plan(row.kernels) for row in rows if row.kernels in plans and row.status not in (FAIL, NOT_RUN))
+    called = {backend for row in rows for counts in row.calls.values() for backend in filter(counts.get, counts)}
+    laid_over = [plan.over_library for plan in working if plan.over_library and plan.folders & called]
+    return [text for text in dict.fromkeys([LIBRARY, *laid_over] if laid_over else []) if text not in plans]
 
 
 def plan_jobs(request: Request) -> Iterator[Job]:

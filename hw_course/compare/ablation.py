@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from copy import copy
 from pathlib import Path
 
 from hw_course.compare.plan_under_test import PlanUnderTest
@@ -60,6 +61,13 @@ class Ablation:
         row = self.base.row("baseline")
         row.floor_share = floor_share(self.base.cells.values())
         return row
+
+    def try_in(self, baseline: str, swap: Swap) -> list[Trial]:
+        """Make a swap in another baseline. The result is that baseline's row, and then the swap's row."""
+        other = copy(self)
+        other.base = PlanUnderTest(self.script, baseline)
+        row, _ = other.try_swap(swap)
+        return [other.baseline_row(), row]
 
     def trace(self, plan: str, file: Path) -> None:
         write_trace(self.script.in_ranges(plan), self.workload.on_gpu, file)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 
 from hw_course.compare.result import Comparison, Trial
 from hw_course.reports.document import Column, Document, LabelledLines, Span, Table, status
@@ -22,11 +23,20 @@ def comparison_document(comparison: Comparison) -> Document:
         parts=[
             Table(rows, [SWAP, *speed_columns(comparison)], speed),
             Table(rows, [SWAP, RESULT, *accuracy_columns()], "Accuracy"),
-            *lists(rows),
+            *over_library(comparison),
+            *lists([*rows, *comparison.over_library]),
         ],
         conclusion_heading="What to work on next",
         conclusions=[advice.text for advice in comparison.advice],
     )
+
+
+def over_library(comparison: Comparison) -> list[Table]:
+    """The student's kernels all together, laid over `library`. Only a GPU gives this table."""
+    rows = comparison.over_library
+    plan = Column("against library", "name", meaning="PyTorch's own kernels, and then yours.", is_label=True)
+    columns = [plan, RESULT, *speed_columns(replace(comparison, rows=rows))]
+    return [Table(rows, columns, "Your kernels, laid over library")] if rows else []
 
 
 def lists(rows: list[Trial]) -> tuple[LabelledLines, LabelledLines, LabelledLines]:

@@ -108,10 +108,15 @@ class Comparison(Report[Trial]):
     notes: list[str] = field(default_factory=list)
     cells: list[Cell] = field(default_factory=list)
     advice: list[Advice] = field(default_factory=list)  # at most three
+    over_library: list[Trial] = field(default_factory=list)  # on a GPU: `library` alone, and with the student's kernels
 
     @property
     def timed(self) -> bool:
         return self.mode != "untimed"
+
+    @property
+    def exit_code(self) -> int:
+        return Report(self.machine, [*self.rows, *self.over_library]).exit_code
 
     def csv_records(self) -> list[dict[str, Any]]:
         """Each record says where it is from, so that the files of several comparisons can be joined."""

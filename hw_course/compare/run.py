@@ -19,6 +19,7 @@ from hw_course.compare.swaps import By, Place, Swap, find_swaps
 from hw_course.harness.child import Child, Progress, ignore
 from hw_course.harness.machine import ceilings, describe_machine
 from hw_course.reports.report import FAIL
+from hw_kernels.backends import LIBRARY, is_built_in
 from hw_kernels.edition import EDITION
 from hw_kernels.errors import UnavailableError, UserError
 from hw_kernels.plan import UNFUSED, Ops, Plan
@@ -47,8 +48,10 @@ def compare(
     on_gpu = weights.device.type == "cuda"
     request = replace(request, model=weights.checkpoint.name, random_weights=weights.checkpoint.random)
     command = command_for([baseline, plan] if baseline else [plan], by, request)
+    rival = None
     if baseline is None:
-        baseline = EDITION.gpu_baseline if on_gpu else "torch"
+        baseline = default_baseline(plan, on_gpu)
+        rival = Plan(plan).over_library if on_gpu and baseline != LIBRARY else None
         plan = plan if plan.partition(",")[0].strip() == baseline else f"{baseline},{plan}"
     if on_gpu:
         request = replace(request, new_tokens=request.new_tokens or NEW_TOKENS)
@@ -95,11 +98,34 @@ def compare(
         elif trace:
             stage("Tracing")
             child.call(Ablation.trace, plan, trace, seconds=seconds)
+        if rival and swaps[-1].places and comparison.rows[-1].status != FAIL:
+            stage(f"Laying your kernels over {LIBRARY}")
+            comparison.over_library = rows_over_library(child, find_swaps(LIBRARY, rival, by, tables_of)[-1], seconds)
     for row in comparison.rows:
         if kernels := failing[row.kernels]:
             row.status, row.failures = FAIL, [*row.failures, *map(str, kernels)]
     comparison.advice = advise(comparison, [kernel.op for kernel in failed])
     return comparison
+
+
+def default_baseline(plan: str, on_gpu: bool) -> str:
+    """A plan that starts with `library` is compared with it. In a handout, the same is true of `torch`."""
+    first, has_library = plan.partition(",")[0].strip(), is_built_in(LIBRARY)
+    if first == LIBRARY and "," in plan and has_library:
+        return LIBRARY
+    if not on_gpu or (EDITION.gpu_baseline == LIBRARY and (first == "torch" or not has_library)):
+        return "torch"
+    return EDITION.gpu_baseline
+
+
+def rows_over_library(child: Child, swap: Swap, seconds: float) -> list[Trial]:
+    try:
+        rows: list[Trial] = child.call(Ablation.try_in, LIBRARY, swap, seconds=seconds)
+    except UnavailableError:
+        raise
+    except UserError as error:
+        rows = [Trial(swap.name, swap.plan, FAIL, [str(error)])]
+    return [replace(row, name=row.kernels) for row in rows]
 
 
 def fill_in(

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hw_course.bench.torch_peers import PEERS
+from hw_course.bench.ops import pytorchs
 from hw_course.cases import TABLE, Case
 from hw_course.cases.attention import ENCODER
 from hw_course.cases.judge import bound
@@ -39,7 +39,7 @@ def matmul(device: torch.device) -> list[Way]:
         rung("tensor cores", bound("linear", "example"), small),
         rung("larger tiles", portable(tuned), tables.matmul_tile(SIDE, SIDE, SIDE, ITEM)),
         *([persistent] if device.type == "cpu" or installed_card(device).tma else []),
-        rung("cuBLAS", PEERS["linear"]),
+        rung("cuBLAS", pytorchs("linear")),
     ]
 
 
@@ -100,7 +100,7 @@ def languages(device: torch.device) -> list[Way]:
     case, nbytes = Case("", shape=(SIDE, SIDE)), 2 * ITEM * SIDE**2
     ways = [
         Way(f"softmax, {title}", "softmax", case, run, nbytes=nbytes, inputs=8)
-        for title, run in (softmaxes | {"PyTorch": PEERS["softmax"]}).items()
+        for title, run in (softmaxes | {"PyTorch": pytorchs("softmax")}).items()
     ]
 
     *ladder, cublas = matmul(device)

@@ -81,8 +81,7 @@ def open_backend(name: str) -> Backend:
     if name == "torch":
         return Backend(name, {})
     if is_built_in(name):
-        require_available(name)
-        return Backend(name, {op: file for layer in BUILT_IN[name] for op, file in op_files(PACKAGE / layer).items()})
+        return open_built_in(name)
 
     folder = Path(name).expanduser()
     if name == "template" and not folder.is_dir():
@@ -99,14 +98,14 @@ def open_backend(name: str) -> Backend:
     return backend
 
 
-def require_available(built_in: str) -> None:
-    if built_in == LIBRARY:
-        return
-    require_answers(f"'{built_in}'")
-    if built_in in LANGUAGES:
-        LANGUAGES[built_in].require()
-    elif not has_triton():
-        raise UnavailableError(f"'{built_in}' needs Triton, which is not installed (it is for Linux); use 'torch'")
+def open_built_in(name: str) -> Backend:
+    if name != LIBRARY:
+        require_answers(f"'{name}'")
+        if name in LANGUAGES:
+            LANGUAGES[name].require()
+        elif not has_triton():
+            raise UnavailableError(f"'{name}' needs Triton, which is not installed (it is for Linux); use 'torch'")
+    return Backend(name, {op: file for layer in BUILT_IN[name] for op, file in op_files(PACKAGE / layer).items()})
 
 
 def op_files(folder: Path) -> dict[str, Path]:

@@ -20,7 +20,7 @@ class Edition:
 
 CLONE = Edition(answers=("example", "tuned"), folders=(), cpu_plan="torch", gpu_plan="tuned", gpu_baseline="tuned")
 HANDOUT = Edition(
-    answers=(), folders=(DEFAULT_FOLDER,), cpu_plan=DEFAULT_FOLDER, gpu_plan=DEFAULT_FOLDER, gpu_baseline="torch"
+    answers=(), folders=(DEFAULT_FOLDER,), cpu_plan=DEFAULT_FOLDER, gpu_plan=DEFAULT_FOLDER, gpu_baseline="library"
 )
 EDITION = CLONE if HAS_ANSWERS else HANDOUT
 

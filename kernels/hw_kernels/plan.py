@@ -13,10 +13,11 @@ from collections import Counter
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from itertools import dropwhile
 from typing import Any
 
 from hw_kernels import pulse
-from hw_kernels.backends import Backend, open_backend
+from hw_kernels.backends import LIBRARY, Backend, is_built_in, open_backend
 from hw_kernels.errors import UsageError, suggest
 from hw_kernels.files import keyword_parameters
 from scratch_reference import OPS, WAITS_FOR_DEVICE, Op, all_parts, parts_of
@@ -109,6 +110,17 @@ class Plan:
         rules = (replace(rule, backend=rule.backend.as_example()) for rule in twin.rules)
         twin.rules = [rule for rule in rules if rule.op is None or rule.op in rule.backend.provided]
         return twin
+
+    @property
+    def over_library(self) -> str | None:
+        """The same swaps, made in `library` in place of `torch`.
+
+        This is None if the plan chooses any built-in backend itself, or if a folder hides the built-in `library`.
+        """
+        swaps = list(dropwhile(lambda rule: rule.text == "torch", self.rules))
+        if swaps and all(rule.backend.is_folder for rule in swaps) and is_built_in(LIBRARY):
+            return ",".join([LIBRARY, *(rule.text for rule in swaps)])
+        return None
 
     @property
     def has_kernels(self) -> bool:

@@ -6,9 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from hw_course.bench.torch_peers import PEERS
-from hw_course.cases import TABLE
-from hw_course.cases.judge import bound, is_right, outputs_of
+from hw_course.cases.judge import bound
 from scratch_reference import OPS
 
 INF, NAN = math.inf, math.nan
@@ -116,17 +114,6 @@ def test_sparse_attention_on_paper(backend):
         assert out.tolist() == pytest.approx(wanted)
         assert top.exp().tolist() == pytest.approx([3, 3, 1, 0])
         assert lse.exp().tolist() == pytest.approx([4, 7, 1, INF])
-
-
-@pytest.mark.parametrize(
-    "op", ["gemm_nt", "masked_grouped_linear", "topk", "group_count", "normalize_weights", "sparse_mla_prefill"]
-)
-def test_pytorchs_peer_does_the_same_work(op):
-    entry, case = TABLE[op], TABLE[op].cases[2]
-    arguments = entry.arguments(case, torch.float32, CPU)
-    assert PEERS[op] is not OPS[op]
-    outputs = outputs_of(entry, PEERS[op](*arguments), arguments)
-    assert is_right(entry, outputs, arguments, entry.tolerance(case, torch.float32))
 
 
 @BOTH
