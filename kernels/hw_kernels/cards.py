@@ -29,6 +29,8 @@ class Card:
         return replace(self, dependent_launch=False, tma=False)
 
 
+T4 = Card("T4", 75, 40, 64 * 1024, dependent_launch=False, tma=False)
+A100 = Card("A100", 80, 108, 163 * 1024, dependent_launch=False, tma=False)
 RTX_4090 = Card("RTX 4090", 89, 128, 99 * 1024, dependent_launch=False, tma=False)
 H100 = Card("H100", 90, 132, 227 * 1024, dependent_launch=True, tma=True)
 RTX_5090 = Card("RTX 5090", 120, 170, 99 * 1024, dependent_launch=True, tma=False)

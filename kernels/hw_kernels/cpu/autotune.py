@@ -1,7 +1,7 @@
 """`@triton.autotune` on CPU tensors.
 
 The interpreter's times say nothing about a config, so the first config wins. A GPU may choose any config, so the
-checker uses `choosing` to make each one win in turn.
+checker uses `choosing` to make each one win in turn, and the profiler lets the best predicted time win.
 """
 
 from collections.abc import Callable, Iterator
@@ -25,6 +25,7 @@ class Choice:
 
     number: int = 0  # counted among the configs that differ in more than warps and stages
     trial_run: bool = False
+    timer: Callable[[Callable[[], None]], float] | None = None  # if given, it times each config's launch instead
     # The fields below record what the autotuners did.
     most_configs: int = 0
     winners: list[str] = field(default_factory=list)  # each as "BLOCK=64, SPLITS=2"
@@ -61,6 +62,9 @@ def _bench(tuner: Autotuner, *args: Any, config: Config, **kwargs: Any) -> list[
         return _stock_bench(tuner, *args, config=config, **kwargs)
     if (choice := _choice.get()) is None:
         return [0.0]
+    if timer := choice.timer:
+        with patch.dict(vars(tuner), do_bench=lambda launch, quantiles: [timer(launch)]):
+            return _stock_bench(tuner, *args, config=config, **kwargs)
     configs = _distinct(tuner.prune_configs(kwargs))
     choice.most_configs = max(choice.most_configs, len(configs))
     if config != configs[choice.number % len(configs)]:

@@ -90,7 +90,9 @@ class BoundsCheck:
         return {
             "create_load": self._without_mask,
             "create_store": self._without_mask,
-            "create_masked_load": lambda load, ptrs, mask, *rest: load(self._check("load", ptrs, mask), mask, *rest),
+            "create_masked_load": lambda load, ptrs, mask, *rest, **options: load(
+                self._check("load", ptrs, mask), mask, *rest, **options
+            ),
             "create_masked_store": lambda store, ptrs, value, mask, *rest: store(
                 self._check("store", ptrs, mask, value), value, mask, *rest
             ),
@@ -128,7 +130,7 @@ class BoundsCheck:
         lanes = np.broadcast_to(
             True if mask is None else mask.data if isinstance(mask, TensorHandle) else mask, ptrs.data.shape
         )
-        lanes = lanes.astype(bool, copy=False)
+        self.lanes = lanes = lanes.astype(bool, copy=False)
         addresses = ptrs.data[lanes].view(np.int64)
         values = None if value is None else np.broadcast_to(value.data, lanes.shape)[lanes]
         tags = addresses >> TAG_SHIFT

@@ -2,7 +2,7 @@
 
 import itertools
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
 from functools import cache
@@ -26,9 +26,25 @@ LAUNCH_OPTIONS = {option.name for option in fields(CUDAOptions)}
 OPERATORS = [f"__{name}__" for name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "lt", "le", "gt", "ge")]
 
 Tag = Callable[[str, Tensor], int]  # a parameter's name and its tensor -> a number to add to that pointer
+Index = tuple[int, ...]  # a program's ids, or a grid's sizes, along all three axes
+Order = Callable[[Index], Iterable[Index]]  # a grid -> the programs to run
+
+kernel_files: set[str] = set()  # every file that holds an interpreted kernel or helper
 
 
-def interpret(kernel: JITFunction, *args: Any, grid: Any, warmup: bool, _tag: Tag | None = None, **kwargs: Any) -> None:
+def every_program(grid: Index) -> Iterable[Index]:
+    return itertools.product(*map(range, grid))
+
+
+def interpret(
+    kernel: JITFunction,
+    *args: Any,
+    grid: Any,
+    warmup: bool,
+    _tag: Tag | None = None,
+    _order: Order = every_program,
+    **kwargs: Any,
+) -> None:
     if warmup:
         return
     # As on a GPU, a keyword that is neither a parameter nor a launch option is an error.
@@ -44,7 +60,7 @@ def interpret(kernel: JITFunction, *args: Any, grid: Any, warmup: bool, _tag: Ta
             for param, value in zip(kernel.params, bound.arguments.values(), strict=True)
         }
         stock.interpreter_builder.set_grid_dim(*shape)
-        for program_id in itertools.product(*map(range, shape)):
+        for program_id in _order(shape):
             stock.interpreter_builder.set_grid_idx(*program_id)
             program(**values)
             pulse.beat()
@@ -53,6 +69,7 @@ def interpret(kernel: JITFunction, *args: Any, grid: Any, warmup: bool, _tag: Ta
 def _as_python(kernel: JITFunction) -> Callable[..., Any]:
     if "as_python" not in vars(kernel):
         kernel.as_python = stock.FunctionRewriter(kernel.fn).rewrite_ast()
+        kernel_files.add(kernel.as_python.__code__.co_filename)
     return kernel.as_python
 
 

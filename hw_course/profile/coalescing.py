@@ -1,0 +1,57 @@
+"""How one load or store of a block becomes requests to memory.
+
+A warp sends one request for its 32 threads. The request is quick if the threads' addresses are neighbours, and so lie
+in few cache lines. That is called a coalesced access.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hw_kernels.assembly import Layout
+from hw_kernels.cpu.sampling import MASKED, SECTOR
+
+CACHE_LINE = 128  # bytes
+
+
+class Requests(NamedTuple):
+    """Totals over all the requests for one block."""
+
+    count: float
+    cache_lines: float
+    sectors: float
+    nbytes: float  # that the threads asked for
+
+
+def by_request(block: np.ndarray, layout: Layout, vector: int) -> np.ndarray:
+    """A block's offsets, with a row for each request and a column for each thread. `vector` counts elements."""
+    shape = []
+    for size, per_thread, threads in zip(block.shape, layout.per_thread, layout.threads, strict=True):
+        per_thread = min(per_thread, size)
+        threads = min(threads, size // per_thread)
+        shape += [size // per_thread // threads, threads, per_thread]
+    dealt = block.reshape(shape)
+    along_a_vector = 3 * layout.order[0] + 2
+    starts = dealt.take(range(0, shape[along_a_vector], vector), along_a_vector)
+    thread_axes = range(1, len(shape), 3)
+    return np.moveaxis(starts, thread_axes, range(-len(thread_axes), 0)).reshape(-1, np.prod(shape[1::3]))
+
+
+def distinct_in_rows(rows: np.ndarray) -> int:
+    """The distinct values of each row, added up over the rows. Negative values do not count."""
+    return int(np.count_nonzero(np.diff(np.sort(rows), prepend=MASKED)))
+
+
+def requests_for(block: np.ndarray, itemsize: int, layout: Layout | None, width: int) -> Requests:
+    """`width` is the bytes that one instruction moves for each thread. A scalar or a TMA copy has no layout."""
+    nbytes = itemsize * np.count_nonzero(block != MASKED)
+    rows = block.reshape(1, -1) if layout is None else by_request(block, layout, max(1, width // itemsize))
+    addresses = rows * itemsize
+    count = np.count_nonzero((rows != MASKED).any(axis=1))
+    return Requests(count, distinct_in_rows(addresses // CACHE_LINE), distinct_in_rows(addresses // SECTOR), nbytes)
+
+
+def repeats(shape: tuple[int, ...], layout: Layout) -> float:
+    """A block that is too small to give every warp a part is loaded by several warps."""
+    covered = np.multiply(layout.per_thread, layout.threads)
+    return float(np.prod(np.maximum(1, layout.warps / np.maximum(1, np.divide(shape, covered)))))

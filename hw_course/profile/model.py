@@ -1,0 +1,105 @@
+"""From a launch's work to its time.
+
+Each part of the card needs some time for its share of the work. The parts work at the same time, so the slowest part
+decides. They never overlap perfectly, though, so the times are combined by a soft maximum.
+"""
+
+import math
+from dataclasses import dataclass
+
+from hw_course.profile.chips import Chip
+from hw_course.profile.work import Work
+
+
+@dataclass(frozen=True)
+class Costs:
+    """These constants were fitted to times on an H100, by `scripts/predictions.py fit`."""
+
+    launch_us: float = 1.4
+    dependent_launch_us: float = 0.9
+    dispatch_us: float = 0.0006  # to start one program
+    atomic_turn_us: float = 0.002
+    dram_write: float = 1  # a written byte's cost, where a read byte costs 1
+    # The rest are in cycles of one multiprocessor.
+    program: float = 200  # to start and end
+    l2_read: float = 0.04  # for a byte, when all multiprocessors use L2
+    l2_write: float = 0.06
+    l2_line: float = 2
+    port: float = 0.02  # for a byte between L2 and this multiprocessor
+    atomic: float = 4  # for a sector
+    l1_line: float = 1
+    shared_pass: float = 1
+    spill_pass: float = 2
+    barrier: float = 20
+    # These scale the counts of the same names.
+    issue: float = 1
+    tensor: float = 1
+    computing: float = 1
+    waiting: float = 1
+    copying: float = 1
+    # The larger these are, the closer a soft maximum is to the true maximum.
+    sharpness_of_units: float = 3
+    sharpness_of_programs: float = 2
+    sharpness_of_card: float = 3
+
+
+COSTS = Costs()
+
+
+def soft_maximum(times: list[float], sharpness: float) -> float:
+    return float(sum(time**sharpness for time in times) ** (1 / sharpness))
+
+
+def unit_cycles(work: Work, chip: Chip, costs: Costs) -> dict[str, float]:
+    """The cycles for which one program occupies each unit of its multiprocessor."""
+    count = lambda unit: work.warps * work.instructions.get(unit, 0)
+    # Four schedulers each issue one instruction in a cycle. A unit with fewer than 128 lanes takes longer.
+    issued = work.warps * sum(work.instructions.values()) / 4
+    slowest_unit = max(count("integer") / 2, count("multiplier") / 2, count("fp32") * 32 / chip.fp32_lanes)
+    flops_per_cycle = chip.ceilings.flops_per_s / 1e6 / chip.megahertz / chip.card.processors
+    return {
+        "instructions": costs.issue * max(issued, slowest_unit, 2 * count("special")),
+        "tensor cores": costs.tensor * work.tensor_flops / flops_per_cycle,
+        "L1": max(work.l1_passes, costs.l1_line * work.l1_lines)
+        + costs.shared_pass * work.shared_passes
+        + costs.spill_pass * work.spill_passes,
+        "port": costs.port * (work.l2_read + work.l2_written) / work.busy_programs,
+    }
+
+
+def alone_cycles(work: Work, costs: Costs) -> float:
+    """The time of one program that never has to wait for a busy unit."""
+    own = costs.computing * work.computing + costs.barrier * work.instructions.get("barrier", 0)
+    return costs.program + costs.waiting * work.waiting + soft_maximum([own, costs.copying * work.copying], 2)
+
+
+def part_times(work: Work, chip: Chip, costs: Costs = COSTS) -> dict[str, float]:
+    """The microseconds that each part of the card needs."""
+    processors, alone = chip.card.processors, alone_cycles(work, costs)
+    busy = soft_maximum(list(unit_cycles(work, chip, costs).values()), costs.sharpness_of_units)
+
+    def wave(programs: float) -> float:
+        """While one program waits, the others on its multiprocessor can use the units."""
+        return soft_maximum([alone, programs * busy], costs.sharpness_of_programs) if programs else 0
+
+    full_waves, left_over = divmod(math.ceil(work.busy_programs / processors), work.resident)
+    cycles = full_waves * wave(work.resident) + wave(left_over) + (work.longest - 1) * wave(1)
+    l2_cycles = (
+        max(costs.l2_read * work.l2_read + costs.l2_write * work.l2_written, costs.l2_line * work.l2_lines)
+        + costs.atomic * work.atomic_sectors
+    )
+    return {
+        "DRAM": 1e6 * (work.dram_read + costs.dram_write * work.dram_written) / chip.ceilings.bytes_per_s,
+        "L2": l2_cycles / processors / chip.megahertz,
+        "multiprocessors": cycles / chip.megahertz,
+        "dispatch": costs.dispatch_us * work.programs,
+        "atomics": costs.atomic_turn_us * work.atomic_queue,
+    }
+
+
+def launch_us(work: Work, costs: Costs = COSTS) -> float:
+    return costs.dependent_launch_us if work.dependent else costs.launch_us
+
+
+def time_us(work: Work, chip: Chip, costs: Costs = COSTS) -> float:
+    return launch_us(work, costs) + soft_maximum(list(part_times(work, chip, costs).values()), costs.sharpness_of_card)

@@ -1,0 +1,180 @@
+"""Call a launcher without running its kernels, and predict the time of each launch that it makes."""
+
+import linecache
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import _disable_current_modes
+from triton.compiler import CompiledKernel
+from triton.runtime.errors import OutOfResources
+from triton.runtime.jit import JITFunction
+
+from hw_course.profile.chips import Chip, chip_named
+from hw_course.profile.limits import ARITHMETIC, BANDWIDTH, LAUNCHES, Examiner
+from hw_course.profile.model import COSTS, launch_us, soft_maximum, time_us
+from hw_course.profile.picture import picture_of
+from hw_course.profile.prediction import Launch, Prediction, Unpredictable
+from hw_course.profile.pytorch import PyTorchKernels, tensors_in
+from hw_course.profile.traffic import USABLE, Traffic
+from hw_course.profile.work import work_of
+from hw_course.reports.units import size
+from hw_kernels.assembly import Assembly, read_assembly
+from hw_kernels.cards import assume
+from hw_kernels.cpu import dispatch
+from hw_kernels.cpu.autotune import Choice, choosing
+from hw_kernels.cpu.compiler import compiler_for
+from hw_kernels.cpu.sampling import Sample, Sampler, TooLong, WholeRun
+from hw_kernels.errors import UsageError, first_line
+from hw_kernels.storage import storage_of
+
+PYTORCH_LAUNCH_US, PYTORCH_EFFICIENCY = 2.0, 0.85  # of the card's ceilings
+MOST_PROGRAMS_TO_RUN = 4096
+
+_assemblies: dict[str, Assembly] = {}  # by the compiled kernel's hash
+
+
+def predict(launcher: Callable[..., Any], /, *args: Any, card: str = "h100", **kwargs: Any) -> Prediction:
+    """Predict the time of `launcher(*args, **kwargs)` on a card. The tensors are on the CPU, at their real sizes.
+
+    Float tensors may be left unfilled. Integer tensors, such as lengths and indices, need their real values.
+    """
+    if not all(x.is_cpu for x in tensors_in(args, kwargs)):
+        raise UsageError("`predict` takes tensors on the CPU; call .cpu() on them first")
+    profiler = Profiler(chip_named(card))
+    with profiler.watching():
+        launcher(*args, **kwargs)
+    if not profiler.launches:
+        raise Unpredictable("there is no time to predict, because the call launched no kernel")
+    return Prediction(profiler.chip.card.name, profiler.launches)
+
+
+class Profiler:
+    """A way to launch kernels that adds a prediction to `launches`."""
+
+    def __init__(self, chip: Chip) -> None:
+        self.chip = chip
+        self.launches: list[Launch] = []
+        self.cached: dict[Any, Tensor] = {}  # the tensors in L2, by their storage, the most recently used last
+        self.unwritten: dict[Any, Callable[[], None]] = {}  # for each integer output, the launch that would write it
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        pytorch = PyTorchKernels(self._note_pytorch, self.complete)
+        with assume(self.chip.card), choosing(Choice(timer=self._try)), dispatch.launching_with(self), pytorch:
+            yield
+
+    def __call__(self, kernel: JITFunction, *args: Any, **kwargs: Any) -> None:
+        if not dispatch.can_interpret(kernel):
+            raise Unpredictable("only Triton kernels can be traced, and this one is in Gluon, CUDA C or cuTile")
+        with _disable_current_modes():
+            assembly = self._compile(kernel, *args, **kwargs)
+            self.complete(list(dispatch.tensors_in(*args, *kwargs.values())))
+            sample = self._sample(kernel, *args, **kwargs)
+            if sample.programs:
+                self.launches.append(self._predict(sample, assembly, bool(kwargs.get("launch_pdl"))))
+                self._remember(sample, partial(run_whole, sample, kernel, *args, **kwargs))
+
+    def complete(self, tensors: list[Tensor]) -> None:
+        """Integers may decide what a later kernel does. So a launch that wrote some is run whole, once they are used."""
+        for storage in map(storage_of, tensors):
+            if run := self.unwritten.get(storage):
+                self.unwritten = {key: other for key, other in self.unwritten.items() if other is not run}
+                run()
+
+    def _compile(self, kernel: JITFunction, *args: Any, **kwargs: Any) -> Assembly:
+        compiled: list[CompiledKernel] = []
+        compiler_for(self.chip.card, compiled)(kernel, *args, **kwargs)
+        if (shared := compiled[0].metadata.shared) > self.chip.card.shared_memory:
+            raise OutOfResources(shared, self.chip.card.shared_memory, "shared memory")
+        if compiled[0].hash not in _assemblies:
+            _assemblies[compiled[0].hash] = read_assembly(compiled[0])
+        return _assemblies[compiled[0].hash]
+
+    def _sample(self, kernel: JITFunction, *args: Any, **kwargs: Any) -> Sample:
+        try:
+            return Sampler()(kernel, *args, **kwargs)
+        except TooLong as error:
+            file, number = error.args[0]
+            raise Unpredictable(
+                f"{Path(file).name}:{number}: this loop is too long to trace. A `for` loop of any length can be traced"
+            ) from error
+        except NotImplementedError as error:
+            raise Unpredictable(f"{kernel.__name__} cannot be traced: {first_line(error)}") from error
+
+    def _predict(self, sample: Sample, assembly: Assembly, dependent: bool) -> Launch:
+        cached = {name for name, each in sample.arguments.items() if storage_of(each.tensor) in self.cached}
+        traffic = Traffic(sample, assembly, self.chip, cached)
+        work, lines = work_of(traffic, self.chip, dependent)
+        found = Examiner(work, lines, traffic, self.chip).finding()
+        after_us = time_us(found.without, self.chip)
+        if found.limit == LAUNCHES:
+            after_us = time_us(work, self.chip) - launch_us(work)
+        site = found.stream.site if found.stream else None
+        return Launch(
+            assembly.name,
+            time_us(work, self.chip),
+            found.limit,
+            found.seen,
+            found.remedy,
+            after_us,
+            dependent,
+            line=f"{Path(found.line.file).name}:{found.line.number}" if found.line else None,
+            source=linecache.getline(*found.line).strip() if found.line else None,
+            grid=list(sample.grid),
+            warps=assembly.warps,
+            registers=assembly.registers,
+            spilled_bytes=assembly.spilled_bytes,
+            shared_bytes=assembly.shared_bytes,
+            tensor_cores=work.tensor_flops > 0,
+            picture=picture_of(site, sample.blocks[site], sample.arguments[site.tensor]) if site else [],
+            work=work,
+        )
+
+    def _remember(self, sample: Sample, run: Callable[[], None]) -> None:
+        """Note which tensors the launch wrote. The small ones are still in L2 when the next launch starts."""
+        written = {
+            access.site.tensor for each in sample.programs for access in each.accesses if access.site.kind != "load"
+        }
+        for tensor in (sample.arguments[name].tensor for name in sorted(written)):
+            self.cached[storage_of(tensor)] = tensor
+            if not tensor.is_floating_point() and tensor.itemsize > 1:
+                self.unwritten[storage_of(tensor)] = run
+        while sum(tensor.nbytes for tensor in self.cached.values()) > USABLE * self.chip.l2_bytes:
+            del self.cached[next(iter(self.cached))]
+
+    def _try(self, launch: Callable[[], None]) -> float:
+        """The predicted time of one of an autotuner's configs. The trial leaves no trace."""
+        launches, cached, self.launches = self.launches, dict(self.cached), []
+        try:
+            launch()
+            return sum(each.time_us for each in self.launches)
+        finally:
+            self.launches, self.cached = launches, cached
+
+    def _note_pytorch(self, name: str, nbytes: float, flops: float, dtype: torch.dtype) -> None:
+        chip = self.chip
+        fp32_rate = 2e6 * chip.fp32_lanes * chip.card.processors * chip.megahertz
+        moving_us = 1e6 * nbytes / chip.ceilings.bytes_per_s / PYTORCH_EFFICIENCY
+        computing_us = (
+            1e6 * flops / (fp32_rate if dtype.itemsize > 2 else chip.ceilings.flops_per_s) / PYTORCH_EFFICIENCY
+        )
+        time = PYTORCH_LAUNCH_US + soft_maximum([moving_us, computing_us], COSTS.sharpness_of_card)
+        _, limit = max((PYTORCH_LAUNCH_US, LAUNCHES), (moving_us, BANDWIDTH), (computing_us, ARITHMETIC))
+        seen = f"PyTorch's `{name}` launches a kernel of its own, which moves {size(nbytes)}."
+        remedy = "Do this work inside one of your kernels."
+        self.launches.append(Launch(f"torch: {name}", time, limit, seen, remedy, computing_us))
+
+
+def run_whole(sample: Sample, kernel: JITFunction, *args: Any, **kwargs: Any) -> None:
+    if (programs := math.prod(sample.grid)) > MOST_PROGRAMS_TO_RUN:
+        raise Unpredictable(
+            f"a later kernel reads the integers that {kernel.__name__} writes, "
+            f"and its {programs:,} programs are too many to interpret"
+        )
+    WholeRun()(kernel, *args, **kwargs)

@@ -1,0 +1,133 @@
+"""Read what the compiler made of a kernel: its machine instructions, and which thread holds which element."""
+
+import re
+import subprocess
+from collections import Counter
+from dataclasses import dataclass
+from tempfile import NamedTemporaryFile
+from typing import NamedTuple
+
+from triton import knobs
+from triton.compiler import CompiledKernel
+
+from hw_kernels.cpu.compiler import registers_and_spills
+from hw_kernels.cpu.sampling import Line
+
+NO_FLAG = 7
+
+SASS = re.compile(
+    r'File "(?P<file>[^"]+)", line (?P<number>\d+)'
+    r"|^(?P<label>\.L\w+):"
+    r"|/\*[0-9a-f]+\*/\s+(?:@\S+\s+)?(?P<opcode>[\w.]+)(?P<operands>[^;]*);[^\n]*\n\s*/\* (?P<bits>0x[0-9a-f]+)",
+    re.MULTILINE,
+)
+ACCESS = re.compile(
+    r"(?:tt\.load|tt\.store|tt\.atomic_\w+|async_copy_global_to_local) "
+    r".*?tensor<([\dx]+)x!tt\.ptr<[^>]+>, (#blocked\d*)>.* loc\((#loc\d*)\)"
+)
+
+
+class Instruction(NamedTuple):
+    """One SASS instruction. A GPU does not track dependencies itself, so the compiler writes them into each one."""
+
+    opcode: str  # such as LDG.E.128
+    operands: str
+    line: Line
+    stall: int  # the cycles before the warp's next instruction may start
+    sets: int  # the flag that is raised when this instruction's result is ready, or NO_FLAG
+    waits_for: int  # one bit for each flag that must be raised first
+    loop_start: int | None  # if this instruction jumps back, the index of the instruction that it jumps to
+
+    @property
+    def name(self) -> str:
+        return self.opcode.partition(".")[0]
+
+    @property
+    def width(self) -> int:
+        """The bytes that a load or a store moves for each thread."""
+        bits = re.search(r"\.[US]?(8|16|64|128)\b", self.opcode)
+        return int(bits[1]) // 8 if bits else 4
+
+
+class Layout(NamedTuple):
+    """How a block is dealt out to threads. Each field has one number for each axis."""
+
+    per_thread: list[int]
+    threads: list[int]  # in a warp
+    warps: list[int]
+    order: list[int]  # the axes, from the fastest to the slowest
+
+
+@dataclass(frozen=True)
+class Assembly:
+    name: str
+    warps: int
+    registers: int
+    spilled_bytes: int
+    shared_bytes: int
+    instructions: list[Instruction]
+    layouts: dict[tuple[Line, tuple[int, ...]], Layout]  # of each load and store, by its line and its block's shape
+    loads_before_unrolling: Counter[int]  # by line number
+
+
+def read_assembly(kernel: CompiledKernel) -> Assembly:
+    return Assembly(
+        kernel.name,
+        kernel.metadata.num_warps,
+        *registers_and_spills(kernel),
+        kernel.metadata.shared,
+        instructions_in(kernel.asm["cubin"]),
+        layouts_in(kernel.asm["ttgir"]),
+        loads_in(kernel.asm["ptx"]),
+    )
+
+
+def instructions_in(cubin: bytes) -> list[Instruction]:
+    """The code after the last EXIT is left out. It holds rare paths, such as the slow way to divide."""
+    with NamedTemporaryFile(suffix=".cubin") as file:
+        file.write(cubin)
+        file.flush()
+        command = [knobs.nvidia.nvdisasm.path, "-c", "-g", "-hex", "-ndf", file.name]
+        text = subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL)
+
+    instructions, labels, line = list[Instruction](), dict[str, int](), Line("", 0)
+    for found in SASS.finditer(text):
+        if found["file"]:
+            line = Line(found["file"], int(found["number"]))
+        elif found["label"]:
+            labels[found["label"]] = len(instructions)
+        else:
+            bits, operands = int(found["bits"], 16), found["operands"].strip()
+            start = labels.get(operands.rpartition("(")[2].rstrip(")")) if found["opcode"].startswith("BRA") else None
+            stall, sets, waits_for = bits >> 41 & 15, bits >> 46 & 7, bits >> 52 & 63
+            instructions.append(Instruction(found["opcode"], operands, line, stall, sets, waits_for, start))
+    return instructions[: 1 + max(index for index, each in enumerate(instructions) if each.name == "EXIT")]
+
+
+def layouts_in(ttgir: str) -> dict[tuple[Line, tuple[int, ...]], Layout]:
+    defined = dict(re.findall(r"^(#\w+) = (.*)", ttgir, re.MULTILINE))
+
+    def line_of(location: str) -> Line:
+        """A location either names a line, or wraps other locations, of which the first is the innermost."""
+        if place := re.match(r'loc\("([^"]+)":(\d+)', defined[location]):
+            return Line(place[1], int(place[2]))
+        inner = re.search(r"#loc\d*", defined[location])
+        return line_of(inner[0]) if inner else Line("", 0)
+
+    def layout_of(name: str) -> Layout:
+        lists = re.findall(r"\[([\d, ]+)\]", defined[name])[:4]
+        return Layout(*(list(map(int, numbers.split(","))) for numbers in lists))
+
+    return {
+        (line_of(location), tuple(map(int, shape.split("x")))): layout_of(name)
+        for shape, name, location in ACCESS.findall(ttgir)
+    }
+
+
+def loads_in(ptx: str) -> Counter[int]:
+    """PTX is the code before the last compiler, ptxas, has unrolled its loops."""
+    loads, number = Counter[int](), 0
+    for line_number, load in re.findall(r"\.loc\s+\d+ (\d+)|(ld\.global)", ptx):
+        number = int(line_number or number)
+        loads[number] += bool(load)
+    return loads
