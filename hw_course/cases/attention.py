@@ -157,6 +157,8 @@ def decode_cost(q: Tensor, keys: Tensor, values: Tensor, lengths: Tensor, scale:
     *STEPS,
     Case("strided heads", lengths=[19, 7], capacity=20, heads=(2, 2), D=24, strided=True, heads_apart=True),
     Case("scores far below zero", once=True, lengths=[37, 37], capacity=40, heads=(1, 1), D=16, lowered=True),
+    Case("short and long", once=True, lengths=[150, 0, 20], capacity=160, heads=(1, 1), D=24, lowered=True),
+    bench("audio", lengths=[1500], capacity=1500, heads=(20, 20), D=64),
     cost=decode_cost,
     dots=True,
     rounds=True,
@@ -180,7 +182,7 @@ def decode_attention(
     return q, keys, values, make.integers(lengths), 0.9 * D**-0.5
 
 
-@cases(*STEPS, writes=[3, 4], dots=True)
+@cases(*STEPS, bench("text", lengths=[64], capacity=448, heads=(20, 20), D=64), writes=[3, 4], dots=True)
 def cached_attention(make: Maker, **sizes: Any) -> Arguments:
     q, keys, values, lengths, scale = decode_attention(make, **sizes)
     k, v = (make.input(len(q), 1, *keys.shape[2:]) for _ in range(2))

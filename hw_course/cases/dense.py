@@ -41,6 +41,7 @@ def product_cost(x: Tensor, weight: Tensor, *others: Any) -> Cost:
     Case("strided residual", M=3, N=21, K=19, bias=True, residual=True, strided=True),
     Case("one row with all three", once=True, M=1, N=5, K=2100, bias=True, residual=True, scale=0.22),
     Case("fp32 output", M=3, N=21, K=37, out_dtype=torch.float32),
+    Case("one strided row", M=1, N=21, K=37, bias=True, residual=True, strided=True, out_dtype=torch.float32),
     Case("tall with a residual", once=True, M=130, N=24, K=16, bias=True, residual=True),
     large(**LARGE, bias=True, residual=True, scale=0.22),
     model("decode", decode=True, M=1, N=2048, K=2048, residual=True),
@@ -142,6 +143,7 @@ def linear_swiglu(make: Maker, M: int, N: int, K: int) -> Arguments:
 @cases(
     *PRODUCTS,
     Case("scaled, in fp32", M=3, N=21, K=37, scale=1 / 6, out_dtype=torch.float32),
+    Case("one strided row", M=1, N=21, K=37, scale=1 / 6, out_dtype=torch.float32, strided=True, magnitude=1e-3),
     large(**LARGE),
     model("decode", decode=True, M=1, N=3648, K=2048),
     model(M=512, N=3648, K=2048),
@@ -157,13 +159,17 @@ def norm_linear(
 @cases(
     *PRODUCTS,
     Case("very far from zero", M=3, N=21, K=37, mean=3000, slack=2, **CANCELLATION),
+    Case("one strided row", M=1, N=21, K=37, mean=3, strided=True),
+    Case("one row of logits", M=1, N=21, K=37, logits=True, magnitude=1e-3),
     large(**LARGE),
     model("decode", decode=True, M=1, N=3840, K=1280),
     model(M=1500, N=3840, K=1280),
     dots=True,
 )
-def layer_norm_linear(make: Maker, M: int, N: int, K: int, mean: float = 0) -> Arguments:
-    return make.input(M, K).add_(mean), make.gain(K), make.bias(K), 1e-5, make.weight(N, K), make.bias(N), None
+def layer_norm_linear(make: Maker, M: int, N: int, K: int, mean: float = 0, logits: bool = False) -> Arguments:
+    """Whisper's head has no bias, and its logits are in fp32."""
+    norm = make.input(M, K).add_(mean), make.gain(K), make.bias(K), 1e-5
+    return *norm, make.weight(N, K), *((None, torch.float32) if logits else (make.bias(N), None))
 
 
 @cases(

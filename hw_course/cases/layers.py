@@ -29,7 +29,13 @@ def mlp(make: Maker, tokens: tuple[int, ...], width: int, hidden: int) -> Argume
     return x, make.gain(width), 1e-5, make.weight(2 * hidden, width), make.weight(width, hidden)
 
 
-@cases(*FEED_FORWARD, dots=True, mistakes=[no_residual])
+@cases(
+    *FEED_FORWARD,
+    Case("one strided token", tokens=(1,), width=21, hidden=19, strided=True),
+    bench("decode", decode=True, tokens=(1,), width=1280, hidden=5120),
+    dots=True,
+    mistakes=[no_residual],
+)
 def gelu_mlp(make: Maker, tokens: tuple[int, ...], width: int, hidden: int) -> Arguments:
     up, down = (make.weight(hidden, width), make.bias(hidden)), (make.weight(width, hidden), make.bias(width))
     return make.input(*tokens, width), make.gain(width), make.bias(width), 1e-5, *up, *down

@@ -50,6 +50,13 @@ def block_for(length: int) -> int:
     return max(16, 1 << (length - 1).bit_length())
 
 
+def whole_rows(weight: Tensor, rows: int) -> dict[str, int]:
+    """BLOCK_N and BLOCK_K for a program that holds this many whole rows of a weight [..., N, K] on a GPU."""
+    N, K = weight.shape[-2:]
+    most = 2**20 // block_for(K)  # Triton allows no larger block
+    return {"BLOCK_N": min(tiles(weight, BLOCK_N=(N, rows))["BLOCK_N"], most), "BLOCK_K": block_for(K)}
+
+
 def rows_that_fit(x: Tensor, width: int) -> int:
     """The rows in a tile of keys: 64 or 32 if that many fit in 64 KB, given x's type and `width`, and otherwise 16.
 
