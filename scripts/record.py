@@ -22,6 +22,11 @@ def random(model: str, *options: object, kernels: str = "tuned") -> list[object]
     return ["--model", model, "--random-weights", "--kernels", kernels, *options]
 
 
+def over_library(model: str, *swaps: str) -> list[object]:
+    """`library` alone, and then with each swap."""
+    return random(model, *(word for swap in swaps for word in ("--kernels", f"library,{swap}")), kernels="library")
+
+
 WHISPER = "--model", os.environ.get("WHISPER", "whisper-tiny")
 BENCHMARKS = {
     "deepseek-v2-lite": random("deepseek-v2-lite", *PEERS),
@@ -42,6 +47,12 @@ BENCHMARKS = {
         *(*WHISPER, "--data", os.environ.get("SPEECH", "speech")),
         *("--language", "en", "--kernels", "tuned", *PEERS),
     ],
+    "library-deepseek-v2-lite": over_library(
+        "deepseek-v2-lite", "rms_norm=example", "mla_decode=tuned", "rope=example"
+    ),
+    "library-whisper-large-v3": over_library(
+        "whisper-large-v3", "layer_norm=example", "decode_attention=tuned", "linear=tuned"
+    ),
     "ops": ["ops"],
     "gluon-attention": ["ops", "--kernels", "gluon", "--kernels", "tuned", "--op", "attention"],
 }
