@@ -20,6 +20,7 @@ from hw_course.cli.handout import handout
 from hw_course.cli.init import init
 from hw_course.cli.lab import lab
 from hw_course.cli.output import complain
+from hw_course.cli.profile import profile
 from hw_course.cli.sweep import sweep
 from hw_course.cli.transcribe import transcribe
 from hw_kernels.errors import UnavailableError, UserError, out_of_memory
@@ -29,7 +30,9 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (init, check, explain, bench, compare, sweep, lab, transcribe, generate, demo, doctor, handout, grade):
+for command in (
+    init, check, explain, profile, bench, compare, sweep, lab, transcribe, generate, demo, doctor, handout, grade
+):  # fmt: skip
     app.command()(command)
 
 

@@ -50,6 +50,8 @@ def compare(
     attention: options.Attention = None,
     sparse: options.Sparse = None,
     cache_pages: options.CachePages = None,
+    card: Annotated[str, Option(help=f"Without a GPU, the card to predict times for: {options.CARDS}.")] = "h100",
+    predict: Annotated[bool, Option(help="Without a GPU, also predict times. That can take a minute.")] = True,
     timeout: options.Timeout = None,
     device: options.Device = None,
     dtype: options.Dtype = None,
@@ -89,7 +91,9 @@ def compare(
         baseline, plan = plans if len(plans) == 2 else (None, plans[0])
         with working() as activity:
             opened, progress = one_model(request), (activity.stage, activity.tick)
-            comparison = run.compare(opened, plan, baseline, by.value, request, *progress, trace)
+            comparison = run.compare(
+                opened, plan, baseline, by.value, request, *progress, trace, card if predict else None
+            )
     if as_json:
         print_json(comparison.as_json())
     else:

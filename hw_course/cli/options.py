@@ -28,6 +28,11 @@ Course = Annotated[
     Path | None, Option("--course", help="The exercises and the points.", show_default="course.toml, if it is here")
 ]
 
+# For the commands that look at one op.
+CARDS = "h100, a100, rtx4090, rtx5090 or t4"
+Folder = Annotated[str, Option("--kernels", help=", or ".join(["The folder that has it", *EDITION.answers]) + ".")]
+Case = Annotated[str | None, Option("--case", help="The inputs, by name.", show_default="one at a model's size")]
+
 # What a measured model works on.
 Data = Annotated[
     Path | None,

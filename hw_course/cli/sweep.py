@@ -13,17 +13,14 @@ from hw_course.cli.output import console, print_json, working
 from hw_course.harness.child import warm_up
 from hw_course.reports.spreadsheet import as_csv
 from hw_course.reports.terminal import show
-from hw_kernels.edition import EDITION
 from hw_kernels.errors import UnavailableError
 from hw_kernels.files import DEFAULT_FOLDER, has_triton
 
 
 def sweep(
     op: Annotated[str, Argument(help="The op to sweep, such as linear.", show_default=False)],
-    kernels: Annotated[
-        str, Option(help=", or ".join(["The folder that has it", *EDITION.answers]) + ".")
-    ] = DEFAULT_FOLDER,
-    case: Annotated[str | None, Option(help="The inputs, by name.", show_default="one at a model's size")] = None,
+    kernels: options.Folder = DEFAULT_FOLDER,
+    case: options.Case = None,
     blocks: Annotated[
         list[str] | None,
         Option(
@@ -32,7 +29,7 @@ def sweep(
     ] = None,
     warps: Annotated[str | None, Option(help="Such as 4,8.", show_default="4,8 for a matmul, or 1 to 16")] = None,
     stages: Annotated[str | None, Option(help="Such as 2,3.", show_default="2,3,4 for a matmul, or yours")] = None,
-    card: Annotated[str | None, Option(help="Without a GPU: sm_89, sm_90 or sm_120.", show_default="sm_89")] = None,
+    card: Annotated[str | None, Option(help=f"Without a GPU: {options.CARDS}.", show_default="rtx4090")] = None,
     timeout: Annotated[float, Option(min=0.1, max=86400, help="Seconds for each config.")] = 120,
     device: options.Device = None,
     dtype: Annotated[str | None, Option(help="fp32, bf16 or fp16.", show_default="bf16")] = None,
@@ -40,7 +37,7 @@ def sweep(
     csv: Annotated[Path | None, Option(help="Write the table for a spreadsheet.")] = None,
     as_json: options.Json = False,
 ) -> int:
-    """Time one op of yours over block sizes, warps and stages: at most 200 configs."""
+    """Time one op of yours, or predict its time, over block sizes, warps and stages: at most 200 configs."""
     check_destinations(report, csv)
     if report:
         check_charts()

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from hw_course.compare.result import Comparison, Trial
 from hw_course.reports.document import Column, Document, LabelledLines, Span, Table, status
-from hw_course.reports.units import duration, error, share, signed, size
+from hw_course.reports.units import duration, error, rate, share, signed, size
 
 MODES = {"graph": "in CUDA graphs", "eager": "launched from Python", "untimed": "not timed"}
 SWAP = Column("swap", "name", meaning="What is swapped into the baseline.", is_label=True)
@@ -16,7 +16,7 @@ RESULT = Column("result", "status", status, "Whether the errors are within their
 def comparison_document(comparison: Comparison) -> Document:
     rows = comparison.rows
     model = f"{comparison.model} with {comparison.weights} weights in {comparison.dtype}"
-    speed = f"{'Speed' if comparison.timed else 'Memory traffic'}, one swap at a time"
+    speed = f"{'Speed' if comparison.timed or comparison.predicted_for else 'Memory traffic'}, one swap at a time"
     return Document(
         title=f"{comparison.kernels} against {comparison.baseline}, by {comparison.by}",
         notes=[f"{model}, on {comparison.machine['device']}, {MODES[comparison.mode]}", *comparison.notes],
@@ -63,6 +63,9 @@ def speed_columns(comparison: Comparison) -> list[Column]:
             Column("bytes moved", "bytes_moved", size, "The bytes that one run loads and stores."),
             *change_columns(comparison, "bytes moved", bytes_change, "own_change_bytes", "fusion_change_bytes"),
             Column("launches", "launches", "{:,}".format, "The kernels that one run launches."),
+            Column("predicted time", "predicted_ms", duration, f"Of one run on the {comparison.predicted_for}."),
+            Column("predicted change", "predicted_change_ms", predicted_change, "Against the baseline."),
+            Column("predicted tokens/s", "predicted_tokens_per_s", rate, "While decoding."),
         ]
     roofline = "The least time that the swapped kernels could take, over their time. The baseline counts all kernels."
     return [
@@ -102,6 +105,10 @@ def change_columns(
 
 def time_change(ms: float, row: Trial) -> Span:
     return Span("within noise", "quiet") if abs(ms) <= (row.noise_ms or 0) else cost(ms, duration)
+
+
+def predicted_change(ms: float) -> Span:
+    return cost(ms, duration) if abs(ms) > 1e-6 else Span("none", "quiet")
 
 
 def bytes_change(nbytes: float, row: Trial) -> Span:

@@ -25,6 +25,12 @@ def time_added(cell: Cell) -> float | None:
     return None if cell.baseline_kernel_ms is None else cell.added
 
 
+def predicted_time_added(cell: Cell) -> float | None:
+    if cell.predicted_ms is None or cell.baseline_predicted_ms is None:
+        return None
+    return cell.predicted_ms - cell.baseline_predicted_ms
+
+
 def bytes_added(cell: Cell) -> float | None:
     return None if cell.baseline_bytes_moved is None else cell.added
 
@@ -43,6 +49,15 @@ METRICS = {
     "kernel time": Metric("How long each op keeps the card busy.", lambda cell: cell.kernel_ms, duration, WARM),
     "share of the roofline": Metric(
         "The least time that each op could take, over its time.", lambda cell: cell.floor_share, share, COOL, full=1
+    ),
+    "predicted time added": Metric(
+        "Each swapped op's predicted time, minus the predicted time of the baseline's kernel for that op.",
+        predicted_time_added,
+        lambda ms: signed(ms, duration),
+        DIVERGING,
+    ),
+    "predicted time": Metric(
+        "How long each op is predicted to keep the card busy.", lambda cell: cell.predicted_ms, duration, WARM
     ),
     "bytes added": Metric(
         "What each swapped op loads and stores, minus the baseline's bytes.",

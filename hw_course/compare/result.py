@@ -31,6 +31,8 @@ class Cell:
     floor_ms: float | None = None
     error: float | None = None  # against the reference, on the same inputs; only where swapped
     error_limit: float | None = None
+    predicted_ms: float | None = None  # only without a GPU
+    baseline_predicted_ms: float | None = None
 
     @property
     def floor_share(self) -> float | None:
@@ -84,6 +86,10 @@ class Trial:
 
     never_called: list[str] = field(default_factory=list)  # ops that were swapped in, but never ran
 
+    predicted_ms: float | None = None  # only without a GPU
+    predicted_change_ms: float | None = None
+    predicted_tokens_per_s: float | None = None  # while decoding
+
 
 @dataclass(frozen=True)
 class Advice:
@@ -109,6 +115,7 @@ class Comparison(Report[Trial]):
     cells: list[Cell] = field(default_factory=list)
     advice: list[Advice] = field(default_factory=list)  # at most three
     over_library: list[Trial] = field(default_factory=list)  # on a GPU: `library` alone, and with the student's kernels
+    predicted_for: str | None = None  # the card, if the comparison has predicted times
 
     @property
     def timed(self) -> bool:

@@ -18,15 +18,17 @@ from hw_course.compare.result import Cell, Comparison, Trial
 from hw_course.compare.swaps import By, Place, Swap, find_swaps
 from hw_course.harness.child import Child, Progress, ignore
 from hw_course.harness.machine import ceilings, describe_machine
+from hw_course.profile.chips import chip_named
 from hw_course.reports.report import FAIL
 from hw_kernels.backends import LIBRARY, is_built_in
 from hw_kernels.edition import EDITION
 from hw_kernels.errors import UnavailableError, UserError
+from hw_kernels.files import has_triton
 from hw_kernels.plan import UNFUSED, Ops, Plan
 from hw_llm_decode.weights import Weights
 
 NO_TIMES = (
-    "There are no times: without a GPU, kernels run in an interpreter whose speed says nothing about a card's. "
+    "No time is measured: without a GPU, kernels run in an interpreter whose speed says nothing about a card's. "
     "Bytes are counted with the interpreter's tiles, which are larger than a card's."
 )
 NEW_TOKENS = 16  # fewer than the benchmark's, since every row is also traced, launch by launch
@@ -43,9 +45,14 @@ def compare(
     stage: Callable[[str], None] = ignore,
     tick: Callable[[], None] = ignore,
     trace: Path | None = None,
+    card: str | None = "h100",
 ) -> Comparison:
-    """With no baseline, `plan` is laid over the device's default baseline. `request` says what the model works on."""
+    """With no baseline, `plan` is laid over the device's default baseline. `request` says what the model works on.
+
+    Without a GPU, times are predicted for `card`, unless it is None.
+    """
     on_gpu = weights.device.type == "cuda"
+    chip = chip_named(card) if card else None
     request = replace(request, model=weights.checkpoint.name, random_weights=weights.checkpoint.random)
     command = command_for([baseline, plan] if baseline else [plan], by, request)
     rival = None
@@ -104,6 +111,10 @@ def compare(
     for row in comparison.rows:
         if kernels := failing[row.kernels]:
             row.status, row.failures = FAIL, [*row.failures, *map(str, kernels)]
+    if chip and not on_gpu and has_triton():
+        from hw_course.compare.forecast import add_forecasts
+
+        add_forecasts(comparison, swaps, request, chip, weights.fp8, Progress(stage, tick))
     comparison.advice = advise(comparison, [kernel.op for kernel in failed])
     return comparison
 

@@ -12,6 +12,7 @@ from hw_course.cases.judge import is_right, outputs_of
 from hw_course.cases.table import Arguments
 from hw_course.harness.machine import Ceilings
 from hw_course.harness.timing import RepeatedCalls, Timing
+from hw_kernels.errors import UsageError, suggest
 from hw_llm_decode.loading import choose_device
 from scratch_reference import Op
 
@@ -69,3 +70,16 @@ class OpWorkload:
         """The time of one call, and whether the timed call gave the right result."""
         calls = RepeatedCalls(op, sets or self.argument_sets(), graphed)
         return calls.time(), self.is_right(calls.results[0], calls.sets[0])
+
+
+def choose_case(op: str, name: str | None) -> Case:
+    """By default, the first case at a model's size. A decode step comes last, because it has few rows to tile."""
+    if op not in TABLE:
+        raise UsageError(f"there is no op '{op}'; {suggest(op, TABLE, '`hw check --list` has them all')}")
+    cases = {case.name: case for case in TABLE[op].cases}
+    large = [case for case in cases.values() if case.model_sized]
+    if name is None:
+        return min(large, key=lambda case: (case.benchmark_only, case.decode))
+    if name not in cases:
+        raise UsageError(f"{op} has no case '{name}'; choose from {', '.join(repr(case.name) for case in large)}")
+    return cases[name]

@@ -11,7 +11,7 @@ from hw_kernels.cpu.sampling import Line
 Runs = Mapping[Line, float]  # how often the average program runs each line of source
 
 UNITS = {
-    "integer": "IADD3 IADD VIADD LOP3 SHF LEA ISETP FSETP SEL FSEL FMNMX IMNMX VIMNMX PRMT F2FP I2FP MOV PLOP3 P2R IABS",
+    "integer": "IADD3 IADD VIADD LOP3 SHF LEA ISETP FSETP SEL FSEL FMNMX IMNMX VIMNMX PRMT F2FP I2FP MOV PLOP3 P2R",
     "multiplier": "IMAD",
     "fp32": "FFMA FADD FMUL HFMA2 HADD2 HMUL2",
     "special": "MUFU I2F F2I F2F FRND POPC FLO",

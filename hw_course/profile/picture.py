@@ -17,9 +17,8 @@ def picture_of(site: Site, block: np.ndarray, argument: Argument) -> list[str]:
     starts = np.unique(block[block != MASKED]) * itemsize
     lines = np.unique(starts // CACHE_LINE)
     verb = "load" if site.kind == "load" else "store"
-    rows = [
-        f"One {verb} of one program touches {size(len(starts) * itemsize)} of {site.tensor}, in {counted(len(lines), 'cache line')}:"
-    ]
+    touched = f"{size(len(starts) * itemsize)} of {site.tensor}, in {counted(len(lines), 'cache line')}"
+    rows = [f"One {verb} of one program touches {touched}:"]
     for line in lines[:ROWS]:
         used = np.zeros(CACHE_LINE, bool)
         used[(starts[starts // CACHE_LINE == line, None] + np.arange(itemsize)) % CACHE_LINE] = True

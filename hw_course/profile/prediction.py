@@ -2,9 +2,12 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from hw_course.profile.work import Work
 from hw_kernels.errors import UnavailableError
+
+if TYPE_CHECKING:
+    from hw_course.profile.work import Work
 
 
 class Unpredictable(UnavailableError):
@@ -30,7 +33,7 @@ class Launch:
     shared_bytes: int | None = None
     tensor_cores: bool | None = None
     picture: list[str] = field(default_factory=list)
-    work: Work | None = field(default=None, repr=False)
+    work: "Work | None" = field(default=None, repr=False)
 
 
 @dataclass

@@ -15,7 +15,7 @@ from triton.compiler import CompiledKernel
 from triton.runtime.errors import OutOfResources
 from triton.runtime.jit import JITFunction
 
-from hw_course.profile.chips import Chip, chip_named
+from hw_course.profile.chips import chip_named
 from hw_course.profile.limits import ARITHMETIC, BANDWIDTH, LAUNCHES, Examiner
 from hw_course.profile.model import COSTS, launch_us, soft_maximum, time_us
 from hw_course.profile.picture import picture_of
@@ -39,29 +39,21 @@ MOST_PROGRAMS_TO_RUN = 4096
 _assemblies: dict[str, Assembly] = {}  # by the compiled kernel's hash
 
 
-def predict(launcher: Callable[..., Any], /, *args: Any, card: str = "h100", **kwargs: Any) -> Prediction:
-    """Predict the time of `launcher(*args, **kwargs)` on a card. The tensors are on the CPU, at their real sizes.
-
-    Float tensors may be left unfilled. Integer tensors, such as lengths and indices, need their real values.
-    """
-    if not all(x.is_cpu for x in tensors_in(args, kwargs)):
-        raise UsageError("`predict` takes tensors on the CPU; call .cpu() on them first")
-    profiler = Profiler(chip_named(card))
-    with profiler.watching():
-        launcher(*args, **kwargs)
-    if not profiler.launches:
-        raise Unpredictable("there is no time to predict, because the call launched no kernel")
-    return Prediction(profiler.chip.card.name, profiler.launches)
-
-
 class Profiler:
     """A way to launch kernels that adds a prediction to `launches`."""
 
-    def __init__(self, chip: Chip) -> None:
-        self.chip = chip
+    def __init__(self, card: str) -> None:
+        self.chip = chip_named(card)
         self.launches: list[Launch] = []
         self.cached: dict[Any, Tensor] = {}  # the tensors in L2, by their storage, the most recently used last
         self.unwritten: dict[Any, Callable[[], None]] = {}  # for each integer output, the launch that would write it
+
+    def predict(self, launcher: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Prediction:
+        if not all(x.is_cpu for x in tensors_in(args, kwargs)):
+            raise UsageError("`predict` takes tensors on the CPU; call .cpu() on them first")
+        with self.watching():
+            launcher(*args, **kwargs)
+        return self.prediction()
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -77,11 +69,18 @@ class Profiler:
             self.complete(list(dispatch.tensors_in(*args, *kwargs.values())))
             sample = self._sample(kernel, *args, **kwargs)
             if sample.programs:
-                self.launches.append(self._predict(sample, assembly, bool(kwargs.get("launch_pdl"))))
-                self._remember(sample, partial(run_whole, sample, kernel, *args, **kwargs))
+                cached = {name for name, each in sample.arguments.items() if storage_of(each.tensor) in self.cached}
+                traffic = Traffic(sample, assembly, self.chip, cached)
+                self.launches.append(self._predict(traffic, bool(kwargs.get("launch_pdl"))))
+                self._remember(traffic, partial(run_whole, sample, kernel, *args, **kwargs))
+
+    def prediction(self) -> Prediction:
+        if not self.launches:
+            raise Unpredictable("there is no time to predict, because the call launched no kernel")
+        return Prediction(self.chip.card.name, self.launches)
 
     def complete(self, tensors: list[Tensor]) -> None:
-        """Integers may decide what a later kernel does. So a launch that wrote some is run whole, once they are used."""
+        """Integers may decide what a later kernel does. So the launch that writes them is run whole first."""
         for storage in map(storage_of, tensors):
             if run := self.unwritten.get(storage):
                 self.unwritten = {key: other for key, other in self.unwritten.items() if other is not run}
@@ -107,9 +106,8 @@ class Profiler:
         except NotImplementedError as error:
             raise Unpredictable(f"{kernel.__name__} cannot be traced: {first_line(error)}") from error
 
-    def _predict(self, sample: Sample, assembly: Assembly, dependent: bool) -> Launch:
-        cached = {name for name, each in sample.arguments.items() if storage_of(each.tensor) in self.cached}
-        traffic = Traffic(sample, assembly, self.chip, cached)
+    def _predict(self, traffic: Traffic, dependent: bool) -> Launch:
+        sample, assembly = traffic.sample, traffic.assembly
         work, lines = work_of(traffic, self.chip, dependent)
         found = Examiner(work, lines, traffic, self.chip).finding()
         after_us = time_us(found.without, self.chip)
@@ -136,13 +134,12 @@ class Profiler:
             work=work,
         )
 
-    def _remember(self, sample: Sample, run: Callable[[], None]) -> None:
+    def _remember(self, traffic: Traffic, run: Callable[[], None]) -> None:
         """Note which tensors the launch wrote. The small ones are still in L2 when the next launch starts."""
-        written = {
-            access.site.tensor for each in sample.programs for access in each.accesses if access.site.kind != "load"
-        }
-        for tensor in (sample.arguments[name].tensor for name in sorted(written)):
-            self.cached[storage_of(tensor)] = tensor
+        for name, nbytes in traffic.written.items():
+            tensor = traffic.sample.arguments[name].tensor
+            if nbytes > tensor.nbytes / 4:  # and not just one row of a cache
+                self.cached[storage_of(tensor)] = tensor
             if not tensor.is_floating_point() and tensor.itemsize > 1:
                 self.unwritten[storage_of(tensor)] = run
         while sum(tensor.nbytes for tensor in self.cached.values()) > USABLE * self.chip.l2_bytes:

@@ -59,6 +59,15 @@ class Traffic:
         for (tensor, _), streams in by_tensor.items():
             self._follow(streams, tensor in cached)
 
+    @property
+    def written(self) -> dict[str, float]:
+        """The distinct bytes that the launch writes, by tensor."""
+        nbytes = defaultdict[str, float](float)
+        for stream in self.streams:
+            if stream.site.kind != "load":
+                nbytes[stream.site.tensor] += self.programs * stream.new_bytes
+        return nbytes
+
     def _streams(self) -> list[Stream]:
         times, elements = defaultdict[Site, float](float), defaultdict[Site, float](float)
         for program in self.sample.programs:

@@ -7,16 +7,17 @@ from hw_course.reports.document import Column, Document, LabelledLines, Span, Ta
 from hw_course.reports.units import microseconds, share
 from hw_course.sweep.result import OK, Outcome, Sweep
 
+TOO_CLOSE = 1.15  # for two predicted times
+
 
 def sweep_document(sweep: Sweep) -> Document:
     where = f"on {sweep.card}" if sweep.timed else f"for the {sweep.card}"
-    title = "Every config, the fastest first" if sweep.timed else "Every config"
-    failures = Counter((row.status, row.reason or "") for row in sweep.rows if row.status != OK)
+    failures = Counter((row.status, row.reason or "") for row in sweep.rows if not row.ranked_us)
     return Document(
         title=f"{sweep.op} from {sweep.kernels}, over its tiles",
         notes=[f"The case '{sweep.case}', {', '.join(map(str, sweep.shapes))} in {sweep.dtype}, {where}", *sweep.notes],
         parts=[
-            Table(sweep.rows, columns(sweep), title, marked=sweep.present),
+            Table(sweep.rows, columns(sweep), "Every config, the fastest first", marked=sweep.present),
             LabelledLines("Not ranked", [(f"{status} ({n})", reason) for (status, reason), n in failures.items()]),
         ],
         conclusions=[conclusion(sweep)],
@@ -34,6 +35,8 @@ def columns(sweep: Sweep) -> list[Column]:
         Column("time", "time_us", microseconds, "The median call."),
         Column("spread", "spread", "{:.0%}".format, "The width of the middle half of the times, over the median."),
         Column("share of roofline", "floor_share", share, "The least time that the call could take, over its time."),
+        Column("predicted time", "predicted_us", microseconds, "Worked out from the code, and not measured."),
+        Column("limit", "limit", meaning="What the prediction says holds this config back."),
         Column("registers", "registers", meaning="For each thread."),
         Column("bytes spilled", "spilled_bytes", spills, "What a thread keeps in memory when its registers are full."),
         Column("shared memory", "shared_bytes", kilobytes, "For each program."),
@@ -57,15 +60,19 @@ def result(row: Outcome) -> Span:
 
 def conclusion(sweep: Sweep) -> str:
     yours, best = sweep.present, sweep.fastest
-    if best is None or best.time_us is None:
+    if best is None or best.ranked_us is None:
         usable = [row for row in sweep.rows if row.status == OK]
         unspilled = sum(not row.spilled_bytes for row in usable)
         return f"Configs that fit and are right: {len(usable)} of {len(sweep.rows)}. Those with no spills: {unspilled}."
-    fastest = f"The fastest is {best.config}, at {microseconds(best.time_us)}"
-    if yours.time_us is None:
+    superlative = "fastest" if sweep.timed else "fastest predicted"
+    fastest = f"The {superlative} is {best.config}, at {microseconds(best.ranked_us)}"
+    if yours.ranked_us is None:
         return f"{fastest}. Yours is not ranked: {yours.reason}."
     if yours is best:
-        return f"Yours is the fastest of these, at {microseconds(yours.time_us)}."
-    if yours.time_us / best.time_us - 1 <= max(yours.spread or 0, best.spread or 0, LEAST_NOISE):
+        return f"Yours is the {superlative} of these, at {microseconds(yours.ranked_us)}."
+    ratio = yours.ranked_us / best.ranked_us
+    if not sweep.timed and ratio < TOO_CLOSE:
+        return f"{fastest}, but yours is too close to it for a prediction to decide."
+    if ratio - 1 <= max(yours.spread or 0, best.spread or 0, LEAST_NOISE):
         return f"{fastest}, but yours is within noise of it."
-    return f"{fastest}: {yours.time_us / best.time_us:.2f}× as fast as yours, at {microseconds(yours.time_us)}."
+    return f"{fastest}: {ratio:.2f}× as fast as yours, at {microseconds(yours.ranked_us)}."

@@ -12,12 +12,12 @@ CAPTION = "A row for each tile, and a column for each number of warps and stages
 
 
 def sweep_html(sweep: Sweep) -> str:
-    figure = Figure(f"{'Time' if sweep.timed else 'Registers'}, by config", CAPTION, sweep_chart(sweep))
+    figure = Figure(f"{'Time' if sweep.timed else 'Predicted time'}, by config", CAPTION, sweep_chart(sweep))
     return render("report.html", document=sweep_document(sweep), figures=[figure], report=sweep)
 
 
 def sweep_chart(sweep: Sweep) -> alt.LayerChart:
-    """A paler cell takes less time or, without a GPU, fewer registers."""
+    """A paler cell takes less time."""
     configs = [row.config for row in sweep.rows]
     tiles = [tile_name(sizes) for sizes in sorted({tuple(config.blocks.values()) for config in configs})]
     launches = [launch_name(*pair) for pair in sorted({(config.warps, config.stages) for config in configs})]
@@ -44,12 +44,10 @@ def sweep_chart(sweep: Sweep) -> alt.LayerChart:
 
 
 def record(row: Outcome, sweep: Sweep) -> Fields:
-    if row.status != OK:
-        value, figure = None, row.status
-    elif row.time_us:
-        value, figure = row.time_us, ("★ " if row is sweep.fastest else "") + microseconds(row.time_us)
+    if value := row.ranked_us:
+        figure = ("★ " if row is sweep.fastest else "") + microseconds(value)
     else:
-        value, figure = row.registers, f"{row.registers}, spills" if row.spilled_bytes else f"{row.registers}"
+        figure = "no time" if row.status == OK else row.status
     tile, launch = tile_name(tuple(row.config.blocks.values())), launch_name(row.config.warps, row.config.stages)
     return {"tile": tile, "launch": launch, "value": value, "figure": figure, "present": row.present}
 

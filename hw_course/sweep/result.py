@@ -36,6 +36,12 @@ class Outcome:
     time_us: float | None = None  # only if the status is OK
     spread: float | None = None
     floor_share: float | None = None
+    predicted_us: float | None = None  # without a GPU, in place of the three fields above
+    limit: str | None = None
+
+    @property
+    def ranked_us(self) -> float | None:
+        return self.time_us or self.predicted_us
 
 
 @dataclass
@@ -58,7 +64,7 @@ class Sweep(Report[Outcome]):
 
     @property
     def fastest(self) -> Outcome | None:
-        return self.rows[0] if self.rows[0].time_us else None
+        return self.rows[0] if self.rows[0].ranked_us else None
 
     @property
     def exit_code(self) -> int:

@@ -1,21 +1,20 @@
 """The tile sweep, as a function that a notebook can call."""
 
+import math
 import shlex
 from collections.abc import Callable, Iterator
 from functools import partial
 
-import torch
-
-from hw_course.cases import TABLE, Case
-from hw_course.check.settings import Settings
+from hw_course.cases import TABLE
 from hw_course.harness.child import Child, ignore
 from hw_course.harness.machine import ceilings, describe_machine
-from hw_course.harness.op_workload import OpWorkload
+from hw_course.harness.op_workload import OpWorkload, choose_case
+from hw_course.profile.chips import Chip, chip_named
 from hw_course.sweep.configs import Space
 from hw_course.sweep.result import ERROR, OK, Config, Outcome, Sweep
-from hw_course.sweep.trial import CompiledTrials, TimedTrials, Trials, interpreted_case
-from hw_kernels.cards import Card
-from hw_kernels.errors import KernelError, UsageError, UserError, suggest
+from hw_course.sweep.trial import PredictedTrials, TimedTrials, Trials, interpreted_case
+from hw_kernels.cards import installed_card
+from hw_kernels.errors import KernelError, UsageError, UserError
 from hw_kernels.files import DEFAULT_FOLDER
 from hw_llm_decode.loading import choose_device, choose_dtype, dtype_name
 
@@ -38,16 +37,15 @@ def sweep_tiles(
 ) -> Sweep:
     """Try `op` from the backend `kernels` as it is written, then in each config of `space`, for `seconds` at most.
 
-    On a GPU, each config that is right is timed. Without one, each is compiled for `card`, such as "sm_90".
+    On a GPU, each config that is right is timed. Without one, its time is predicted for `card`, such as "h100".
     """
-    if op not in TABLE:
-        raise UsageError(f"there is no op '{op}'; {suggest(op, TABLE, '`hw check --list` has them all')}")
-    chosen, settings, where = choose_case(op, case), Settings(device, card), choose_device(device)
-    if card and settings.use_gpu:
-        raise UsageError("a GPU times only itself; to compile for another --card, add --device cpu")
-    kind = choose_dtype(dtype, where) if dtype or settings.use_gpu else torch.bfloat16
-    workload, limits, target = OpWorkload(op, chosen, kind, device=str(where)), ceilings(where, kind), settings.target
-    setup: Callable[[], Trials] = partial(CompiledTrials, workload, kernels, target)
+    chosen, chip, where = choose_case(op, case), chip_named(card or "rtx4090"), choose_device(device)
+    on_gpu = where.type == "cuda"
+    if card and on_gpu:
+        raise UsageError("a GPU times only itself; to predict for another --card, add --device cpu")
+    kind = choose_dtype(dtype, where) if dtype or on_gpu else chip.card.half
+    workload, limits = OpWorkload(op, chosen, kind, device=str(where)), ceilings(where, kind)
+    setup: Callable[[], Trials] = partial(PredictedTrials, workload, kernels, chip.card)
     if limits:
         setup = partial(TimedTrials, workload, kernels, limits)
 
@@ -68,16 +66,16 @@ def sweep_tiles(
 
     return Sweep(
         machine=describe_machine(where, kind),
-        rows=sorted(rows, key=lambda row: (row.status != OK, row.time_us or 0)),
+        rows=sorted(rows, key=lambda row: (row.status != OK, row.ranked_us or math.inf)),
         command=command or shlex.join(["hw", "sweep", op, "--kernels", kernels]),
         op=op,
         kernels=kernels,
         case=chosen.name,
         shapes=workload.shapes,
         dtype=dtype_name(kind),
-        card=target.name,
+        card=(installed_card(where) if on_gpu else chip.card).name,
         timed=limits is not None,
-        notes=list(notes(workload, target, present)),
+        notes=list(notes(workload, chip, present)),
     )
 
 
@@ -93,22 +91,11 @@ def try_config(child: Child, config: Config, seconds: float) -> Outcome:
     return outcome
 
 
-def choose_case(op: str, name: str | None) -> Case:
-    """By default, the first case at a model's size. A decode step comes last, because it has few rows to tile."""
-    cases = {case.name: case for case in TABLE[op].cases}
-    large = [case for case in cases.values() if case.model_sized]
-    if name is None:
-        return min(large, key=lambda case: (case.benchmark_only, case.decode))
-    if name not in cases:
-        raise UsageError(f"{op} has no case '{name}'; choose from {', '.join(repr(case.name) for case in large)}")
-    return cases[name]
-
-
-def notes(workload: OpWorkload, card: Card, present: Outcome) -> Iterator[str]:
+def notes(workload: OpWorkload, chip: Chip, present: Outcome) -> Iterator[str]:
     if workload.device == "cpu":
-        yield "There are no times: that takes a GPU, and an interpreter's time is no measure of one."
+        yield f"Every time is a prediction, and is not measured. {chip.source}"
         yield (
-            f"Each config was compiled for the {card.name}, "
+            f"Each config was compiled for the {chip.card.name}, "
             f"and checked in the interpreter on the case '{interpreted_case(workload).name}'."
         )
     if not present.config.blocks:

@@ -1,4 +1,4 @@
-"""Try one config: compile it, see that it fits and is right, and on a GPU time it."""
+"""Try one config: compile it, see that it fits and is right, and time it or predict its time."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -14,6 +14,8 @@ from triton.runtime.jit import JITFunction
 from hw_course.cases import Case
 from hw_course.harness.machine import Ceilings
 from hw_course.harness.op_workload import SCOPE, OpWorkload
+from hw_course.profile.prediction import Unpredictable
+from hw_course.profile.profiler import Profiler
 from hw_course.sweep.result import DOES_NOT_FIT, ERROR, WRONG, Config, Outcome
 from hw_kernels.cards import Card, assume
 from hw_kernels.cpu.bounds import BoundsCheck, KernelBug
@@ -114,7 +116,7 @@ class TimedTrials(Trials):
         return compile_and_run(kernel, *args, warmup=warmup, **kwargs)
 
 
-class CompiledTrials(Trials):
+class PredictedTrials(Trials):
     def __init__(self, workload: OpWorkload, kernels: str, card: Card) -> None:
         super().__init__(workload, kernels)
         self.card, self.blank = card, workload.entry.blank_arguments(workload.case, workload.dtype)
@@ -134,6 +136,14 @@ class CompiledTrials(Trials):
                 self.right[sizes] = self.gives_the_reference(config, BoundsCheck(), self.small)
         if not self.right[sizes]:
             outcome.status, outcome.reason = WRONG, DIFFERS
+            return
+        profiler = Profiler(card.name)
+        try:
+            with profiler.watching(), self.configured(config, profiler):
+                self.op(*self.blank)
+            outcome.predicted_us, outcome.limit = profiler.prediction().time_us, profiler.prediction().limit
+        except Unpredictable as error:
+            outcome.reason = str(error)
 
 
 def failure(error: Exception) -> tuple[str, str]:
