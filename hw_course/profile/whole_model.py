@@ -63,10 +63,11 @@ class Forecaster:
             "max_target_positions", 2**20
         )
         new_tokens = request.new_tokens or min(64, context // 2)
-        sizes = {"prompt_tokens": request.prompt_tokens or min(512, context - new_tokens), "new_tokens": new_tokens}
-        self.workload = new_workload(replace(request, data=None, **sizes), task_of(weights), weights, False)
+        prompt_tokens = request.prompt_tokens or min(512, context - new_tokens)
+        request = replace(request, data=None, prompt_tokens=prompt_tokens, new_tokens=new_tokens)
+        self.workload = new_workload(request, task_of(weights), weights, interpreted=False)
         self.workload.prepare()
-        given = "30 s of audio" if self.workload.task == "asr" else f"a prompt of {sizes['prompt_tokens']} tokens"
+        given = "30 s of audio" if self.workload.task == "asr" else f"a prompt of {prompt_tokens} tokens"
         self.work = f"{given} and {new_tokens} new tokens, in {dtype_name(weights.dtype)}"
         self.known: dict[Hashable, tuple[Any, list[Any], list[tuple[str, float]]]] = {}
         self.calls: list[tuple[str, str, float]] = []  # scope, op and microseconds
