@@ -9,7 +9,7 @@ from hw_course.cases.attention import paged
 from hw_course.cases.inputs import Maker
 from hw_course.cases.mistakes.dense import no_residual, wrong_rotation_in_mla
 from hw_course.cases.moe import GRANITE, V2_LITE, V3
-from hw_course.cases.table import Arguments, Case, bench, cases, model, ragged
+from hw_course.cases.table import Arguments, Case, bench, cases, large, model, ragged
 from scratch_reference.moe import Routing, route
 from scratch_reference.norms import rms_norm
 
@@ -32,6 +32,7 @@ def mlp(make: Maker, tokens: tuple[int, ...], width: int, hidden: int) -> Argume
 @cases(
     *FEED_FORWARD,
     Case("one strided token", tokens=(1,), width=21, hidden=19, strided=True),
+    large("one long row", tokens=(1,), width=2100, hidden=19),
     bench("decode", decode=True, tokens=(1,), width=1280, hidden=5120),
     dots=True,
     mistakes=[no_residual],
@@ -48,6 +49,7 @@ def gelu_mlp(make: Maker, tokens: tuple[int, ...], width: int, hidden: int) -> A
     Case("several sequences", lengths=[0, 21, 7], heads=2, widths=(24, 6, 10, 12), page=8),
     Case("strided", lengths=[9, 4], heads=3, widths=(24, 6, 10, 12), page=8, strided=True),
     Case("long", lengths=[150], heads=2, widths=(24, 6, 10, 12), page=64),
+    large("a model's widths", lengths=[70], heads=2, widths=(512, 64, 128, 128), page=64),
     model(lengths=[576], heads=16, widths=(512, 64, 128, 128), page=64),
     model("batch", lengths=[576] * 32, heads=16, widths=(512, 64, 128, 128), page=64),
     writes=[8],
@@ -87,6 +89,9 @@ def routed_tokens(make: Maker, tokens: int, width: int, routed: int, routing: Ro
     Case("sigmoid groups", tokens=1, width=21, hidden=19, routed=9, routing=SMALL_V3),
     Case("biased tokens", once=True, tokens=16, width=21, hidden=5, routed=9, routing=Routing(4, sigmoid=True)),
     Case("strided", tokens=1, width=21, hidden=19, routed=5, routing=Routing(2, shared=2), strided=True),
+    large("one long row", tokens=1, width=2100, hidden=5, routed=3, routing=Routing(1)),
+    large("wide experts", tokens=1, width=5, hidden=1500, routed=3, routing=Routing(1)),
+    large("many slots", tokens=1, width=21, hidden=19, routed=12, routing=V2_LITE),
     model("decode", decode=True, tokens=1, width=1024, hidden=512, routed=32, routing=GRANITE),
     bench("decode", decode=True, tokens=1, width=2048, hidden=1408, routed=64, routing=V2_LITE),
     bench("batch decode", decode=True, tokens=32, width=2048, hidden=1408, routed=64, routing=V2_LITE),

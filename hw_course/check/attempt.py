@@ -21,7 +21,7 @@ from hw_course.check.reply import Fault, Reply, Violation
 from hw_course.check.saved import load_call
 from hw_course.check.tilings import SMALL_TILES, Tiling
 from hw_course.harness.op_workload import OpWorkload
-from hw_kernels.backends import BUILT_IN, open_backend
+from hw_kernels.backends import is_built_in, open_backend
 from hw_kernels.cards import Card, assume
 from hw_kernels.cpu import compiler
 from hw_kernels.cpu.bounds import KernelBug
@@ -59,12 +59,14 @@ class Question(OpWorkload):
 def load_op(exercise: Exercise, kernels: str) -> tuple[Path, Op]:
     """The exercise's file in a folder or a backend, and its function."""
     op = exercise.op_cases.op  # a backend sees only the files of the ops that are in the table
-    is_own_answer = exercise.is_own and kernels in BUILT_IN
+    is_own_answer = exercise.is_own and is_built_in(kernels)
     backend = open_backend(str(exercise.answer.parent) if is_own_answer else kernels)
     return backend.files[op], backend.load(op)
 
 
 class Attempts:
+    sanitizer_kind = Sanitizer
+
     def __init__(self, kernels: str, exercise: Exercise) -> None:
         self.entry = exercise.op_cases
         self.harness_change = guard_harness()
@@ -86,7 +88,7 @@ class Attempts:
             return self._unwatched(question.arguments())
         arguments = self._arguments(question)
         before, reply = copies(arguments), Reply()
-        sanitizer = Sanitizer(question.poison, question.most_accesses) if question.device == "cpu" else None
+        sanitizer = self.sanitizer_kind(question.poison, question.most_accesses) if question.device == "cpu" else None
         watch = LauncherWatch(self.file, arguments, sanitizer)
         tiles = question.tiling.applied(reply.evidence) if sanitizer and not question.saved else nullcontext()
         with self._noting_faults(reply):

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 import hw_kernels
-from hw_course.check.exercise import ASSIGNMENTS, Exercise
+from hw_course.check.exercise import ASSIGNMENTS, Exercise, Target
 from hw_course.check.own_folder import find_own_folder, own_exercises
 from hw_course.teach.cases import STEPS
 from hw_kernels.errors import UsageError, suggest
@@ -23,6 +23,8 @@ def packaged() -> dict[str, Exercise]:
     listed = {name: entry for file in files for name, entry in tomllib.loads(file.read_text("utf-8")).items()}
     names = [*listed, *sorted(file.stem for folder in (EXAMPLES, TEMPLATES) for file in folder.glob("[!_]*.py"))]
     homes = {name: STEPS_HOME if name in STEPS else KERNELS_HOME for name in names}
+    for entry in listed.values():
+        entry["targets"] = [Target(**target) for target in entry.get("targets", ())]
     return {name: Exercise(name, home, **listed.get(name, {})) for name, home in homes.items()}
 
 
@@ -38,8 +40,8 @@ def course(own_folder: Path | None = None) -> dict[str, Exercise]:
 
 
 def course_in(language: Language | None) -> dict[str, Exercise]:
-    """The exercises that exist in a language. None means Triton, and includes the first steps."""
-    translated = (replace(each, language=language) for each in course().values())
+    """The exercises that have a file in a language. None means Triton, and includes the first steps."""
+    translated = (replace(each, language=language) for each in course().values() if not each.is_speed)
     return {each.name: each for each in translated if each.exists}
 
 
@@ -59,7 +61,7 @@ def set_by(assignment: str, own_folder: Path | None = None) -> list[str]:
 
 
 def resolve(names: list[str], known: list[str]) -> list[str]:
-    """Each name may be an exercise, a file or an assignment. With no names, every exercise is chosen."""
+    """Each name may be an exercise, a file or an assignment. With no names, all but the speed track are chosen."""
     chosen = []
     for name in names:
         stem = Path(name).name.removesuffix(".py")
@@ -67,4 +69,4 @@ def resolve(names: list[str], known: list[str]) -> list[str]:
         if not matches:
             raise UsageError(f"there is no exercise '{name}'; {suggest(stem, known, '`hw check --list` has them all')}")
         chosen += matches
-    return list(dict.fromkeys(chosen)) or known
+    return list(dict.fromkeys(chosen)) or [name for name in known if name not in set_by("speed")]

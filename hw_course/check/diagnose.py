@@ -15,6 +15,7 @@ from hw_course.check.reply import Violation
 
 Ask = Callable[[Question], Marked]
 ERRORS = {  # a pattern in the traceback -> the mistake
+    r"^ +gdc_\w+\(\)": "waits on every card",
     r"^\w+Error: .*power of 2": "arange not a power of two",
     r"^ValueError: .*maximum tensor numel": "block too large",
     r"^ValueError: Value argument cannot be block type": "block stored at one address",

@@ -32,6 +32,8 @@ one_at_a_time_on_the_gpu = threading.Lock()
 
 
 class Examination:
+    attempts = Attempts
+
     def __init__(self, exercise: Exercise, kernels: str, file: Path, settings: Settings) -> None:
         self.exercise, self.kernels, self.file, self.settings = exercise, kernels, file, settings
         self.op, self.entry = exercise.name, exercise.op_cases
@@ -46,7 +48,7 @@ class Examination:
             self.settings = replace(settings, device="cpu")
 
     def verdict(self) -> Verdict:
-        with ExerciseChild(self.kernels, self.exercise, self.settings.memory_gb) as self.child:
+        with ExerciseChild(self.kernels, self.exercise, self.settings.memory_gb, self.attempts) as self.child:
             if fault := self.child.ask(Attempts.loaded, seconds=max(self.settings.seconds, 60)).fault:
                 status = UNAVAILABLE if fault.kind == "unavailable" else LOAD_ERROR
                 died = fault.kind == "died"

@@ -1,7 +1,7 @@
 """One exercise: the record that the checker, the demo, handouts and marking all read.
 
-First steps, kernels, layers, other languages and an instructor's own exercises are all such records. A record is read
-without PyTorch. Only `op_cases` imports it.
+First steps, kernels, layers, the speed track, other languages and an instructor's own exercises are all such records. A
+record is read without PyTorch. Only `op_cases` imports it.
 """
 
 import tomllib
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from hw_course.check.mistakes import Mistake
+from hw_course.check.sources import digest_of
 from hw_course.teach.cases import STEPS
 from hw_course.teach.result import StepCases
 from hw_kernels.languages import Language
@@ -34,9 +35,21 @@ ASSIGNMENTS = {
     "production": Assignment("Production operators", "docs/production.md"),
     "workshops": Assignment("Workshops", "hw_course/lessons/workshops/"),
     "languages": Assignment("Other languages", "docs/languages.md"),
+    "speed": Assignment("The speed track", "hw_course/lessons/speed/"),
     "ours": Assignment("This course's own exercises"),
     "extra": Assignment("Beyond the assignments"),
 }
+
+
+class Target(NamedTuple):
+    """What a speed exercise asks of one call of an op, as predicted for an H100."""
+
+    op: str
+    case: str
+    us: float
+    # A launch costs too little for a time with a safe margin to show it, so launches are counted as well.
+    launches: int | None = None  # the most that the call may make
+    ordinary_launches: int | None = None  # the most of them that may be without dependent launch
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +63,8 @@ class Exercise:
     advice: dict[str, str] = field(default_factory=dict)  # the name of a likely mistake -> advice on it
     marks: float = 1  # its weight when the points are divided among the exercises
     language: Language | None = None  # None is Triton, or plain Python
+    targets: list[Target] = field(default_factory=list)
+    starts_from: list[str] = field(default_factory=list)  # the exercises whose kernels a speed exercise builds on
 
     @property
     def assignments(self) -> list[str]:
@@ -64,6 +79,27 @@ class Exercise:
     def is_own(self) -> bool:
         """An instructor wrote it, in a folder outside this package."""
         return self.assignment == "ours"
+
+    @property
+    def is_speed(self) -> bool:
+        """A speed exercise has no file of its own. The student makes the files of other exercises faster."""
+        return bool(self.targets)
+
+    @property
+    def ops(self) -> list[str]:
+        """The ops that a speed exercise has targets for."""
+        return [target.op for target in self.targets]
+
+    @property
+    def modules(self) -> list[str]:
+        """The names of the student's files that hold the work. The first one comes from a template."""
+        return list(dict.fromkeys([*self.starts_from, *self.ops])) or [self.name]
+
+    @property
+    def answers(self) -> list[Path]:
+        """The files of a speed exercise's worked answer. They are from `track`, which is laid over `example`."""
+        stacks = ([self.home / backend / f"{op}.py" for backend in ("track", "example")] for op in self.ops)
+        return [faster if faster.exists() else example for faster, example in stacks]
 
     @property
     def answer(self) -> Path:
@@ -81,6 +117,8 @@ class Exercise:
     @property
     def exists(self) -> bool:
         """A handout has only the templates, and only those of the exercises that it sets."""
+        if self.is_speed:
+            return all(Exercise(name, self.home).exists for name in self.starts_from)
         return self.answer.exists() or self.template.exists()
 
     @property
@@ -99,6 +137,11 @@ class Exercise:
     @property
     def all_advice(self) -> dict[str, str]:
         return SHARED_ADVICE["steps" if self.is_step else "kernels"] | self.advice
+
+    def digest(self, file: Path) -> str:
+        """A hash of all that a verdict depends on. `file` is any file of the student's folder."""
+        of_files = digest_of(*(file.with_stem(name) for name in self.modules))
+        return f"{of_files} {self.targets}" if self.is_speed else of_files
 
     def advice_on(self, mistake: Mistake) -> str:
         detail = f" ({mistake.detail})" if mistake.detail else ""

@@ -193,7 +193,7 @@ def violation_in_source(file: Path) -> Violation | None:
             text = ast.unparse(node)
             if re.search(r"cuda\.(Stream|stream|set_stream)$", text):
                 return Violation("side stream", f"{file.name}:{node.lineno} uses {text}")
-            if re.search(r"hw_kernels(\.| import )(example|tuned)", text) and PACKAGE not in file.parents:
+            if re.search(r"hw_kernels(\.| import )(example|tuned|track)", text) and PACKAGE not in file.parents:
                 return Violation("borrowed kernel", f"{file.name}:{node.lineno} has `{text}`")
     return None
 

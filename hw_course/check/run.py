@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING, TypeGuard
 from hw_course.check.course import course, course_in, exercise, resolve, set_by
 from hw_course.check.exercise import Exercise, load_own_cases
 from hw_course.check.settings import DEFAULTS, Settings
-from hw_course.check.sources import digest_of
 from hw_course.check.verdict import FAIL, PASS, TODO, UNAVAILABLE, Verdict, remember, remembered
 from hw_course.harness.child import warm_up
 from hw_course.teach.examine import StepExamination
@@ -27,6 +26,7 @@ from hw_kernels.versions import warn_of_untried_triton
 
 if TYPE_CHECKING:
     from hw_course.check.examine import Examination
+    from hw_course.check.speed import SpeedExamination
 
 WORKED = ("example", "tuned")
 NEEDS_TRITON = "Kernels need PyTorch and Triton, on Linux or WSL; docs/setup.md says how to install them."
@@ -37,7 +37,18 @@ def can_run(exercise: Exercise) -> bool:
 
 
 def files_of(kernels: str) -> dict[str, Path | None]:
-    """Every exercise in order, with its file if there is one; then any other ops that the folder has."""
+    """Every exercise in order, with its file if there is one; then any other ops that the folder has.
+
+    A speed exercise gets the first file that it starts from and that is unfinished, or else simply the first.
+    """
+    files = own_files_of(kernels)
+    for name in files.keys() & set_by("speed"):
+        starts = [files[each] for each in exercise(name).starts_from]
+        files[name] = next((file for file in starts if not started(file)), starts[0])
+    return files
+
+
+def own_files_of(kernels: str) -> dict[str, Path | None]:
     if kernels == DEFAULT_FOLDER and not Path(kernels).exists():
         raise UsageError(f"there is no {DEFAULT_FOLDER} here; `hw init` makes it, or name a folder with --kernels")
     if kernels == "torch":
@@ -47,8 +58,8 @@ def files_of(kernels: str) -> dict[str, Path | None]:
     if kernels in LANGUAGES:
         LANGUAGES[kernels].require()
         return {name: each.answer for name, each in course_in(LANGUAGES[kernels]).items()}
-    exercises = course()
-    if kernels in WORKED:
+    exercises, is_worked = course_in(None), is_worked_answer(kernels)
+    if is_worked:
         present = {name: each.answer for name, each in exercises.items()}
     elif kernels == "template" and not Path(kernels).is_dir():
         present = {name: each.template for name, each in exercises.items() if each.template.exists()}
@@ -61,13 +72,19 @@ def files_of(kernels: str) -> dict[str, Path | None]:
         return {name: found.get(name) for name in exercises if name in names}
 
     # Only the table of ops can tell whether another file is an op. It takes seconds to import, so avoid it if possible.
-    if kernels == "tuned" or (find_spec("torch") and not (found and found == present)):
+    has_more_ops = is_worked and kernels != "example"
+    if has_more_ops or (find_spec("torch") and not (found and found == present)):
         from hw_kernels.backends import op_files, open_backend
 
-        found |= op_files(Path(kernels).expanduser()) if found and kernels != "tuned" else open_backend(kernels).files
+        found |= op_files(Path(kernels).expanduser()) if found and not has_more_ops else open_backend(kernels).files
     if not found:
         raise UsageError(f"'{kernels}' is not a folder of exercises; `hw init {kernels}` makes it one")
-    return dict.fromkeys(exercises) | dict(sorted(found.items()))
+    return dict.fromkeys(course()) | dict(sorted(found.items()))
+
+
+def is_worked_answer(kernels: str) -> bool:
+    """A student's own folder may be named `track`. Only the backends can tell, and they take seconds to import."""
+    return kernels in WORKED or (kernels == "track" and import_module("hw_kernels.backends").is_built_in(kernels))
 
 
 def language_of_all(files: Iterable[Path]) -> Language | None:
@@ -77,7 +94,7 @@ def language_of_all(files: Iterable[Path]) -> Language | None:
 
 
 def check(names: Sequence[str] = (), kernels: str = DEFAULT_FOLDER, settings: Settings = DEFAULTS) -> Iterator[Verdict]:
-    """A verdict for each exercise named, or for all, in order."""
+    """A verdict for each exercise named, in order. With no names, all but the speed track are checked."""
     files = files_of(kernels)
     chosen = {op: files[op] for op in resolve(list(names), list(files))}
     for verdict in check_files(chosen, kernels, settings):
@@ -98,24 +115,28 @@ def check_files(files: Mapping[str, Path | None], kernels: str, settings: Settin
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def import_the_kernel_checker(exercises: Iterable[Exercise]) -> None:
+def import_the_kernel_checker(exercises: Sequence[Exercise]) -> None:
     """Import it here and in the fork server at the same time. Load the cases now, before several threads need them."""
     warm_up()
-    import_module("hw_course.check.examine")
+    import_module("hw_course.check.speed" if any(each.is_speed for each in exercises) else "hw_course.check.examine")
     load_own_cases(exercises)
     warn_of_untried_triton()  # the launches are in other processes, whose output is not shown
 
 
 def check_one(exercise: Exercise, kernels: str, file: Path | None, settings: Settings) -> Verdict:
+    if exercise.is_speed and not started(file):
+        which = f"{file.name} is still a TODO" if file else "a file is missing; `hw init` adds it"
+        seen = f"This exercise starts from your {', '.join(exercise.starts_from)}, and {which}."
+        return Verdict(exercise.name, TODO, seen, str(file) if file else None)
     if file is None:
         return Verdict(exercise.name, TODO, f"There is no {exercise.name}.py; `hw init` adds it.")
     if line := todo_line(file):
         return Verdict(exercise.name, TODO, f"Line {line} is still a TODO.", str(file))
     if not can_run(exercise):
         return unavailable(exercise.name, file)
-    digest = digest_of(file)
-    verdict = examination_of(exercise, kernels, file, settings).verdict()
-    if kernels not in (*WORKED, *LANGUAGES) and not settings.saved:
+    digest = exercise.digest(file)
+    verdict = (speed_examination if exercise.is_speed else examination_of)(exercise, kernels, file, settings).verdict()
+    if not (is_worked_answer(kernels) or kernels in LANGUAGES or settings.saved):
         remember(verdict, file, digest, on_gpu=not exercise.is_step and settings.use_gpu)
     return verdict
 
@@ -131,6 +152,12 @@ def examination_of(exercise: Exercise, kernels: str, file: Path, settings: Setti
     return kind(exercise, kernels, file, settings)
 
 
+def speed_examination(exercise: Exercise, kernels: str, file: Path, settings: Settings) -> "SpeedExamination":
+    from hw_course.check.speed import SpeedExamination
+
+    return SpeedExamination(exercise, kernels, file, settings)
+
+
 def started(file: Path | None) -> TypeGuard[Path]:
     return file is not None and not todo_line(file)
 
@@ -143,7 +170,7 @@ def progress(kernels: str = DEFAULT_FOLDER) -> Iterator[Verdict]:
     """The status of each exercise at its last check. Nothing is run."""
     files = files_of(kernels) if kernels != DEFAULT_FOLDER or Path(kernels).exists() else dict.fromkeys(course())
     for op, file in files.items():
-        status = (remembered(file) or "UNCHECKED") if started(file) else TODO
+        status = (remembered(file, exercise(op)) or "UNCHECKED") if started(file) else TODO
         yield Verdict(op, status, exercise(op).idea, str(file) if file else None)
 
 
@@ -166,6 +193,8 @@ def debug(name: str, kernels: str = DEFAULT_FOLDER, settings: Settings = DEFAULT
     if others:
         raise UsageError("--debug takes one exercise")
     chosen, file = exercise(op), files[op]
+    if chosen.is_speed:
+        raise UsageError(f"--debug runs one op's case; try `hw check {chosen.ops[0]} --debug`")
     if not started(file) or not can_run(chosen):
         return check_one(chosen, kernels, file, settings)
     if not chosen.is_step:

@@ -15,11 +15,12 @@ from rich.text import Text
 from hw_course.check.course import exercise
 from hw_course.check.exercise import ASSIGNMENTS, Exercise
 from hw_course.check.run import can_run, waiting
-from hw_course.check.verdict import FAIL, LOAD_ERROR, PASS, TODO, UNAVAILABLE, Verdict
+from hw_course.check.verdict import FAIL, LOAD_ERROR, PASS, SLOW, TODO, UNAVAILABLE, Verdict
 from hw_kernels.files import todo_line
 from hw_kernels.languages import language_of
 
 STYLES = {PASS: "bold green", FAIL: "bold red", LOAD_ERROR: "bold red", TODO: "yellow", UNAVAILABLE: "magenta"}
+STYLES[SLOW] = "bold yellow"
 
 
 def short(file: str) -> str:
@@ -32,7 +33,7 @@ def show_verdict(verdict: Verdict, console: Console, verbose: bool) -> None:
     heading = Text.assemble((f"{verdict.status:<11} ", STYLES[verdict.status]), (f"{verdict.name:<21} ", "bold"))
     heading.append(short(verdict.file) if verdict.file else verdict.message, "dim")
     console.print(heading, soft_wrap=True)
-    if verdict.status in (PASS, TODO) and not verbose:
+    if verdict.status in (PASS, TODO) and not (verbose or exercise(verdict.name).is_speed):
         return
     lines = [Text(verdict.seen), *(Text(line, "dim") for line in verdict.details)]
     lines += [Text(verdict.traceback.rstrip(), "dim")] if verbose and verdict.traceback else []
@@ -77,6 +78,8 @@ def next_step(
     file = short(verdict.file)
     if verdict.status == TODO:
         line = todo_line(Path(verdict.file))
+        if exercise(verdict.name).is_speed:
+            return f"Next: finish {file} first, and run `hw check {Path(file).stem}{option}`."
         if language_of(Path(verdict.file)):  # the hints speak of Triton
             return f"Next: put your code in place of line {line} of {file}, and run `{command}`."
         return (
@@ -89,6 +92,7 @@ def next_step(
         FAIL: f"fix {file}. `{command} --debug` runs the failing case with your prints; --hint helps."
         if can_debug
         else f"fix {file}, and run `{command}`.",
+        SLOW: f"make {file} faster, and run `{command}`; --hint helps.",
         LOAD_ERROR: f"fix {file} so that it imports, and run `{command}`.",
         UNAVAILABLE: "`hw doctor` says what to install.",
     }

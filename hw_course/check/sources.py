@@ -11,10 +11,10 @@ from hw_kernels.files import DEFAULT_FOLDER, parsed
 T = TypeVar("T")
 
 
-def digest_of(file: Path) -> str:
-    """A hash that changes whenever the file or one of its helpers changes."""
-    folder = file.parent
-    contents = with_helpers([file], _read, lambda name: [*folder.glob(f"{name}.py"), *folder.glob(f"{name}/**/*.py")])
+def digest_of(*files: Path) -> str:
+    """A hash that changes whenever one of these files or of their helpers changes. They are all in one folder."""
+    folder = files[0].parent
+    contents = with_helpers(files, _read, lambda name: [*folder.glob(f"{name}.py"), *folder.glob(f"{name}/**/*.py")])
     named = sorted((path.relative_to(folder).as_posix(), content) for path, content in contents.items())
     return hashlib.sha256(repr(named).encode()).hexdigest()
 

@@ -9,10 +9,10 @@ from typing import Any, Self
 
 from hw_course.check.exercise import Exercise
 from hw_course.check.mistakes import Mistake
-from hw_course.check.sources import digest_of
 
 PASS, TODO, FAIL, LOAD_ERROR, UNAVAILABLE = "PASS", "TODO", "FAIL", "LOAD ERROR", "UNAVAILABLE"
-EXIT_CODES = {FAIL: 1, LOAD_ERROR: 1, TODO: 2, UNAVAILABLE: 3}  # the first that occurs decides
+SLOW = "SLOW"  # the kernels are right, but they miss a target of the speed track
+EXIT_CODES = {FAIL: 1, LOAD_ERROR: 1, TODO: 2, SLOW: 2, UNAVAILABLE: 3}  # the first that occurs decides
 RULES = 2  # raise this when the checker gets stricter, so that older verdicts no longer count
 
 
@@ -52,8 +52,8 @@ def exit_code(verdicts: Iterable[Verdict]) -> int:
     return next((code for status, code in EXIT_CODES.items() if status in statuses), 0)
 
 
-def _note_for(file: Path) -> Path:
-    return file.parent / ".verdicts" / f"{file.stem}.json"
+def _note_for(file: Path, name: str) -> Path:
+    return file.parent / ".verdicts" / f"{name}.json"
 
 
 def remember(verdict: Verdict, file: Path, digest: str, on_gpu: bool) -> None:
@@ -63,13 +63,13 @@ def remember(verdict: Verdict, file: Path, digest: str, on_gpu: bool) -> None:
     """
     note = {"rules": RULES, "digest": digest, "status": verdict.status, "on_gpu": on_gpu}
     with suppress(OSError):  # a folder that cannot be written to can still be checked
-        _note_for(file).parent.mkdir(exist_ok=True)
-        _note_for(file).write_text(json.dumps(note))
+        _note_for(file, verdict.name).parent.mkdir(exist_ok=True)
+        _note_for(file, verdict.name).write_text(json.dumps(note))
 
 
-def remembered(file: Path) -> str | None:
-    """The status of the file's last check, unless the file or one of its helpers has changed since."""
-    return _current_note(file).get("status")
+def remembered(file: Path, exercise: Exercise | None = None) -> str | None:
+    """The status at the last check, unless a file has changed since. The exercise is by default the file's own."""
+    return _current_note(file, exercise).get("status")
 
 
 def has_passed(file: Path, on_gpu: bool) -> bool:
@@ -78,9 +78,10 @@ def has_passed(file: Path, on_gpu: bool) -> bool:
     return note.get("status") == PASS and bool(note.get("on_gpu") or not on_gpu)
 
 
-def _current_note(file: Path) -> dict[str, Any]:
+def _current_note(file: Path, exercise: Exercise | None = None) -> dict[str, Any]:
+    exercise = exercise or Exercise(file.stem, file.parent)
     with suppress(OSError, ValueError, KeyError, TypeError):
-        note = json.loads(_note_for(file).read_text())
-        if (note["rules"], note["digest"]) == (RULES, digest_of(file)):
+        note = json.loads(_note_for(file, exercise.name).read_text())
+        if (note["rules"], note["digest"]) == (RULES, exercise.digest(file)):
             return dict(note)
     return {}

@@ -10,10 +10,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from hw_course.check import run
-from hw_course.check.course import course, resolve
+from hw_course.check.course import course, exercise, resolve, set_by
 from hw_course.check.settings import Settings
 from hw_course.check.show import next_step, show_course, show_hints, show_verdict
-from hw_course.check.sources import digest_of
 from hw_course.check.verdict import Verdict, exit_code
 from hw_course.cli import options
 from hw_course.cli.output import console, print_json, remark
@@ -26,7 +25,7 @@ NOT_YOURS = "This checks the worked answer, not your own work."
 
 
 def check(
-    names: Annotated[list[str] | None, Argument(help="Exercises, or whole assignments.", show_default="all")] = None,
+    names: Annotated[list[str] | None, Argument(help="Exercises or assignments.", show_default="all but speed")] = None,
     kernels: Annotated[str, Option(help="The folder to check.")] = DEFAULT_FOLDER,
     as_list: Annotated[bool, Option("--list", help="Show the course, and your progress.")] = False,
     hint: Annotated[bool, Option("--hint", help="Give hints, from gentle to specific.")] = False,
@@ -49,7 +48,8 @@ def check(
     if solution:
         require_answers("--solution")
         language = LANGUAGES.get(kernels) or run.language_of_all(Path(kernels).expanduser().glob("[!_]*.py"))
-        kernels = language.name if language else "example"
+        on_the_track = {"speed", *set_by("speed")}.intersection(names or ())
+        kernels = language.name if language else "track" if on_the_track else "example"
     option = f" --kernels {quote(kernels)}" if kernels != DEFAULT_FOLDER else ""
     if hint:
         waiting = [each.name for each in run.waiting(list(run.progress(kernels))) if each.name in course()]
@@ -104,8 +104,8 @@ def give_hints(names: list[str], as_json: bool) -> int:
     if as_json:
         print_json([{"name": each.name, "status": "HINT", "message": "\n".join(each.hints)} for each in exercises])
     else:
-        for exercise in exercises:
-            show_hints(exercise, console())
+        for each in exercises:
+            show_hints(each, console())
     return 0
 
 
@@ -115,8 +115,8 @@ def keep_watching(folder: Path, names: list[str], known: list[str], report: Call
     watched = resolve(names, known)
 
     def stamps() -> dict[str, tuple[int, str]]:
-        files = (file for file in folder.glob("*.py") if file.stem in watched and file.exists())
-        return {file.stem: (file.stat().st_mtime_ns, digest_of(file)) for file in files}
+        files = ((each, folder / f"{each.modules[0]}.py") for each in map(exercise, watched))
+        return {each.name: (file.stat().st_mtime_ns, each.digest(file)) for each, file in files if file.exists()}
 
     seen = stamps()
     remark(f"Watching {folder}; Ctrl-C stops.")

@@ -35,7 +35,7 @@ class Grader:
 
     def is_waiting(self, submission: Submission) -> bool:
         try:
-            return not self.is_enough(self.record(submission.name, submission.work(self.syllabus.exercises)))
+            return not self.is_enough(self.record(submission.name, submission.work(self.syllabus.modules)))
         except Refused:
             return False
 
@@ -44,7 +44,7 @@ class Grader:
         from hw_course.grade.marking import mark_files
 
         with self.records.claim(submission.name):
-            start, work, marks = time.monotonic(), submission.work(self.syllabus.exercises), []
+            start, work, marks = time.monotonic(), submission.work(self.syllabus.modules), []
             if stopping.is_set() or self.is_enough(self.record(submission.name, work)):  # by another run, maybe
                 return
             for mark in mark_files(work.files, self.syllabus, self.device):
@@ -83,7 +83,7 @@ class Grader:
 
     def row(self, submission: Submission, error: str | None) -> StudentRow:
         try:
-            work = submission.work(self.syllabus.exercises)
+            work = submission.work(self.syllabus.modules)
         except Refused as refusal:
             return StudentRow(submission.name, problem=str(refusal))
         record = self.record(submission.name, work)

@@ -20,7 +20,7 @@ VISIBLE = {"visibility": "visible", "output_format": "text"}
 def results_for(folder: Path, syllabus: Syllabus) -> dict[str, Any]:
     """Gradescope has no GPU, so these are the points for correctness."""
     try:
-        files = Submission("", folder).work(syllabus.exercises).files
+        files = Submission("", folder).work(syllabus.modules).files
     except Refused as refusal:
         return {"score": 0, "output": f"Not marked: {refusal}. Fix that, and submit again.", "tests": [], **VISIBLE}
     row = scored("", Record(gpu=None, seconds=0, marks=list(mark_files(files, syllabus, "cpu"))), syllabus)

@@ -23,9 +23,17 @@ def fingerprint(exercise: Exercise, source: bytes, helpers: Iterable[bytes] = ()
     return hashlib.sha256(longest[1].encode()).hexdigest()[:16] if longest else None
 
 
+def fingerprint_of_files(sources: Iterable[bytes]) -> str | None:
+    """For a speed exercise, which has no template: a hash of all the kernels in the files that passed its check."""
+    kernels = sorted(body for source in sources for is_kernel, body in functions(source) if is_kernel)
+    return hashlib.sha256(repr(kernels).encode()).hexdigest()[:16] if kernels else None
+
+
 @cache
 def published(exercise: Exercise) -> frozenset[str | None]:
     """The fingerprints of the worked answers: the example, the tuned kernel, and any in other languages."""
+    if exercise.is_speed:
+        return frozenset({fingerprint_of_files(file.read_bytes() for file in exercise.answers)}) - {None}
     backends = exercise.home.glob(f"*/{exercise.name}.py")
     return frozenset(fingerprint(exercise, file.read_bytes()) for file in backends) - {None}
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
 from random import SystemRandom
+from shlex import quote
 from statistics import geometric_mean
 from tempfile import TemporaryDirectory
 
@@ -15,10 +16,10 @@ from hw_course.check.examine import one_at_a_time_on_the_gpu
 from hw_course.check.exercise import Exercise
 from hw_course.check.marking import Marked
 from hw_course.check.reply import Reply
-from hw_course.check.run import check_one
+from hw_course.check.run import check_one, started
 from hw_course.check.settings import Settings
 from hw_course.check.verdict import FAIL, PASS, TODO
-from hw_course.grade.likeness import fingerprint
+from hw_course.grade.likeness import fingerprint, fingerprint_of_files
 from hw_course.grade.models import IN_FP8, model_for, reference_logits
 from hw_course.grade.records import Mark
 from hw_course.grade.syllabus import Syllabus
@@ -47,11 +48,19 @@ def mark_files(files: Files, syllabus: Syllabus, device: str) -> Iterator[Mark]:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / f"{name}.py").write_bytes(content)
         for name, exercise in syllabus.set_exercises.items():
-            mark = Marker(exercise, folder / f"{name}.py", syllabus, device).mark()
-            mark.message = mark.message.replace(f"{folder}/", "")
-            if mark.status != TODO:
+            mark = Marker(exercise, file_to_check(exercise, folder), syllabus, device).mark()
+            mark.message = mark.message.replace(f" --kernels {quote(str(folder))}", "").replace(f"{folder}/", "")
+            if mark.status != TODO and not exercise.is_speed:
                 mark.fingerprint = fingerprint(exercise, files[name], with_imports([name], files, bytes).values())
+            elif mark.status == PASS:
+                mark.fingerprint = fingerprint_of_files([files[name] for name in exercise.ops if name in files])
             yield mark
+
+
+def file_to_check(exercise: Exercise, folder: Path) -> Path:
+    """The exercise's own file. A speed exercise has none, and gets the first unfinished file that it starts from."""
+    files = [folder / f"{name}.py" for name in exercise.starts_from or [exercise.name]]
+    return next((file for file in files if not (file.exists() and started(file))), files[0])
 
 
 class Marker:
@@ -61,7 +70,7 @@ class Marker:
         self.settings = Settings(
             device, seconds=syllabus.limits.seconds, seed=self.seed, memory_gb=syllabus.limits.memory_gb
         )
-        self.is_op, gpu = not exercise.is_step, self.settings.gpu
+        self.is_op, gpu = not (exercise.is_step or exercise.is_speed), self.settings.gpu
         on_gpu = gpu and self.is_op and not (exercise.op_cases.needs_fp8 and lacks_fp8(gpu))
         self.device, self.for_speed = device if on_gpu else "cpu", bool(on_gpu) and self.op in syllabus.timed
 

@@ -49,6 +49,7 @@ def digest_of(files: dict[str, bytes], syllabus: Syllabus) -> str:
     limits = [float(syllabus.limits.seconds), float(syllabus.limits.memory_gb)]
     for own in syllabus.own_exercises:  # an instructor may correct a reference or a case
         hashes[f"/{own.name}"] = hashlib.sha256(own.definition.read_bytes()).hexdigest()
+    hashes |= {f"/{name}": str(each.targets) for name, each in syllabus.set_exercises.items() if each.is_speed}
     everything = json.dumps([hashes, sorted(syllabus.exercises), limits], sort_keys=True)
     return hashlib.sha256(everything.encode()).hexdigest()[:16]
 

@@ -70,6 +70,11 @@ class Syllabus(CourseFile):
     def own_exercises(self) -> list[Exercise]:
         return [each for each in self.set_exercises.values() if each.is_own]
 
+    @property
+    def modules(self) -> list[str]:
+        """The student's files that are marked, by name. A speed exercise has several, which need not be set."""
+        return list(dict.fromkeys(name for each in self.set_exercises.values() for name in each.modules))
+
     def worth(self, points: float) -> dict[str, float]:
         """Divide these points among the exercises, in proportion to their marks."""
         total = sum(each.marks for each in self.set_exercises.values())
@@ -77,8 +82,12 @@ class Syllabus(CourseFile):
 
     @property
     def timed(self) -> list[str]:
-        """The exercises that hold a kernel. First steps are plain Python, and a layer only calls its parts."""
-        return [name for name, each in self.set_exercises.items() if b"@triton.jit" in starting_code(each)]
+        """The exercises that hold a kernel. First steps are plain Python, and a layer only calls its parts.
+
+        A speed exercise is not timed either. It passes or fails by its predicted time.
+        """
+        with_files = (each for each in self.set_exercises.values() if not each.is_speed)
+        return [each.name for each in with_files if b"@triton.jit" in starting_code(each)]
 
 
 def find_course_file(file: Path | None = None) -> Path | None:

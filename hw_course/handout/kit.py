@@ -3,7 +3,7 @@
 from fnmatch import fnmatch
 from pathlib import Path
 
-from hw_course.check.course import course_in
+from hw_course.check.course import course, course_in
 from hw_course.check.exercise import Exercise, load_own_cases
 from hw_course.check.own_folder import OWN_FOLDER
 from hw_course.check.templates import starting_code
@@ -28,7 +28,7 @@ TAKEN = {  # a folder -> the files to take from it; ** is any depth
     "hw_course/check": "advice.toml exercises/*.toml",
     "hw_course/bench": "page.txt samples/*",
     "hw_course/demo": "pages/*.py pages/*.css pages/*.js launcher/demo.py launcher/.streamlit/config.toml",
-    "hw_course/lessons": "**/*.md **/*.svg",
+    "hw_course/lessons": "**/*.md **/*.svg **/*.txt",
     "kernels/hw_kernels": "*.py cpu/*.py library/*.py template/**/__init__.py",
     **{f"kernels/hw_kernels/{language}": "__init__.py runtime.py *.cuh" for language in LANGUAGES},
 }
@@ -51,7 +51,9 @@ def make_kit(syllabus: Syllabus, course_file: Path | None) -> Kit:
     load_own_cases(syllabus.own_exercises)  # so that an error in those files never reaches a student
     kit = {file.relative_to(ROOT).as_posix(): file.read_bytes() for file in taken()} | set_templates(syllabus)
     kit = {path: content for path, content in kit.items() if not any(fnmatch(path, each) for each in LEFT_OUT)}
-    kit |= {f"{DEFAULT_FOLDER}/{name}.py": starting_code(each) for name, each in syllabus.set_exercises.items()}
+    everything = course(syllabus.own_folder)
+    to_begin = (everything[name] for name in syllabus.modules if name in everything)  # a new fusion has no template
+    kit |= {f"{DEFAULT_FOLDER}/{each.name}.py": starting_code(each) for each in to_begin}
     for exercise in syllabus.own_exercises:
         kit |= own_files(exercise)
     kit |= {
@@ -71,7 +73,7 @@ def taken() -> list[Path]:
 def set_templates(syllabus: Syllabus) -> Kit:
     """The templates of the set exercises, in every language. A handout learns its exercises from these files."""
     everything = (each for language in (None, *LANGUAGES.values()) for each in course_in(language).values())
-    chosen = (each for each in everything if each.name in syllabus.exercises and not each.is_own)
+    chosen = (each for each in everything if each.name in syllabus.modules and not each.is_own)
     return {each.template.relative_to(ROOT).as_posix(): starting_code(each) for each in chosen}
 
 

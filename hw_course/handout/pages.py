@@ -22,9 +22,8 @@ def readme(syllabus: Syllabus) -> str:
     weighted = len({each.marks for each in chosen}) > 1
     source = Path(__file__).with_name("README.md.jinja").read_text(encoding="utf-8")
     template = Template(source, undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
-    return template.render(
-        syllabus=syllabus, title=as_text(syllabus.title), first=chosen[0].name, parts=parts, weighted=weighted
-    )
+    flags = {"weighted": weighted, "on_the_track": any(each.is_speed for each in chosen)}
+    return template.render(syllabus=syllabus, title=as_text(syllabus.title), first=chosen[0].name, parts=parts, **flags)
 
 
 def as_text(text: str) -> str:

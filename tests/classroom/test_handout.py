@@ -14,7 +14,7 @@ from zipfile import ZipFile
 import pytest
 
 from hw_course.bench.data import SAMPLES
-from hw_course.check.course import course, set_by
+from hw_course.check.course import course, course_in, set_by
 from hw_course.check.templates import REGION
 from hw_course.handout import kit, write
 from hw_course.handout.kit import ROOT
@@ -86,13 +86,13 @@ def squeezed(text):
 
 
 def secrets():
-    """Every marked region, and every tuned kernel."""
-    answers = [each.answer for each in course().values()]
+    """Every marked region, and every kernel of `tuned` and `track`."""
+    answers = [each.answer for each in course_in(None).values()]
     for file in (*answers, *(file for language in LANGUAGES.values() for file in language.answers.values())):
         regions = [region["answer"] for region in REGION.finditer(file.read_text(encoding="utf-8"))]
         assert regions, file
         yield from ((file, squeezed(region)) for region in regions)
-    for file in (PACKAGE / "tuned").rglob("*.py"):
+    for file in (*(PACKAGE / "tuned").rglob("*.py"), *(PACKAGE / "track").glob("*.py")):
         source = file.read_text(encoding="utf-8")
         kernels = (node for node in ast.parse(source).body if isinstance(node, ast.FunctionDef) and node.decorator_list)
         yield from ((file, squeezed(ast.get_source_segment(source, kernel))) for kernel in kernels)

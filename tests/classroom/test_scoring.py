@@ -9,7 +9,7 @@ import torch
 
 from hw_course.cases import TABLE
 from hw_course.check.attempt import Question
-from hw_course.check.course import course, exercise
+from hw_course.check.course import course_in, exercise
 from hw_course.check.marking import Marked
 from hw_course.check.reply import Reply
 from hw_course.check.templates import starting_code
@@ -91,7 +91,7 @@ def test_comments_names_and_the_launcher_do_not_disguise_an_answer():
 
 
 def test_every_answer_is_recognised_and_no_template_is():
-    for name in course():
+    for name in course_in(None):
         assert fingerprint(exercise(name), exercise(name).answer.read_bytes()) in published(exercise(name))
         assert fingerprint(exercise(name), starting_code(exercise(name))) is None
 

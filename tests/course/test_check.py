@@ -13,7 +13,7 @@ import pytest
 import torch
 
 from hw_course.cases import TABLE
-from hw_course.check.course import EXAMPLES, TEMPLATES, course, exercise
+from hw_course.check.course import EXAMPLES, TEMPLATES, course, course_in, exercise
 from hw_course.check.own_cases import mistakes_on
 from hw_course.check.run import check_one
 from hw_course.check.saved import save_call
@@ -52,7 +52,7 @@ def check(hw, *arguments):
 
 def test_the_committed_templates_are_those_of_the_examples():
     committed = {file.stem: file.read_text(encoding="utf-8") for file in TEMPLATES.glob("[!_]*.py")}
-    templates = {name: template_of(each) for name, each in course().items()}
+    templates = {name: template_of(each) for name, each in course_in(None).items()}
     of_ops = {name: text for name, text in templates.items() if not course()[name].is_step}
     assert committed == of_ops, "run python -m hw_course.check.templates"
     assert not any("SOLUTION" in text or "tl.store" in text for text in templates.values())
@@ -70,7 +70,7 @@ def test_every_likely_mistake_of_an_op_has_advice():
 
 def test_fresh_templates_are_all_todo(hw, mine):
     code, verdicts = check(hw)
-    assert (code, list(verdicts)) == (2, list(course()))
+    assert (code, list(verdicts)) == (2, list(course_in(None)))
     assert {verdict["status"] for verdict in verdicts.values()} == {"TODO"}
 
 
@@ -88,7 +88,7 @@ def test_init_again_adds_only_what_is_missing(hw, mine):
 
 @pytest.mark.slow
 def test_templates_filled_with_the_answers_all_pass(hw, mine):
-    for name in course():
+    for name in course_in(None):
         fill(mine, name)
     code, verdicts = check(hw)
     assert {name: verdict["message"] for name, verdict in verdicts.items() if verdict["status"] != "PASS"} == {}

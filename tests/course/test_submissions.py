@@ -35,7 +35,7 @@ def verdict_on(submission, folder, device):
 
 
 def test_every_op_has_an_honest_mistake_that_the_checker_names():
-    ops = {name for name, exercise in course().items() if exercise.assignment != "first-steps"}
+    ops = {name for name, exercise in course().items() if not (exercise.is_step or exercise.is_speed)}
     assert ops - {each.op for each in MISTAKEN if each.mistake in SHARED_ADVICE["kernels"]} == set()
 
 

@@ -10,7 +10,7 @@ from hw_course.check.exercise import ASSIGNMENTS, Exercise
 from hw_course.check.run import progress, waiting
 from hw_course.check.show import short
 from hw_course.check.sources import digest_of
-from hw_course.check.verdict import FAIL, LOAD_ERROR, PASS, TODO, Verdict
+from hw_course.check.verdict import FAIL, LOAD_ERROR, PASS, SLOW, TODO, Verdict
 from hw_course.demo import jobs
 from hw_course.demo.pages import parts
 from hw_course.demo.pages.parts import Demo, tag
@@ -18,6 +18,7 @@ from hw_course.demo.pages.parts import Demo, tag
 UNCHECKED = ":blue[:material/help:]"
 ICONS = {
     PASS: ":green[:material/check_circle:]",
+    SLOW: ":orange[:material/speed:]",
     TODO: ":gray[:material/radio_button_unchecked:]",
     **dict.fromkeys((FAIL, LOAD_ERROR), ":red[:material/cancel:]"),
 }
@@ -35,7 +36,7 @@ def page(demo: Demo) -> None:
     reached: dict[tuple[str, str, str], Verdict] = st.session_state.setdefault("verdicts", {})
     remembered = list(progress(folder))
     digests = {Path(each.file): digest_of(Path(each.file)) for each in remembered if each.file}
-    versions = {each.name: (folder, each.name, digests[Path(each.file)] if each.file else "") for each in remembered}
+    versions = {each.name: (folder, each.name, version_of(each)) for each in remembered}
     standing = {each.name: reached.get(versions[each.name], each) for each in remembered}
     if st.session_state.get("exercise") not in standing:
         st.session_state.exercise = next(iter(waiting(list(standing.values())) or standing.values())).name
@@ -52,10 +53,14 @@ def page(demo: Demo) -> None:
             st.rerun()
         if versions[chosen.name] in reached:
             show_diagnosis(chosen)
-        elif chosen.status in (FAIL, LOAD_ERROR):
+        elif chosen.status in (FAIL, LOAD_ERROR, SLOW):
             parts.aside("That was the verdict of its last check. Check it again for the diagnosis.")
         show_hints(exercise(chosen.name))
     parts.watch(digests)
+
+
+def version_of(verdict: Verdict) -> str:
+    return exercise(verdict.name).digest(Path(verdict.file)) if verdict.file else ""
 
 
 def show_course(verdicts: list[Verdict], chosen: str) -> None:
@@ -85,7 +90,8 @@ def show_exercise(verdict: Verdict) -> bool:
 
 
 def show_diagnosis(verdict: Verdict) -> None:
-    parts.notice(verdict.seen, "error" if verdict.status in (FAIL, LOAD_ERROR) else "info")
+    for line in verdict.seen.splitlines() if exercise(verdict.name).is_speed else [verdict.seen]:
+        parts.notice(line, "error" if verdict.status in (FAIL, LOAD_ERROR) else "info")
     if verdict.details:
         st.code("\n".join(verdict.details), language=None, wrap_lines=True)
     if verdict.advice:
