@@ -27,8 +27,9 @@ from hw_llm_decode.graphs import Replay
 from hw_llm_decode.loading import Model
 from hw_llm_decode.sampling import Choose
 
-# A CUDA graph must be recorded again when the cache grows. So with few seats, the cache starts with this many tokens.
+# A CUDA graph must be recorded again when the cache grows. So the cache starts with room for this many tokens.
 GRAPH_CAPACITY = 4096
+MANY_SEATS_CAPACITY = 1024  # in its place, for a session of more than GRAPH_BATCH seats
 # Shorter prompts are padded to this length, so that one graph reads them all.
 GRAPH_PROMPT = 512
 # With more prompts than this, or longer prompts, the kernels take longer than their launches, so a graph does not help.
@@ -54,13 +55,13 @@ class Session:
         self.lengths: dict[int, int] = {}  # for each seat that is taken, how many tokens it has in the cache
         self.tokens = torch.zeros(batch, 1, dtype=torch.int64, device=self.device)  # the tokens chosen last
         self.logits = torch.empty(0)  # [batch, vocabulary]: the logits that `tokens` were chosen from
-        self.graphed = model.eager_because is None
+        self.graphed = model.eager_because is None  # true if nothing keeps the model out of a CUDA graph
         self.closed = False
-        self.on_close: Callable[[Any], None] = lambda successor: None
+        self.on_close: Callable[[Any], None] = lambda successor: None  # is given a copy that another caller may use
 
         # A step must need no data from the host. So the device holds each seat's length, and a 1 if the seat is taken.
         self._on_device = torch.zeros(2, batch, dtype=torch.int64, device=self.device)
-        self.positions, self._seated = self._on_device[:, :, None]
+        self.positions, self._seated = self._on_device[:, :, None]  # two views of that tensor
         self._lengths_on_device: dict[int, int] | None = {}
         self._replay_step: Replay[Tensor] = Replay(model)
         self._replay_prompts: Replay[Tensor] = Replay(model)
@@ -92,8 +93,9 @@ class Session:
     def extend_embedded(self, x: Tensor, counts: Mapping[int, int]) -> None:
         """Like `extend`, for x [tokens, width], which holds `counts[seat]` embedded tokens for each seat in turn."""
         every_seat = list(counts) == list(range(self.batch))
-        fits_the_graph = self.graphed and every_seat and self.batch <= GRAPH_BATCH and not self.longest
-        cached = self._grow(counts)
+        all_empty = self.longest == 0
+        fits_the_graph = self.graphed and every_seat and all_empty and self.batch <= GRAPH_BATCH
+        cached = self._grow(counts)  # from here on, the lengths include the new tokens
         if fits_the_graph and self.longest <= GRAPH_PROMPT <= self.cache.capacity:
             self._read_padded(x.split(list(counts.values())))
             return
@@ -137,7 +139,10 @@ class Session:
         self.lengths[seat] -= tokens
 
     def release(self, seat: int) -> None:
-        """End a sequence, and free its seat and its pages. The seat's row in a step's results is then meaningless."""
+        """End a sequence, and free its seat. The seat's row in a step's results is then meaningless.
+
+        The cache takes back the sequence's pages when the session next asks it for room.
+        """
         self._check_seat(seat)
         del self.lengths[seat]
 
@@ -155,8 +160,9 @@ class Session:
     def stream(self, limit: int, stops: Collection[int] = (), watch: "Watch | None" = None) -> Iterator[dict[int, int]]:
         """Yield each step's tokens by seat, until all sequences stop, or `limit` or the end of the context is reached.
 
-        The stream starts with the tokens that were chosen last. Its final tokens are not read, so call `step` before
-        you start another stream. A sequence that stops is released. `watch` is called with the session and the step's
+        The stream starts with the tokens that were chosen last. Its final tokens have not been through the decoder,
+        so call `step` before you start another stream. A sequence that stops is released.
+        `watch` is called with the session and the step's
         number, before that step's tokens and logits are overwritten.
         """
         self._check_open()
@@ -176,7 +182,7 @@ class Session:
                 return
             before = self.lengths.copy()
             yield {seat: tokens[seat] for seat in self.lengths}
-            if not self.lengths.items() <= before.items():
+            if any(before.get(seat) != length for seat, length in self.lengths.items()):
                 raise UsageError("during a stream, a sequence may only be released; to do more, call `step` yourself")
             if not (self.graphed or is_last):
                 self.step()
@@ -222,8 +228,9 @@ class Session:
         self._check_open()
         if (longest := max(lengths.values(), default=0)) > (context := self.decoder.context):
             raise UserError(f"a sequence of {longest} tokens does not fit the model's context of {context}")
-        room = GRAPH_CAPACITY if self.batch <= GRAPH_BATCH else GRAPH_CAPACITY // 4
-        if self.cache.fit(lengths, least=min(room, context) if self.graphed else 0):
+        room = GRAPH_CAPACITY if self.batch <= GRAPH_BATCH else MANY_SEATS_CAPACITY
+        tensors_moved = self.cache.fit(lengths, least=min(room, context) if self.graphed else 0)
+        if tensors_moved:
             self._replay_step.forget()
             self._replay_prompts.forget()
 
@@ -286,7 +293,7 @@ class SpareSession(Generic[S]):
         self.spare: dict[Hashable, S] = {}
 
     def take(self, kind: Hashable, make: Callable[[], S]) -> S:
-        """Return the spare session if it is of this kind, or else a new session.
+        """Return the spare session if it is of this kind (the same seats and sampling), or else a new session.
 
         No other caller gets that session until it is closed.
         """

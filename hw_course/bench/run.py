@@ -1,4 +1,4 @@
-"""The benchmark, as a function.
+"""The benchmark, as a function. A plan says whose code runs each op; docs/plans.md gives the syntax.
 
 >>> report = benchmark(Request("asr", plans=["tuned,softmax=my_kernels"]))
 """
@@ -33,7 +33,7 @@ class Job:
 
     @property
     def plans(self) -> list[str]:
-        """Scores on trained weights are judged against the scores of `torch`, so that plan comes first."""
+        """A word error rate or a perplexity is judged against that of `torch`, so that plan comes first."""
         return list(dict.fromkeys(["torch", *self.asked_for] if self.workload.trained else self.asked_for))
 
 
@@ -44,12 +44,12 @@ def benchmark(
     jobs = list(plan_jobs(request))
     check_plans(jobs)
     for job in jobs:
-        job.workload.prepare()
+        job.workload.prepare()  # reads the audio or the text
     failed = check_kernels(jobs, stage)
 
     weights, on_gpu, progress = jobs[0].workload.weights, jobs[0].workload.on_gpu, Progress(stage, tick)
-    repeats, portable = request.repeats or (5 if on_gpu else 1), request.portable and on_gpu
-    method = Method(repeats, not request.eager, portable, ceilings(weights.device, weights.dtype))
+    repeats, graphs, portable = request.repeats or (5 if on_gpu else 1), not request.eager, request.portable and on_gpu
+    method = Method(repeats, graphs, portable, ceilings(weights.device, weights.dtype))
     report = Report[Row](describe_machine(weights.device, weights.dtype), [])
     for job in jobs:  # each model has a child of its own, so only one model is in memory at a time
         if portable:
@@ -88,10 +88,10 @@ class JobRunner:
             if any(kernel.verdict.stopped for kernel in failing):  # it would only crash or hang again
                 row = Row.empty(workload, text)
             else:
-                row = self._measure(text, torchs=rows[0] if rows else None)
+                row = self._measure(text, first_row=rows[0] if rows else None)
             rows.append(row)
-            has_twin = plan.folders and workload.on_gpu and "example" in EDITION.answers
-            if has_twin and row.total_ms and row.status != FAIL:
+            # On a GPU, a student's row is followed by a row that makes the same swaps with the worked answers.
+            if plan.folders and workload.on_gpu and EDITION.answers and row.total_ms and row.status != FAIL:
                 rows.append(self.child.call(partial(measure, as_example=True), text, self.method, seconds=self.seconds))
             for kernel in failing:
                 row.fail(str(kernel))
@@ -99,13 +99,13 @@ class JobRunner:
             if row.status == FAIL:
                 self.child.close()  # a wrong kernel may have written over the weights
 
-    def _measure(self, text: str, torchs: Row | None) -> Row:
+    def _measure(self, text: str, first_row: Row | None) -> Row:
         workload = self.job.workload
         row = Row.empty(workload, text)
         self.child.start()
         try:
             row = self.child.call(measure, text, self.method, seconds=self.seconds)
-            workload.judge(row, torchs or row)
+            workload.judge(row, first_row or row)  # if there are scores to judge, the first row is torch's
         except KernelError as error:
             row.fail(str(error))
             if isinstance(error, Stopped):
@@ -120,10 +120,10 @@ class JobRunner:
 def rival_plans(plans: Sequence[str], rows: Sequence[Row]) -> list[str]:
     """The plans to add on a GPU: `library` alone, and `library` with each student's kernels that ran and did not fail.
 
-    The reference is so slow that no single kernel changes its time. In `library`, one good kernel does.
+    The plan `torch` is so slow that no single kernel changes its time. In `library`, one good kernel does.
     """
     working = (Plan(row.kernels) for row in rows if row.kernels in plans and row.status not in (FAIL, NOT_RUN))
-    called = {backend for row in rows for counts in row.calls.values() for backend in filter(counts.get, counts)}
+    called = {backend for row in rows for counts in row.calls.values() for backend in counts if counts[backend]}
     laid_over = [plan.over_library for plan in working if plan.over_library and plan.folders & called]
     return [text for text in dict.fromkeys([LIBRARY, *laid_over] if laid_over else []) if text not in plans]
 
@@ -141,7 +141,7 @@ def plan_jobs(request: Request) -> Iterator[Job]:
 
 
 def check_plans(jobs: Sequence[Job]) -> None:
-    """A rule need not change every model of the run, but it must change one."""
+    """Each rule of a plan, such as `softmax=my_kernels`, must change at least one model of the run."""
     for plan, tables in plans_and_tables(jobs):
         plan.check(tables)
 
@@ -154,6 +154,6 @@ def check_kernels(jobs: Sequence[Job], stage: Callable[[str], None]) -> list[Fai
 
 
 def plans_and_tables(jobs: Sequence[Job]) -> Iterator[tuple[Plan, list[Ops]]]:
-    """Each plan, with the tables of every model that it runs in."""
+    """Each plan, with the table of ops of each layer of every model that it runs in."""
     for plan in map(Plan, dict.fromkeys(text for job in jobs for text in job.plans)):
         yield plan, [table for job in jobs if plan.text in job.plans for table in job.workload.tables(plan)]

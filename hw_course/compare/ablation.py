@@ -1,4 +1,8 @@
-"""The child's part of a comparison: it holds the baseline, and measures one swap at a time against it."""
+"""The child's part of a comparison: it holds the baseline, and measures one swap at a time against it.
+
+A swap is the baseline with one op, or one layer, taken from another plan. A cell is one op in one layer. Changing one
+thing at a time, to see what that thing does, is called an ablation.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -24,17 +28,22 @@ class Ablation:
         self, workload: ModelWorkload, baseline: str, graphs: bool, rounds: int, ceilings: Ceilings | None
     ) -> None:
         self.workload, self.rounds = workload.load(), rounds
-        self.script = Script(workload, graphs, ceilings)
+        self.script = Script(workload, graphs, ceilings)  # the same inputs and tokens, for every plan
         self.base = PlanUnderTest(self.script, baseline)
 
     def try_swap(self, swap: Swap) -> tuple[Trial, list[Cell]]:
-        """A swap's own cost is counted from its control: the baseline with the same fusions undone."""
+        """Swapping one part of a fusion, such as the softmax in attention, splits that fusion into its parts.
+
+        That cost is not the swapped kernel's fault. So a swap is compared with its control, which is the baseline
+        with the same fusions split. `swap.undone` lists those fusions.
+        """
         base, ours = self.base, PlanUnderTest(self.script, swap.plan, swap.places)
         control = PlanUnderTest(self.script, swap.control) if swap.undone else base
         timings = self._time(base, control, ours) if self.workload.on_gpu else {}
 
         row = ours.row(swap.name)
-        row.undone, row.routing_agreement = swap.undone, ours.probe.routes.agreement(base.probe.routes)
+        row.undone = swap.undone
+        row.routing_agreement = ours.probe.routes.agreement(base.probe.routes)  # do tokens keep their experts?
         if row.wer is not None and base.scores.wer is not None:
             row.wer_change = row.wer - base.scores.wer
         if row.perplexity is not None and base.scores.perplexity is not None:
@@ -52,7 +61,7 @@ class Ablation:
         for cell in swapped:
             if before := control.cells.get((cell.scope, cell.op)):
                 cell.baseline_kernel_ms, cell.baseline_bytes_moved = before.kernel_ms, before.bytes_moved
-        enter_cells(row, swap, swapped)
+        summarise_cells(row, swap, swapped)
         return row, list(ours.cells.values())
 
     def baseline_row(self) -> Trial:
@@ -63,7 +72,7 @@ class Ablation:
         return row
 
     def try_in(self, baseline: str, swap: Swap) -> list[Trial]:
-        """Make a swap in another baseline. The result is that baseline's row, and then the swap's row."""
+        """Make a swap in another baseline, such as `library`. Return that baseline's row, and the swap's row."""
         other = copy(self)
         other.base = PlanUnderTest(self.script, baseline)
         row, _ = other.try_swap(swap)
@@ -79,8 +88,8 @@ class Ablation:
         return timings
 
 
-def enter_cells(row: Trial, swap: Swap, swapped: list[Cell]) -> None:
-    """Enter in the row what its swapped cells show."""
+def summarise_cells(row: Trial, swap: Swap, swapped: list[Cell]) -> None:
+    """Fill in the row's fields that follow from its swapped cells."""
     row.floor_share = floor_share(swapped)
     row.op_error = max((cell.error for cell in swapped if cell.error is not None), default=None)
     if faults := list(describe_wrong(swapped)):
@@ -92,7 +101,10 @@ def enter_cells(row: Trial, swap: Swap, swapped: list[Cell]) -> None:
 
 
 def floor_share(cells: Iterable[Cell]) -> float | None:
-    """The share for all the cells together. A cell that has parts counts only if no other cell is there."""
+    """The least time that the card needs for these cells, divided by the time that they took.
+
+    The time of a fusion that calls other ops includes their time. So it is left out, unless only such fusions are here.
+    """
     cells = list(cells)
     cells = [cell for cell in cells if not cell.has_parts] or cells
     taken = sum(cell.kernel_ms or 0 for cell in cells)

@@ -4,7 +4,7 @@
 ...     child.call(pow, 2, 10, seconds=5)
 1024
 
-A child is not a sandbox: its code has all the rights of the user. `in_child` is the other end of the pipe.
+A child is not a sandbox: its code has all the rights of the user. The module `in_child` is the child's end of the pipe.
 """
 
 import math
@@ -17,7 +17,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple, NoReturn, Self, TypeVar
@@ -34,7 +34,8 @@ T = TypeVar("T")
 POLL_SECONDS = 0.05
 ANSWER_SECONDS = 2.0  # for a stuck child to say which line it is on
 CANCEL_SECONDS = 10.0  # for a cancelled call to stop by itself, so that the child keeps what it has loaded
-ENDINGS = ("result", "error", "fatal")  # the last message of each call is one of these
+# The last message of each call is one of these. After an error the child can go on, but after a fatal one it cannot.
+ENDINGS = ("result", "error", "fatal")
 
 _starting = threading.Lock()
 
@@ -53,16 +54,16 @@ def ignore(*arguments: Any) -> None:
 
 @dataclass(frozen=True)
 class Progress:
-    """The functions that hear how a call is going. The child reaches the first three through `in_child`."""
+    """The functions that hear how a call is going. The child calls the first three through `in_child.py`."""
 
     stage: Callable[[str], None] = ignore  # a new stage of the work has begun
     tick: Callable[[], None] = ignore  # a model has made one more step
     draft: Callable[[Any], None] = ignore  # a part of the result is ready
-    wait: Callable[[], None] = ignore  # all messages so far have been read
+    wait: Callable[[], None] = ignore  # called whenever no message is waiting, so that a page can redraw itself
 
 
 class Encoding(NamedTuple):
-    """How the child's messages become bytes. Reading a pickle can run code, so the checker uses safer encodings."""
+    """How the child's messages become bytes. Reading a pickle can run code, so the checker sends only data."""
 
     dumps: Callable[[Any], bytes] = pickle.dumps
     loads: Callable[[bytes], Any] = pickle.loads
@@ -76,8 +77,9 @@ class Child:
     progress: Progress | None = None  # without it, the child reports nothing and its prints are hidden
     memory_gb: float | None = None
     encoding: Encoding = Encoding()  # noqa: RUF009  (a tuple is immutable)
-    needs_torch: bool = True
-    process: Any = None
+    needs_torch: bool = True  # if true, the child is forked from a process that has already imported torch
+    process: Any = field(default=None, init=False)
+    pipe: Any = field(default=None, init=False)
 
     def __enter__(self) -> Self:
         return self
@@ -90,7 +92,7 @@ class Child:
         self.call(ignore, seconds=seconds)
 
     def call(self, function: Callable[..., T], *args: Any, seconds: float = math.inf) -> T:
-        """Return the function's result, or raise its error as a `UserError`.
+        """Return the function's result, or raise its error as one of the `UserError` classes.
 
         `seconds` limits the whole call. For a child with `progress`, it limits only the time without any progress.
         """
@@ -101,7 +103,7 @@ class Child:
             ending, value = self._follow(seconds)
         except (EOFError, OSError):
             self.process.join(ANSWER_SECONDS)
-            code = self.process.exitcode or 0
+            code = self.process.exitcode or 0  # a negative code is the number of the signal that killed it
             self._stop(f"The code crashed Python ({signal.strsignal(-code) if code < 0 else f'exit code {code}'})")
         except (Stopped, KeyboardInterrupt):
             self.close()
@@ -117,7 +119,7 @@ class Child:
         raise ERRORS[kind](message) from TracebackInChild(traceback)
 
     def close(self) -> None:
-        """Kill the child, and every process that the child has started."""
+        """Kill the child, and every process that it has started. `in_child.detach` put them all in one group."""
         if self.process is not None:
             self.process.kill()
             if sys.platform != "win32":
@@ -135,7 +137,9 @@ class Child:
         if forked:
             warm_up()
         with _starting_python() as environment:
-            arguments = far_end, pickle.dumps(self.setup), self.encoding.dumps, environment, self.progress is None
+            silent = self.progress is None
+            # A forked child has the fork server's environment, which may be out of date. So it is sent ours.
+            arguments = far_end, pickle.dumps(self.setup), self.encoding.dumps, environment, silent
             process = context.Process(target=serve, name=__name__, args=arguments, daemon=True)
             process.start()
         far_end.close()
@@ -149,6 +153,7 @@ class Child:
             kind, value = self._receive()
             if kind in ENDINGS:
                 return kind, value
+            # The child's first message starts the clock. With `progress`, every later message starts it again.
             if kind and (self.progress or deadline == math.inf):
                 deadline = time.monotonic() + seconds
             if self.progress:
@@ -220,8 +225,9 @@ def _starting_python() -> Iterator[dict[str, str]]:
         environment, main = dict(os.environ), sys.modules["__main__"]
         roots = [str(Path(package.__path__[0]).parent) for package in (hw_course, hw_kernels)]
         path = os.pathsep.join(filter(None, [*roots, environment.get("PYTHONPATH")]))
-        sys.modules["__main__"] = ModuleType("__main__")
+        sys.modules["__main__"] = ModuleType("__main__")  # multiprocessing would run the real one in the child
         try:
+            # PYTHONSAFEPATH keeps the current directory off the import path. patch.dict restores the variables.
             with patch.dict(os.environ, PYTHONSAFEPATH="1", PYTHONPATH=path):
                 yield environment
         finally:

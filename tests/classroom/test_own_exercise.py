@@ -62,7 +62,7 @@ def test_it_is_listed_last_with_its_hints(hw):
     ("source", "mistake", "advice"),
     [
         (WRONG, "slope on the wrong side", "Only the negative ones should be."),
-        (edited(RIGHT, "slope * x), mask", "0.0), mask"), "argument ignored", "(`slope`). It matches"),
+        (edited(RIGHT, "slope * x), mask", "0.0), mask"), "argument ignored", "(`slope`). Your output equals"),
         (edited(RIGHT, ", mask=offsets < count, other=0.0", ""), "no load mask", "Give the load a mask"),
     ],
     ids=["its own", "with shared advice", "general"],

@@ -9,7 +9,12 @@ MUTANTS = [mutant for op in OPS for mutant in mutants_of(op)]
 SAMPLE = sample([each for each in MUTANTS if each.kind == "block"], 24) + sample(MUTANTS, 36)
 
 # By a part of the mutant's label: why it gives right results.
-HARMLESS = {"c_stride + n, mask=inside, other=[[": "those lanes are never stored"}
+HARMLESS = {
+    "c_stride + n, mask=inside, other=[[": "those lanes are never stored",
+    "(d[None, :] < D), other=[[": "a part with no keys has a weight of zero, and the other lanes are never stored",
+    "& (c < latent), other=[[": "those lanes are multiplied by zero, or never stored",
+    "columns = tl.program_id(1) * BLOCK + tl.arange(0, [[BLOCK → 1024": "that is the launcher's own block size",
+}
 
 
 @pytest.mark.parametrize(

@@ -216,7 +216,7 @@ def test_a_swapped_cell_changes_the_plan_and_the_result(visit, save):
     press(page, "layer_norm in decoder.1: torch")
     expect(plan).to_have_text("torch,decoder.1:layer_norm=my_kernels")
     press(settled(page), "Compare")
-    expect(rows).to_contain_text(["baselinePASS", "layer_normPASS"])
+    expect(rows).to_contain_text(["baseline PASS", "layer_norm PASS"])
     expect(page.get_by_test_id("stVegaLiteChart")).to_contain_text("layer_norm")
 
     save(LAYER_NORM.replace("* weight + bias", "* weight"))

@@ -1,6 +1,7 @@
 """A Triton that we have not tried gets one line."""
 
 import json
+import os
 import subprocess
 import sys
 import tomllib
@@ -41,8 +42,9 @@ def test_the_doctor_says_so(hw, monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize("command", [BENCH, CHECK], ids=lambda words: words[0])
 @pytest.mark.parametrize(("triton_is", "code"), [(NEWER, 0), (CHANGED, 3)], ids=["newer", "changed"])
-def test_the_first_launch_says_so_once(command, triton_is, code):
-    script = f"{triton_is}; from hw_course.cli import main; main()"
-    done = subprocess.run([sys.executable, "-c", script, *command], capture_output=True, text=True)
+def test_the_first_launch_says_so_once(command, triton_is, code, tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text(triton_is)  # every Python runs this file, and so does a command's child
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    done = subprocess.run([sys.executable, "-m", "hw_course", *command], capture_output=True, text=True)
     (line,) = (line for line in done.stderr.splitlines() if not line.endswith(" ..."))
     assert done.returncode == code and "3.10.0 is outside the tested range" in line

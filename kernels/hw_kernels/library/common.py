@@ -6,14 +6,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from hw_kernels.cards import card_of
 from scratch_reference.fp8 import DEPTH
 
 AMPERE, HOPPER, BLACKWELL = 8, 9, 10
 
 
 def generation(x: Tensor) -> int:
-    """The major compute capability of the GPU that holds x, or 0 on a CPU."""
-    return torch.cuda.get_device_capability(x.device)[0] if x.is_cuda else 0
+    """The major compute capability of the card that x is used on, or 0 on a CPU."""
+    return card_of(x).capability // 10
 
 
 def is_aligned(x: Tensor) -> bool:
@@ -24,7 +25,7 @@ def is_aligned(x: Tensor) -> bool:
 
 def product_in_fp32(a: Tensor, b: Tensor) -> Tensor:
     """a @ b, for two matrices or two batches of matrices. The fp32 sums are not rounded to 16 bits."""
-    if a.is_cuda and a.itemsize == 2:  # only cuBLAS can read 16 bits and write 32 bits
+    if generation(a) and a.itemsize == 2:  # only cuBLAS can read 16 bits and write 32 bits
         return (torch.mm if a.ndim == 2 else torch.bmm)(a, b, out_dtype=torch.float32)
     return a.float() @ b.float()
 
