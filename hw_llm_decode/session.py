@@ -161,9 +161,8 @@ class Session:
         """Yield each step's tokens by seat, until all sequences stop, or `limit` or the end of the context is reached.
 
         The stream starts with the tokens that were chosen last. Its final tokens have not been through the decoder,
-        so call `step` before you start another stream. A sequence that stops is released.
-        `watch` is called with the session and the step's
-        number, before that step's tokens and logits are overwritten.
+        so call `step` before you start another stream. A sequence that stops is released. `watch` is called with the
+        session and the step's number, before that step's tokens and logits are overwritten.
         """
         self._check_open()
         steps = min(limit, self.decoder.context - self.longest)

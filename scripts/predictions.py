@@ -58,13 +58,16 @@ def works(name: str, job_name: str, kernel: str) -> bool:
 
 
 def measure(name: str) -> None:
-    jobs = jobs_of(name)
-    tasks = [(name, job.name, kernel) for job in jobs.values() for kernel in job.kernels]
-    with multiprocessing.get_context("spawn").Pool(14) as pool:
+    tasks = [(name, job.name, kernel) for job in jobs_of(name).values() for kernel in job.kernels]
+    with multiprocessing.get_context("spawn").Pool() as pool:
         correct = {task for task, good in zip(tasks, pool.starmap(works, tasks, 3), strict=True) if good}
+    time_kernels(name, correct)
+
+
+def time_kernels(name: str, correct: set[tuple[str, str, str]]) -> None:
     gc.freeze()  # recording a graph collects garbage first, which is slow among so many objects
     machine, rows = describe_machine(GPU, DTYPE), []
-    for job in jobs.values():
+    for job in jobs_of(name).values():
         sets = [arguments_of(job, GPU)]
         nbytes = sum(x.nbytes for x in sets[0] if isinstance(x, Tensor))
         sets += [arguments_of(job, GPU, seed) for seed in range(1, min(CACHE_BYTES // nbytes + 1, MOST_SETS))]

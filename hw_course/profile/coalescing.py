@@ -17,7 +17,7 @@ CACHE_LINE = 128  # bytes
 class Requests(NamedTuple):
     """Totals over all the requests for one block."""
 
-    count: float
+    number: float
     cache_lines: float
     sectors: float
     nbytes: float  # that the threads asked for
@@ -44,10 +44,10 @@ def distinct_in_rows(rows: np.ndarray) -> int:
 
 def requests_for(block: np.ndarray, itemsize: int, layout: Layout | None, width: int) -> Requests:
     """`width` is the bytes that one instruction moves for each thread. A scalar or a TMA copy has no layout."""
-    nbytes = itemsize * np.count_nonzero(block != MASKED)
+    nbytes = itemsize * int((block != MASKED).sum())
     rows = block.reshape(1, -1) if layout is None else by_request(block, layout, max(1, width // itemsize))
     addresses = rows * itemsize
-    count = np.count_nonzero((rows != MASKED).any(axis=1))
+    count = int((rows != MASKED).any(axis=1).sum())
     return Requests(count, distinct_in_rows(addresses // CACHE_LINE), distinct_in_rows(addresses // SECTOR), nbytes)
 
 

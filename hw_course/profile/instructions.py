@@ -74,7 +74,7 @@ def tensor_flops(instruction: Instruction) -> float:
     return 2 * 16 * 8 * (8 if ".1688." in instruction.opcode and "TF32" not in instruction.opcode else 16)
 
 
-def shared_passes(instruction: Instruction) -> float:
+def shared_passes(instruction: Instruction, bank_conflicts: float) -> float:
     """The passes over shared memory that a warp's instruction needs. One pass moves 128 bytes."""
     if shape := re.search(r"GMMA\.64x(\d+)x", instruction.opcode):
         left_in_registers = re.match(r"R\d+, R\d+", instruction.operands)
@@ -82,7 +82,7 @@ def shared_passes(instruction: Instruction) -> float:
     if instruction.name in ("LDSM", "STSM"):
         return int(instruction.opcode[-1]) if instruction.opcode[-2:] in (".2", ".4") else 1
     if instruction.name == "LDS":  # threads of a warp often read the same words
-        return max(1, instruction.width / 8)
+        return max(1, instruction.width / 8, bank_conflicts)
     return max(1, instruction.width / 4) if UNIT_OF.get(instruction.name) in ("shared", "spill") else 0
 
 

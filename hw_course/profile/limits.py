@@ -105,8 +105,8 @@ class Examiner:
         verb = "reads" if worst.site.kind == "load" else "writes"
         yield Finding(
             UNCOALESCED,
-            f"A warp {verb} {size(worst.requests.nbytes / worst.requests.count)} of {worst.site.tensor} from "
-            f"{worst.requests.cache_lines / worst.requests.count:.0f} different cache lines of 128 bytes.",
+            f"A warp {verb} {size(worst.requests.nbytes / worst.requests.number)} of {worst.site.tensor} from "
+            f"{worst.requests.cache_lines / worst.requests.number:.0f} different cache lines of 128 bytes.",
             f"Make the block at least 64 elements long along the axis of {worst.site.tensor} whose stride is 1.",
             worst.site.line,
             worst,

@@ -88,8 +88,9 @@ def part_times(work: Work, chip: Chip, costs: Costs = COSTS) -> dict[str, float]
         max(costs.l2_read * work.l2_read + costs.l2_write * work.l2_written, costs.l2_line * work.l2_lines)
         + costs.atomic * work.atomic_sectors
     )
+    spilled = 128 * work.spill_passes * work.busy_programs * work.spill_evicted
     return {
-        "DRAM": 1e6 * (work.dram_read + costs.dram_write * work.dram_written) / chip.ceilings.bytes_per_s,
+        "DRAM": 1e6 * (work.dram_read + costs.dram_write * work.dram_written + spilled) / chip.ceilings.bytes_per_s,
         "L2": l2_cycles / processors / chip.megahertz,
         "multiprocessors": cycles / chip.megahertz,
         "dispatch": costs.dispatch_us * work.programs,

@@ -2,6 +2,7 @@
 
 import linecache
 import math
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -33,7 +34,7 @@ from hw_kernels.cpu.sampling import Sample, Sampler, TooLong, WholeRun
 from hw_kernels.errors import UsageError, first_line
 from hw_kernels.storage import storage_of
 
-PYTORCH_LAUNCH_US, PYTORCH_EFFICIENCY = 2.0, 0.85  # of the card's ceilings
+PYTORCH_LAUNCH_US, PYTORCH_EFFICIENCY = 1.8, 0.85  # of the card's ceilings
 MOST_PROGRAMS_TO_RUN = 4096
 
 _assemblies: dict[str, Assembly] = {}  # by the compiled kernel's hash
@@ -64,7 +65,7 @@ class Profiler:
     def __call__(self, kernel: JITFunction, *args: Any, **kwargs: Any) -> None:
         if not dispatch.can_interpret(kernel):
             raise Unpredictable("only Triton kernels can be traced, and this one is in Gluon, CUDA C or cuTile")
-        with _disable_current_modes():
+        with _disable_current_modes(), warnings.catch_warnings(action="ignore", category=RuntimeWarning):
             assembly = self._compile(kernel, *args, **kwargs)
             self.complete(list(dispatch.tensors_in(*args, *kwargs.values())))
             sample = self._sample(kernel, *args, **kwargs)

@@ -3,6 +3,7 @@
 Their code cannot be traced. So each is taken to be a good kernel, whose time follows from its bytes and FLOPs.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -10,9 +11,9 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
-from torch.utils.flop_counter import FlopCounterMode
 
 LARGE = 2**21  # elements. A float op on more than this is not computed, because only its shapes matter.
+PRODUCTS = ("mm", "linear", "matmul", "einsum", "attention", "conv")  # parts of names. These are never computed.
 GATHERS = {"index", "index_select", "embedding", "gather", "take_along_dim"}
 SCATTERS = {"index_put_", "_index_put_impl_", "index_copy_", "index_add_", "scatter_", "scatter_add_"}
 OVERWRITES = {"copy_", "zero_", "fill_"}
@@ -23,6 +24,10 @@ Note = Callable[[str, float, float, torch.dtype], None]  # an op's name, bytes, 
 
 def tensors_in(*values: Any) -> list[Tensor]:
     return [leaf for leaf in tree_leaves(values) if isinstance(leaf, Tensor)]
+
+
+def is_large(x: Tensor) -> bool:
+    return x.is_floating_point() and x.numel() > LARGE
 
 
 def distinct_bytes(x: Tensor) -> int:
@@ -37,6 +42,21 @@ def stand_in(like: Tensor) -> Tensor:
     if like.numel() <= LARGE:
         like.copy_(torch.randn(like.shape, generator=torch.Generator().manual_seed(like.numel())))
     return like
+
+
+def flops_of(name: str, inputs: list[Tensor], outputs: list[Tensor]) -> float:
+    """Only products count. Each of their outputs is a sum over one axis."""
+    if not any(word in name for word in PRODUCTS):
+        return 0
+    if "attention" in name:
+        queries, keys, values = inputs[:3]
+        length = keys.shape[-2] if keys.ndim == 4 else len(keys) / len(queries)  # else the sequences are packed
+        return 2 * queries[..., 0].numel() * length * (keys.shape[-1] + values.shape[-1])
+    if "conv" in name:
+        return 2 * outputs[0].numel() * inputs[1][0].numel()
+    if "einsum" in name:  # every axis is in two of the three tensors
+        return 2 * math.sqrt(math.prod(x.numel() for x in (*inputs, *outputs)))
+    return 2 * outputs[0].numel() * inputs[name.startswith(("add", "badd"))].shape[-1]
 
 
 def on_meta(value: Any) -> Any:
@@ -66,15 +86,14 @@ class PyTorchKernels(TorchDispatchMode):
             return op(*args, **kwargs)
 
         self.before(inputs)
-        in_place, flops = op._schema.is_mutable, 0
-        large = any(x.is_floating_point() and x.numel() > LARGE for x in inputs)
-        if large or any(product in name for product in ("mm", "linear", "matmul", "einsum", "attention", "conv")):
+        in_place, flops = op._schema.is_mutable, 0.0
+        skipped = any(word in name for word in PRODUCTS) or any(map(is_large, inputs))
+        if skipped:
             meta_args, meta_kwargs = tree_map(on_meta, (args, kwargs))
-            with FlopCounterMode(display=False) as counter:
-                shapes = op(*meta_args, **meta_kwargs)
-            flops = counter.get_total_flops()
-            large = large and (in_place or not self._is_view(tensors_in(shapes), tensors_in(meta_args)))
-        if not large:
+            shapes = op(*meta_args, **meta_kwargs)
+            flops = flops_of(name, inputs, tensors_in(shapes))
+            skipped = in_place or not self._is_view(tensors_in(shapes), tensors_in(meta_args))
+        if not skipped:
             result = op(*args, **kwargs)
         elif in_place:
             result = kwargs.get("out", args[0])

@@ -29,6 +29,7 @@ class Stream:
     requests: Requests
     block_bytes: float  # asked for in one access
     l2_share: float = 1  # of the requested sectors, the share that reaches L2
+    missing: float = 1  # the share of the accesses that L1 cannot answer
     dram_share: float = 0  # of the sectors that reach L2, the share that reaches DRAM
     new_bytes: float = 0  # its part of the tensor's footprint: the bytes that must move at least once
 
@@ -39,7 +40,7 @@ class Stream:
     @property
     def scatter(self) -> float:
         """The cache lines that the requests touch, over the least number that could hold their bytes."""
-        return self.requests.cache_lines / max(self.requests.count, self.requests.nbytes / CACHE_LINE)
+        return self.requests.cache_lines / max(self.requests.number, self.requests.nbytes / CACHE_LINE)
 
 
 class Traffic:
@@ -95,7 +96,7 @@ class Traffic:
     def _follow(self, streams: list[Stream], cached: bool) -> None:
         """Fill in how far the loads, or the stores, of one tensor get."""
         argument, sites = self.sample.arguments[streams[0].site.tensor], {stream.site for stream in streams}
-        close_up, neighbour = self.sample.close_ups
+        close_up = self.sample.close_ups[0]
         touched = {site: SECTOR * self._mean_sectors(site) for site in sites}  # with every access counted
         distinct = {site: touched[site] * new_share(close_up, {site}) for site in sites}
         own = sum(touched.values()) * new_share(close_up, sites)  # one program's footprint in this tensor
@@ -110,12 +111,12 @@ class Traffic:
                 missed *= blend(own / sum(distinct.values()), 1, self._fits_l1(own))
                 if footprint < self.l1_bytes:  # the programs of one multiprocessor load it for each other
                     missed = min(missed, footprint * max(1 / self.programs, self.chip.card.processors / self.programs))
-                stream.l2_share = min(1, missed / stream.l2_bytes)
+                stream.l2_share, stream.missing = min(1, missed / stream.l2_bytes), missed / touched[site]
 
         l2_bytes, room = self.programs * sum(stream.l2_bytes for stream in streams), USABLE * self.chip.l2_bytes
         dram_bytes = 0 if cached else footprint
         if footprint > room:
-            if not shares_data(close_up, neighbour, sites):  # the next reader comes after the data was evicted
+            if own * self._programs_until_reuse(sites) > room:  # the data is evicted before its next reader comes
                 dram_bytes *= max(1, min(self.waves, own * self.programs / footprint))
             in_use = min(footprint, own * self.together * self.chip.card.processors)
             dram_bytes *= blend(1, sum(distinct.values()) / own, min(1, room / in_use))
@@ -132,6 +133,14 @@ class Traffic:
         starts = [sectors[0][0] for program in self.sample.programs if (sectors := sectors_of(program, sites))]
         repeating = len(set(starts)) < 0.75 * len(starts)
         return len(set(starts)) * len(self.sample.programs) / len(starts) if repeating else self.programs
+
+    def _programs_until_reuse(self, sites: set[Site]) -> int:
+        """Programs start in order, and axis 0 counts fastest."""
+        close_up, *neighbours = self.sample.close_ups
+        for neighbour, distance in zip(neighbours, (1, self.sample.grid[0]), strict=True):
+            if neighbour.ids != close_up.ids and shares_data(close_up, neighbour, sites):
+                return distance
+        return self.programs
 
     def _bypasses_l1(self, site: Site) -> bool:
         instructions = self._instructions_of(site)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from hw_course.profile.chips import Chip
 from hw_course.profile.coalescing import CACHE_LINE
 from hw_course.profile.instructions import UNIT_OF, copy_rounds, executions, path_of, shared_passes, tensor_flops
-from hw_course.profile.traffic import Stream, Traffic
+from hw_course.profile.traffic import USABLE, Stream, Traffic
 from hw_kernels.cpu.sampling import SECTOR, Line, Sample
 
 L1_LATENCY, L2_LATENCY, DRAM_LATENCY = 35, 280, 700  # in cycles
@@ -38,6 +38,7 @@ class Work:
     tensor_flops: float
     shared_passes: float
     spill_passes: float
+    spill_evicted: float  # the share of the spilled values that L2 cannot hold
     l1_passes: float  # that its loads and stores would need if they were coalesced
     l1_lines: float  # the cache lines that they touch
     computing: float  # the cycles that one warp takes alone, without waiting for memory
@@ -65,8 +66,9 @@ def mean_runs(sample: Sample, programs: list) -> dict[Line, float]:
 def latency_of(stream: Stream, waves: float) -> float:
     """Programs that run at the same time all wait for the one that brings their shared data from DRAM."""
     from_dram = stream.dram_share and max(stream.dram_share, 1 / waves)
-    missing = min(1, stream.l2_share * stream.requests.sectors * SECTOR / stream.times / stream.block_bytes)
-    return L1_LATENCY + missing * (L2_LATENCY + from_dram * (DRAM_LATENCY - L2_LATENCY))
+    if stream.requests.sectors < 1.5 * stream.requests.cache_lines:  # L2 fetches two sectors from DRAM at a time
+        from_dram /= 2
+    return L1_LATENCY + stream.missing * (L2_LATENCY + from_dram * (DRAM_LATENCY - L2_LATENCY))
 
 
 def work_of(traffic: Traffic, chip: Chip, dependent: bool) -> tuple[Work, Lines]:
@@ -98,9 +100,11 @@ def work_of(traffic: Traffic, chip: Chip, dependent: bool) -> tuple[Work, Lines]
         each for each in streams if (each.site.line, each.site.shape) in assembly.layouts or each.block_bytes < 16
     ]
 
+    spilled = assembly.spilled_bytes * 32 * assembly.warps * min(programs, traffic.together * chip.card.processors)
+
     def passes(spills: bool) -> float:
         chosen = [(each, count) for each, count in executed if (UNIT_OF.get(each.name) == "spill") == spills]
-        return assembly.warps * sum(count * shared_passes(each) for each, count in chosen)
+        return assembly.warps * sum(count * shared_passes(each, assembly.bank_conflicts) for each, count in chosen)
 
     work = Work(
         programs=programs,
@@ -122,7 +126,8 @@ def work_of(traffic: Traffic, chip: Chip, dependent: bool) -> tuple[Work, Lines]
         * sum(n * tensor_flops(each) for each, n in executed if UNIT_OF.get(each.name) == "tensor"),
         shared_passes=passes(spills=False),
         spill_passes=passes(spills=True),
-        l1_passes=sum(max(each.requests.count, each.requests.nbytes / CACHE_LINE) for each in by_threads) / busy_share,
+        spill_evicted=max(0, 1 - USABLE * chip.l2_bytes / max(spilled, 1)),
+        l1_passes=sum(max(each.requests.number, each.requests.nbytes / CACHE_LINE) for each in by_threads) / busy_share,
         l1_lines=sum(each.requests.cache_lines for each in by_threads) / busy_share,
         computing=path.computing,
         waiting=math.fsum(path.waiting.values()),

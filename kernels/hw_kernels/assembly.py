@@ -25,6 +25,7 @@ ACCESS = re.compile(
     r"(?:tt\.load|tt\.store|tt\.atomic_\w+|async_copy_global_to_local) "
     r".*?tensor<([\dx]+)x!tt\.ptr<[^>]+>, (#blocked\d*)>.* loc\((#loc\d*)\)"
 )
+PLAIN_OPERAND = re.compile(r"local_load .*?, (#shared\d*),.* -> .*opIdx = (\d), parent = (#blocked\d*)")
 
 
 class Instruction(NamedTuple):
@@ -68,6 +69,7 @@ class Assembly:
     instructions: list[Instruction]
     layouts: dict[tuple[Line, tuple[int, ...]], Layout]  # of each load and store, by its line and its block's shape
     loads_before_unrolling: Counter[int]  # by line number
+    bank_conflicts: float  # the passes that a read of shared memory takes in a `tl.dot` without tensor cores, or 0
 
 
 def read_assembly(kernel: CompiledKernel) -> Assembly:
@@ -79,6 +81,7 @@ def read_assembly(kernel: CompiledKernel) -> Assembly:
         instructions_in(kernel.asm["cubin"]),
         layouts_in(kernel.asm["ttgir"]),
         loads_in(kernel.asm["ptx"]),
+        bank_conflicts_in(kernel.asm["ttgir"]),
     )
 
 
@@ -101,11 +104,31 @@ def instructions_in(cubin: bytes) -> list[Instruction]:
             start = labels.get(operands.rpartition("(")[2].rstrip(")")) if found["opcode"].startswith("BRA") else None
             stall, sets, waits_for = bits >> 41 & 15, bits >> 46 & 7, bits >> 52 & 63
             instructions.append(Instruction(found["opcode"], operands, line, stall, sets, waits_for, start))
-    return instructions[: 1 + max(index for index, each in enumerate(instructions) if each.name == "EXIT")]
+    end = 1 + max(index for index, each in enumerate(instructions) if each.name == "EXIT")
+    return instructions[: end + 1 if instructions[end].name == "BRA" else end]  # a last loop may exit before its jump
+
+
+def definitions_in(ttgir: str) -> dict[str, str]:
+    """TTGIR is the code after Triton has chosen its layouts. It gives each layout and each location a short name."""
+    return dict(re.findall(r"^(#\w+) = (.*)", ttgir, re.MULTILINE))
+
+
+def lists_in(definition: str) -> list[list[int]]:
+    return [list(map(int, numbers.split(","))) for numbers in re.findall(r"\[([\d, ]+)\]", definition)]
+
+
+def bank_conflicts_in(ttgir: str) -> float:
+    """If an operand is stored along K, all its rows start in one bank. Threads with different rows then take turns."""
+    defined, passes = definitions_in(ttgir), []
+    for shared, side, blocked in PLAIN_OPERAND.findall(ttgir):
+        threads, order = lists_in(defined[blocked])[1], lists_in(defined[shared])[:1]
+        rows, depth = (-2, len(threads) - 1) if side == "0" else (-1, len(threads) - 2)
+        passes.append(threads[rows] if order and order[0][0] == depth else 2)
+    return sum(passes) / len(passes) if passes else 0
 
 
 def layouts_in(ttgir: str) -> dict[tuple[Line, tuple[int, ...]], Layout]:
-    defined = dict(re.findall(r"^(#\w+) = (.*)", ttgir, re.MULTILINE))
+    defined = definitions_in(ttgir)
 
     def line_of(location: str) -> Line:
         """A location either names a line, or wraps other locations, of which the first is the innermost."""
@@ -114,12 +137,8 @@ def layouts_in(ttgir: str) -> dict[tuple[Line, tuple[int, ...]], Layout]:
         inner = re.search(r"#loc\d*", defined[location])
         return line_of(inner[0]) if inner else Line("", 0)
 
-    def layout_of(name: str) -> Layout:
-        lists = re.findall(r"\[([\d, ]+)\]", defined[name])[:4]
-        return Layout(*(list(map(int, numbers.split(","))) for numbers in lists))
-
     return {
-        (line_of(location), tuple(map(int, shape.split("x")))): layout_of(name)
+        (line_of(location), tuple(map(int, shape.split("x")))): Layout(*lists_in(defined[name])[:4])
         for shape, name, location in ACCESS.findall(ttgir)
     }
 

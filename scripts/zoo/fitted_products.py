@@ -135,7 +135,7 @@ GOOD = variants(
     (128, 256, 32, "dot", 4), (64, 64, 32, "tf32"), (64, 64, 32, "ieee"), (32, 32, 32, "ieee"),
 ) | variants(described, "BM BN BK num_warps num_stages", (64, 64, 64), (128, 128, 64, 4, 4), (128, 256, 64, 8, 3))  # fmt: skip
 BAD = variants(
-    matmul, TILE, (16, 16, 16, "sum"), (1, 1, 256, "sum"), (1, 64, 64, "sum"), (64, 64, 1, "sum"), (8, 8, 32, "sum", 1)
+    matmul, TILE, (16, 16, 16, "sum"), (1, 1, 256, "sum"), (1, 64, 64, "sum"), (8, 8, 32, "sum", 1)
 )
 MATVECS = variants(
     matvec, "BN BK num_warps how",

@@ -78,7 +78,7 @@ class Sample:
     grid: Index = ()
     arguments: dict[str, Argument] = field(default_factory=dict)
     programs: list[Program] = field(default_factory=list)  # spread evenly over the grid
-    # Two more programs run consecutive trips, and so show reuse: the busiest program again, and its neighbour.
+    # These show reuse: the busiest program again, on consecutive trips, and its neighbours along axes 0 and 1.
     close_ups: list[Program] = field(default_factory=list)
     blocks: dict[Site, np.ndarray] = field(default_factory=dict)  # the offsets of each site's fullest access
 
@@ -152,9 +152,9 @@ class Sampler(BoundsCheck):
             if self.effort > EFFORT and len(sample.programs) >= LEAST_PROGRAMS:
                 break
         if sample.programs:
-            first, *others = max(sample.programs, key=lambda program: program.size).ids
-            for ids in (first, *others), (min(first ^ 1, grid[0] - 1), *others):
-                sample.close_ups.append(self._begin(ids, close=True))
+            i, j, k = max(sample.programs, key=lambda program: program.size).ids
+            for ids in (i, j, k), (min(i ^ 1, grid[0] - 1), j, k), (i, min(j ^ 1, grid[1] - 1), k):
+                sample.close_ups.append(self._begin(ids, close=not sample.close_ups))
                 yield ids
 
     def _begin(self, ids: Index, close: bool) -> Program:
