@@ -135,7 +135,7 @@ def decode(
     decode_kernel[(kv_heads, launch["SPLITS"], batch)](
         q, k, v, cos, sin, keys, values, table, lengths, parts, lse,
         q.stride(), new and new.k.stride(), new and new.v.stride(), angle_strides, keys.stride(), values.stride(),
-        0 if table is None else table.stride(0), lengths.stride(0), capacity, scale,
+        None if table is None else table.stride(0), lengths.stride(0), capacity, scale,
         GROUP=group, D=D, PAIRS=0 if cos is None else cos.shape[1], PAGE=None if table is None else page_size,
         BLOCK_G=block_for(group), BLOCK_D=block_d, **launch, **overlap(q),
     )  # fmt: skip

@@ -100,6 +100,8 @@ def decode_tile(programs: int, capacity: int, D: int) -> Tile:
         return Tile(n=8192 // D, stages=2, per_processor=16)
     if capacity > MANY_ROWS:
         return Tile(n=64, warps=D // 32 or 1, stages=4, per_processor=4)
+    if D <= 64 and 8 < programs <= 32:  # such as one clip in Whisper large-v3, which has 20 heads
+        return Tile(n=128, warps=8, per_processor=4)
     return Tile(n=64, warps=4 if D <= 64 else 8, per_processor=1 if programs <= 8 else 4)
 
 
