@@ -8,7 +8,10 @@ from typing import Any
 from class_figures import class_sizes
 from course_figures import LESSONS, PARTS, fusion_lab, glossary, launches_lab, matmul_lab, readiness, roofline
 from language_figures import attentions, rungs, softmaxes
+from library_figures import rival
+from rungs import TRACK
 from tables import ROOT, ms, result, table
+from track_figures import nsight, targets_of, track_chart, track_rungs
 
 PAGES = (ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *LESSONS.rglob("*.md"))
 
@@ -201,9 +204,16 @@ def chart() -> str:
 
 TABLES = (machine, headline, wer, fidelity, perplexities, ladder, contexts, batches, memory, start, ops, production)
 FIGURES = {figure.__name__: figure for figure in (*TABLES, matmul_lab, fusion_lab, launches_lab, glossary)}
-FIGURES |= {figure.__name__: figure for figure in (softmaxes, rungs, attentions, class_sizes)}
+FIGURES |= {
+    figure.__name__: figure for figure in (softmaxes, rungs, attentions, class_sizes, rival, track_rungs, nsight)
+}
+FIGURES |= {exercise.name: partial(targets_of, exercise.name) for exercise in TRACK}
 FIGURES |= {part: partial(readiness, part) for part in PARTS}
-CHARTS = {ROOT / "docs/floor.svg": chart, LESSONS / "labs/roofline.svg": roofline}
+CHARTS = {
+    ROOT / "docs/floor.svg": chart,
+    LESSONS / "labs/roofline.svg": roofline,
+    LESSONS / "speed/rungs.svg": track_chart,
+}
 
 
 def quotation(found: re.Match[str]) -> str:

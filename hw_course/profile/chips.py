@@ -29,6 +29,11 @@ class Chip:
             return f"The {self.card.name}'s constants were measured on that card."
         return f"The {self.card.name}'s constants come from its data sheet, and were not checked on that card."
 
+    @property
+    def flops_per_cycle(self) -> float:
+        """Of one multiprocessor's tensor cores, on 16-bit numbers."""
+        return self.ceilings.flops_per_s / 1e6 / self.megahertz / self.card.processors
+
     def resident(self, warps: int, registers: int, shared_bytes: int) -> int:
         """How many programs of a kernel fit on one multiprocessor at the same time."""
         by_registers = REGISTERS // (32 * warps * 8 * -(-registers // 8))

@@ -12,6 +12,8 @@ from hw_kernels.assembly import Layout
 from hw_kernels.cpu.sampling import MASKED, SECTOR
 
 CACHE_LINE = 128  # bytes
+BANK = 4  # bytes. L1 has 32 banks, and in one pass each bank can send only one word.
+LINES_PER_PASS = 4  # that L1 can look up
 
 
 class Requests(NamedTuple):
@@ -21,6 +23,8 @@ class Requests(NamedTuple):
     cache_lines: float
     sectors: float
     nbytes: float  # that the threads asked for
+    passes: float  # over L1
+    clashes: float  # threads that use the same address as another thread of their request
 
 
 def by_request(block: np.ndarray, layout: Layout, vector: int) -> np.ndarray:
@@ -42,13 +46,29 @@ def distinct_in_rows(rows: np.ndarray) -> int:
     return int(np.count_nonzero(np.diff(np.sort(rows), prepend=MASKED)))
 
 
+def l1_passes(addresses: np.ndarray, width: int) -> int:
+    """Threads take turns if they want different words of one bank, as in a column of a matrix whose width is 2ⁿ."""
+    word = max(BANK, width)
+    words, banks = np.sort(addresses // word), CACHE_LINE // word
+    requests, threads = np.nonzero(np.diff(words, prepend=MASKED))
+    wanted = np.bincount(requests * banks + words[requests, threads] % banks, minlength=len(words) * banks)
+    return int(wanted.reshape(-1, banks).max(axis=1).sum())
+
+
 def requests_for(block: np.ndarray, itemsize: int, layout: Layout | None, width: int) -> Requests:
     """`width` is the bytes that one instruction moves for each thread. A scalar or a TMA copy has no layout."""
     nbytes = itemsize * int((block != MASKED).sum())
     rows = block.reshape(1, -1) if layout is None else by_request(block, layout, max(1, width // itemsize))
     addresses = rows * itemsize
-    count = int((rows != MASKED).any(axis=1).sum())
-    return Requests(count, distinct_in_rows(addresses // CACHE_LINE), distinct_in_rows(addresses // SECTOR), nbytes)
+    cache_lines = distinct_in_rows(addresses // CACHE_LINE)
+    return Requests(
+        number=int((rows != MASKED).any(axis=1).sum()),
+        cache_lines=cache_lines,
+        sectors=distinct_in_rows(addresses // SECTOR),
+        nbytes=nbytes,
+        passes=max(l1_passes(addresses, width), cache_lines / LINES_PER_PASS),
+        clashes=int((rows != MASKED).sum()) - distinct_in_rows(rows),
+    )
 
 
 def repeats(shape: tuple[int, ...], layout: Layout) -> float:

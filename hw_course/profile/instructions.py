@@ -21,7 +21,7 @@ UNITS = {
     "barrier": "BAR",
 }
 UNIT_OF = {name: unit for unit, names in UNITS.items() for name in names.split()}
-LATENCY = {"shared": 26, "spill": 40, "special": 20}  # in cycles
+LATENCY = {"shared": 26, "special": 20}  # in cycles
 OTHER_LATENCY = 12
 GLOBAL_LOADS, COPIES = ("LDG", "ATOMG"), ("LDGSTS", "UTMALDG")
 
@@ -94,7 +94,13 @@ class Path:
     waiting: dict[Line, float]  # for the loads of each line
 
 
-def path_of(assembly: Assembly, counts: list[float], latencies: Mapping[Line, float], flops_per_cycle: float) -> Path:
+def path_of(
+    assembly: Assembly,
+    counts: list[float],
+    latencies: Mapping[Line, float],
+    spill_latency: float,
+    flops_per_cycle: float,
+) -> Path:
     """Walk through the instructions as a warp does. `latencies` gives the cycles that each line's loads take."""
     path = Path(0, defaultdict(float))
     now = tensor_free = 0.0
@@ -116,7 +122,7 @@ def path_of(assembly: Assembly, counts: list[float], latencies: Mapping[Line, fl
         elif each.opcode.startswith("WARPGROUP.DEPBAR") and each.operands.endswith("0x0"):
             cycles += max(0, tensor_free - now)
         if each.sets != NO_FLAG:
-            latency = LATENCY.get(UNIT_OF.get(each.name, ""), OTHER_LATENCY)
+            latency = spill_latency if each.name == "LDL" else LATENCY.get(UNIT_OF.get(each.name, ""), OTHER_LATENCY)
             ready = now + (latencies.get(each.line, latency) if each.name in GLOBAL_LOADS else latency)
             flags[each.sets] = max(flags.get(each.sets, (0, each)), (ready, each), key=lambda pair: pair[0])
         now += cycles

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from hw_course.profile.chips import Chip
-from hw_course.profile.model import COSTS, launch_us, part_times, time_us
+from hw_course.profile.model import COSTS, launch_us, part_times, time_us, unit_cycles
 from hw_course.profile.traffic import Stream, Traffic
 from hw_course.profile.work import DRAM_LATENCY, Lines, Work
 from hw_course.reports.units import counted, size
@@ -37,8 +37,16 @@ class Examiner:
     def finding(self) -> Finding:
         """Small tiles also cause re-reading and waiting. So a fault that is earlier in the list wins a close call."""
         now = time_us(self.work, self.chip)
-        faults = [*self.spills(), *self.no_tensor_cores(), *self.uncoalesced(), *self.few_programs()]
-        faults += [*self.re_read(), *self.little_work()]
+        for fault in self.spills():  # smaller blocks fix spills, and also give the launch more programs
+            if now / time_us(fault.without, self.chip) >= WORTH_NAMING:
+                return fault
+        faults = [
+            *self.no_tensor_cores(),
+            *self.uncoalesced(),
+            *self.few_programs(),
+            *self.re_read(),
+            *self.little_work(),
+        ]
         gains = [now / time_us(fault.without, self.chip) for fault in faults]
         enough = max(WORTH_NAMING, max(gains, default=1) ** 0.6)
         return (
@@ -95,7 +103,7 @@ class Examiner:
         )
         without = replace(
             work,
-            l1_lines=work.l1_passes,
+            l1_passes=work.least_l1_passes,
             l2_read=asked(True),
             l2_written=asked(False),
             l2_lines=(asked(True) + asked(False)) / 4 / SECTOR,
@@ -218,8 +226,10 @@ class Examiner:
         return sum(each.requests.nbytes for each in self.traffic.streams) * self.work.programs / self.work.busy_programs
 
     def _is_bound_by_bytes(self) -> bool:
-        times = part_times(self.work, self.chip)
-        return max(times["L2"], times["DRAM"]) > 0.5 * max(times.values())
+        """Each byte that a tile loads again also goes through shared memory again."""
+        times, units = part_times(self.work, self.chip), unit_cycles(self.work, self.chip, COSTS)
+        feeding_small_tiles = 0 < 5 * units["tensor cores"] < units["L1"]
+        return feeding_small_tiles or max(times["L2"], times["DRAM"]) > 0.5 * max(times.values())
 
     def _computes_much(self) -> bool:
         return self.work.computing > self.work.waiting / self.work.resident
@@ -233,7 +243,6 @@ def less_busy(work: Work, factor: float) -> Work:
         shared_passes=work.shared_passes / factor,
         spill_passes=work.spill_passes / factor,
         l1_passes=work.l1_passes / factor,
-        l1_lines=work.l1_lines / factor,
         computing=work.computing / factor,
         waiting=max(work.waiting / factor, min(work.waiting, DRAM_LATENCY)),
         copying=work.copying / factor,

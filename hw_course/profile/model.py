@@ -15,35 +15,34 @@ from hw_course.profile.work import Work
 class Costs:
     """These constants were fitted to times on an H100, by `scripts/predictions.py fit`."""
 
-    launch_us: float = 1.4
-    dependent_launch_us: float = 0.9
-    dispatch_us: float = 0.0006  # to start one program
-    atomic_turn_us: float = 0.002
-    dram_write: float = 1  # a written byte's cost, where a read byte costs 1
+    launch_us: float = 1.12
+    dispatch_us: float = 0.000571  # to start one program
+    atomic_turn_us: float = 0.0005
     # The rest are in cycles of one multiprocessor.
-    program: float = 200  # to start and end
-    l2_read: float = 0.04  # for a byte, when all multiprocessors use L2
-    l2_write: float = 0.06
-    l2_line: float = 2
-    port: float = 0.02  # for a byte between L2 and this multiprocessor
-    atomic: float = 4  # for a sector
-    l1_line: float = 1
-    shared_pass: float = 1
-    spill_pass: float = 2
-    barrier: float = 20
+    program: float = 49.3  # to start and end
+    l2_read: float = 0.0148  # for a byte, when all multiprocessors use L2
+    l2_write: float = 0.135
+    l2_line: float = 1.33
+    port: float = 0.00591  # for a byte between L2 and this multiprocessor
+    atomic: float = 1.19  # for a sector
+    l1_pass: float = 0.833
+    shared_pass: float = 0.907
+    spill_pass: float = 3.75
+    barrier: float = 13.3
     # These scale the counts of the same names.
     issue: float = 1
-    tensor: float = 1
-    computing: float = 1
+    tensor: float = 0.371
+    computing: float = 1.05
     waiting: float = 1
-    copying: float = 1
+    copying: float = 1.43
     # The larger these are, the closer a soft maximum is to the true maximum.
-    sharpness_of_units: float = 3
-    sharpness_of_programs: float = 2
-    sharpness_of_card: float = 3
+    sharpness_of_units: float = 2.5
+    sharpness_of_programs: float = 1.9
+    sharpness_of_card: float = 2.86
 
 
 COSTS = Costs()
+DEPENDENT_SHARE = 0.5  # of a launch's cost, if it is dependent. This was measured on the speed track's last rung.
 
 
 def soft_maximum(times: list[float], sharpness: float) -> float:
@@ -56,11 +55,10 @@ def unit_cycles(work: Work, chip: Chip, costs: Costs) -> dict[str, float]:
     # Four schedulers each issue one instruction in a cycle. A unit with fewer than 128 lanes takes longer.
     issued = work.warps * sum(work.instructions.values()) / 4
     slowest_unit = max(count("integer") / 2, count("multiplier") / 2, count("fp32") * 32 / chip.fp32_lanes)
-    flops_per_cycle = chip.ceilings.flops_per_s / 1e6 / chip.megahertz / chip.card.processors
     return {
         "instructions": costs.issue * max(issued, slowest_unit, 2 * count("special")),
-        "tensor cores": costs.tensor * work.tensor_flops / flops_per_cycle,
-        "L1": max(work.l1_passes, costs.l1_line * work.l1_lines)
+        "tensor cores": costs.tensor * work.tensor_flops / chip.flops_per_cycle,
+        "L1": costs.l1_pass * work.l1_passes
         + costs.shared_pass * work.shared_passes
         + costs.spill_pass * work.spill_passes,
         "port": costs.port * (work.l2_read + work.l2_written) / work.busy_programs,
@@ -80,7 +78,8 @@ def part_times(work: Work, chip: Chip, costs: Costs = COSTS) -> dict[str, float]
 
     def wave(programs: float) -> float:
         """While one program waits, the others on its multiprocessor can use the units."""
-        return soft_maximum([alone, programs * busy], costs.sharpness_of_programs) if programs else 0
+        overlapped = soft_maximum([alone, programs * busy], costs.sharpness_of_programs) if programs else 0
+        return max(overlapped, programs * work.tensor_flops / chip.flops_per_cycle)
 
     full_waves, left_over = divmod(math.ceil(work.busy_programs / processors), work.resident)
     cycles = full_waves * wave(work.resident) + wave(left_over) + (work.longest - 1) * wave(1)
@@ -90,7 +89,7 @@ def part_times(work: Work, chip: Chip, costs: Costs = COSTS) -> dict[str, float]
     )
     spilled = 128 * work.spill_passes * work.busy_programs * work.spill_evicted
     return {
-        "DRAM": 1e6 * (work.dram_read + costs.dram_write * work.dram_written + spilled) / chip.ceilings.bytes_per_s,
+        "DRAM": 1e6 * (work.dram_read + work.dram_written + spilled) / chip.ceilings.bytes_per_s,
         "L2": l2_cycles / processors / chip.megahertz,
         "multiprocessors": cycles / chip.megahertz,
         "dispatch": costs.dispatch_us * work.programs,
@@ -99,7 +98,7 @@ def part_times(work: Work, chip: Chip, costs: Costs = COSTS) -> dict[str, float]
 
 
 def launch_us(work: Work, costs: Costs = COSTS) -> float:
-    return costs.dependent_launch_us if work.dependent else costs.launch_us
+    return costs.launch_us * (DEPENDENT_SHARE if work.dependent else 1)
 
 
 def time_us(work: Work, chip: Chip, costs: Costs = COSTS) -> float:

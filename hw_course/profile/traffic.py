@@ -5,15 +5,16 @@ A store always goes through to L2.
 """
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Container
 from dataclasses import dataclass
+from statistics import mode
 
 import numpy as np
 
 from hw_course.profile.chips import Chip
 from hw_course.profile.coalescing import CACHE_LINE, Requests, repeats, requests_for
-from hw_kernels.assembly import Assembly
+from hw_kernels.assembly import Assembly, Instruction, Layout
 from hw_kernels.cpu.sampling import SECTOR, Program, Sample, Site
 
 INSTRUCTIONS = {"load": ("LDG", "LDGSTS"), "store": ("STG",), "atomic": ("RED", "REDG", "ATOMG")}
@@ -28,6 +29,7 @@ class Stream:
     times: float
     requests: Requests
     block_bytes: float  # asked for in one access
+    by_threads: bool  # and not by the TMA, which copies a whole block without going through L1
     l2_share: float = 1  # of the requested sectors, the share that reaches L2
     missing: float = 1  # the share of the accesses that L1 cannot answer
     dram_share: float = 0  # of the sectors that reach L2, the share that reaches DRAM
@@ -76,20 +78,27 @@ class Traffic:
                 times[access.site] += access.times / len(self.sample.programs)
                 elements[access.site] += access.times * access.elements / len(self.sample.programs)
 
-        streams = []
-        for site in (site for site in times if site in self.sample.blocks):
-            itemsize = self.sample.arguments[site.tensor].tensor.itemsize
-            layout = self.assembly.layouts.get((site.line, site.shape))
-            widths = Counter(each.width for each in self._instructions_of(site))
-            block = requests_for(
-                self.sample.blocks[site], itemsize, layout, max(widths, key=widths.__getitem__, default=16)
-            )
-            blocks = elements[site] * itemsize / block.nbytes
-            blocks *= repeats(site.shape, layout) if layout and site.kind == "load" else 1
-            streams.append(Stream(site, times[site], Requests(*(blocks * each for each in block)), block.nbytes))
-        return streams
+        return [self._stream(site, times[site], elements[site]) for site in times if site in self.sample.blocks]
 
-    def _instructions_of(self, site: Site) -> list:
+    def _stream(self, site: Site, times: float, elements: float) -> Stream:
+        itemsize = self.sample.arguments[site.tensor].tensor.itemsize
+        widths = [each.width for each in self._instructions_of(site)]
+
+        def requests(layout: Layout | None) -> Requests:
+            most = itemsize * layout.per_thread[layout.order[0]] if layout else itemsize
+            width = mode([each for each in widths if each <= most] or [min(most, 16)])
+            return requests_for(self.sample.blocks[site], itemsize, layout, width)
+
+        # If a line has several accesses, the layout that suits these addresses best is taken to be theirs.
+        layouts = self.assembly.layouts.get((site.line, site.kind, site.shape), [])
+        layout = min(layouts, key=lambda each: requests(each).cache_lines, default=None)
+        block = requests(layout)
+        blocks = elements * itemsize / block.nbytes
+        blocks *= repeats(site.shape, layout) if layout and site.kind == "load" else 1
+        by_threads = layout is not None or math.prod(site.shape) == 1
+        return Stream(site, times, Requests(*(blocks * each for each in block)), block.nbytes, by_threads)
+
+    def _instructions_of(self, site: Site) -> list[Instruction]:
         kinds = INSTRUCTIONS[site.kind]
         return [each for each in self.assembly.instructions if each.line == site.line and each.name in kinds]
 
@@ -107,8 +116,8 @@ class Traffic:
             if stream.site.kind == "load" and not self._bypasses_l1(stream.site):
                 site = stream.site
                 soon_reused = CACHE_LINE * stream.requests.cache_lines / stream.times
-                missed = blend(distinct[site], touched[site], self._fits_l1(soon_reused))
-                missed *= blend(own / sum(distinct.values()), 1, self._fits_l1(own))
+                missed = blend(distinct[site], touched[site], self.fits_l1(soon_reused))
+                missed *= blend(own / sum(distinct.values()), 1, self.fits_l1(own))
                 if footprint < self.l1_bytes:  # the programs of one multiprocessor load it for each other
                     missed = min(missed, footprint * max(1 / self.programs, self.chip.card.processors / self.programs))
                 stream.l2_share, stream.missing = min(1, missed / stream.l2_bytes), missed / touched[site]
@@ -146,7 +155,7 @@ class Traffic:
         instructions = self._instructions_of(site)
         return all("BYPASS" in each.opcode for each in instructions) and math.prod(site.shape) > 1
 
-    def _fits_l1(self, nbytes: float) -> float:
+    def fits_l1(self, nbytes: float) -> float:
         """The share of this much data, for each resident program, that stays in L1."""
         return min(1, self.l1_bytes / (nbytes * self.together))
 

@@ -11,6 +11,8 @@ from hw_course.profile.traffic import USABLE, Stream, Traffic
 from hw_kernels.cpu.sampling import SECTOR, Line, Sample
 
 L1_LATENCY, L2_LATENCY, DRAM_LATENCY = 35, 280, 700  # in cycles
+SLICE_BYTES = 1024  # consecutive bytes that lie in one slice of L2
+SAME_SECTOR_TURNS = 4  # an update must wait this many turns after the last update of its own sector
 IDLE = 0.15  # a program that does less than this share of the busiest program's work has nothing to do
 
 
@@ -31,7 +33,7 @@ class Work:
     l2_written: float
     l2_lines: float  # the cache lines that those bytes are spread over
     atomic_sectors: float
-    atomic_queue: float  # the most atomics that update one sector, and so must take turns
+    atomic_queue: float  # the atomics that go to the busiest slice of L2, and so must take turns
 
     # For one busy program.
     instructions: dict[str, float]  # that each warp executes, by the unit that they occupy
@@ -39,8 +41,8 @@ class Work:
     shared_passes: float
     spill_passes: float
     spill_evicted: float  # the share of the spilled values that L2 cannot hold
-    l1_passes: float  # that its loads and stores would need if they were coalesced
-    l1_lines: float  # the cache lines that they touch
+    l1_passes: float  # for its loads and stores
+    least_l1_passes: float  # if those were coalesced
     computing: float  # the cycles that one warp takes alone, without waiting for memory
     waiting: float  # the cycles that it waits for loads
     copying: float  # the cycles that its pipelined copies take, beside its other work
@@ -71,6 +73,12 @@ def latency_of(stream: Stream, waves: float) -> float:
     return L1_LATENCY + stream.missing * (L2_LATENCY + from_dram * (DRAM_LATENCY - L2_LATENCY))
 
 
+def queue_of(atomics: Stream, programs: int) -> float:
+    """L2 is cut into slices, and a slice updates one sector at a time. A small tensor lies in only a few slices."""
+    nbytes, updates = programs * atomics.new_bytes, programs * (atomics.requests.sectors + atomics.requests.clashes)
+    return updates * max(min(1, SLICE_BYTES / nbytes), SAME_SECTOR_TURNS * SECTOR / nbytes)
+
+
 def work_of(traffic: Traffic, chip: Chip, dependent: bool) -> tuple[Work, Lines]:
     sample, assembly, programs = traffic.sample, traffic.assembly, traffic.programs
     largest = max(program.size for program in sample.programs)
@@ -93,14 +101,11 @@ def work_of(traffic: Traffic, chip: Chip, dependent: bool) -> tuple[Work, Lines]
     latencies = defaultdict[Line, float](lambda: L2_LATENCY)
     for stream in sorted(loads, key=lambda stream: latency_of(stream, traffic.waves)):
         latencies[stream.site.line] = latency_of(stream, traffic.waves)
-    flops_per_cycle = chip.ceilings.flops_per_s / 1e6 / chip.megahertz / chip.card.processors
-    path = path_of(assembly, counts, latencies, flops_per_cycle)
+    spilled = assembly.spilled_bytes * 32 * assembly.warps  # by one program
+    spill_latency = L1_LATENCY + (L2_LATENCY * (1 - traffic.fits_l1(spilled)) if spilled else 0)
+    path = path_of(assembly, counts, latencies, spill_latency, chip.flops_per_cycle)
     copying = {line: rounds * latencies[line] for line, rounds in copy_rounds(assembly, counts).items()}
-    by_threads = [
-        each for each in streams if (each.site.line, each.site.shape) in assembly.layouts or each.block_bytes < 16
-    ]
-
-    spilled = assembly.spilled_bytes * 32 * assembly.warps * min(programs, traffic.together * chip.card.processors)
+    by_threads = [each.requests for each in streams if each.by_threads]
 
     def passes(spills: bool) -> float:
         chosen = [(each, count) for each, count in executed if (UNIT_OF.get(each.name) == "spill") == spills]
@@ -120,15 +125,17 @@ def work_of(traffic: Traffic, chip: Chip, dependent: bool) -> tuple[Work, Lines]
         l2_written=programs * sum(each.l2_bytes for each in stores),
         l2_lines=programs * sum(each.requests.cache_lines * each.l2_share for each in streams),
         atomic_sectors=programs * sum(each.requests.sectors for each in atomics),
-        atomic_queue=max((each.l2_bytes / each.new_bytes for each in atomics), default=0),
+        atomic_queue=max((queue_of(each, programs) for each in atomics), default=0),
         instructions=dict(by_unit),
         tensor_flops=assembly.warps
         * sum(n * tensor_flops(each) for each, n in executed if UNIT_OF.get(each.name) == "tensor"),
         shared_passes=passes(spills=False),
         spill_passes=passes(spills=True),
-        spill_evicted=max(0, 1 - USABLE * chip.l2_bytes / max(spilled, 1)),
-        l1_passes=sum(max(each.requests.number, each.requests.nbytes / CACHE_LINE) for each in by_threads) / busy_share,
-        l1_lines=sum(each.requests.cache_lines for each in by_threads) / busy_share,
+        spill_evicted=max(
+            0, 1 - USABLE * chip.l2_bytes / max(1, spilled * min(programs, traffic.together * chip.card.processors))
+        ),
+        l1_passes=sum(each.passes for each in by_threads) / busy_share,
+        least_l1_passes=sum(max(each.number, each.nbytes / CACHE_LINE) for each in by_threads) / busy_share,
         computing=path.computing,
         waiting=math.fsum(path.waiting.values()),
         copying=max(copying.values(), default=0),

@@ -22,7 +22,7 @@ SASS = re.compile(
     re.MULTILINE,
 )
 ACCESS = re.compile(
-    r"(?:tt\.load|tt\.store|tt\.atomic_\w+|async_copy_global_to_local) "
+    r"(?:tt\.(load|store|atomic)\w*|async_copy_global_to_local) "
     r".*?tensor<([\dx]+)x!tt\.ptr<[^>]+>, (#blocked\d*)>.* loc\((#loc\d*)\)"
 )
 PLAIN_OPERAND = re.compile(r"local_load .*?, (#shared\d*),.* -> .*opIdx = (\d), parent = (#blocked\d*)")
@@ -46,6 +46,8 @@ class Instruction(NamedTuple):
     @property
     def width(self) -> int:
         """The bytes that a load or a store moves for each thread."""
+        if vector := re.search(r"F(16|32)x(\d)", self.opcode):  # an atomic on several floats
+            return int(vector[1]) * int(vector[2]) // 8
         bits = re.search(r"\.[US]?(8|16|64|128)\b", self.opcode)
         return int(bits[1]) // 8 if bits else 4
 
@@ -59,6 +61,10 @@ class Layout(NamedTuple):
     order: list[int]  # the axes, from the fastest to the slowest
 
 
+# By a line, a kind of access, and a block's shape. One line may hold several such accesses.
+Layouts = dict[tuple[Line, str, tuple[int, ...]], list[Layout]]
+
+
 @dataclass(frozen=True)
 class Assembly:
     name: str
@@ -67,7 +73,7 @@ class Assembly:
     spilled_bytes: int
     shared_bytes: int
     instructions: list[Instruction]
-    layouts: dict[tuple[Line, tuple[int, ...]], Layout]  # of each load and store, by its line and its block's shape
+    layouts: Layouts
     loads_before_unrolling: Counter[int]  # by line number
     bank_conflicts: float  # the passes that a read of shared memory takes in a `tl.dot` without tensor cores, or 0
 
@@ -127,7 +133,7 @@ def bank_conflicts_in(ttgir: str) -> float:
     return sum(passes) / len(passes) if passes else 0
 
 
-def layouts_in(ttgir: str) -> dict[tuple[Line, tuple[int, ...]], Layout]:
+def layouts_in(ttgir: str) -> Layouts:
     defined = definitions_in(ttgir)
 
     def line_of(location: str) -> Line:
@@ -137,10 +143,11 @@ def layouts_in(ttgir: str) -> dict[tuple[Line, tuple[int, ...]], Layout]:
         inner = re.search(r"#loc\d*", defined[location])
         return line_of(inner[0]) if inner else Line("", 0)
 
-    return {
-        (line_of(location), tuple(map(int, shape.split("x")))): Layout(*lists_in(defined[name])[:4])
-        for shape, name, location in ACCESS.findall(ttgir)
-    }
+    layouts: Layouts = {}
+    for kind, shape, name, location in ACCESS.findall(ttgir):
+        key = line_of(location), kind or "load", tuple(map(int, shape.split("x")))
+        layouts.setdefault(key, []).append(Layout(*lists_in(defined[name])[:4]))
+    return layouts
 
 
 def loads_in(ptx: str) -> Counter[int]:

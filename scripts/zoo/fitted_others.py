@@ -1,4 +1,4 @@
-"""A second set of kernels, in other styles than those on which the predictor's constants were first fitted."""
+"""Norms, scans, histograms, stencils and other jobs, written in many styles."""
 
 from typing import Any
 
