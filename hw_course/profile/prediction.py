@@ -42,6 +42,7 @@ class Prediction:
 
     card: str
     launches: list[Launch]
+    doubts: list[str] = field(default_factory=list)  # reasons why this prediction may be wrong
 
     @property
     def time_us(self) -> float:
@@ -61,4 +62,5 @@ class Prediction:
         return max((launch for launch in self.launches if launch.limit == self.limit), key=lambda each: each.time_us)
 
     def __str__(self) -> str:
-        return f"predicted for the {self.card}: {self.time_us:.3g} µs, limited by {self.limit}"
+        headline = f"Predicted for the {self.card}: {self.time_us:,.1f} µs, limited by {self.limit}."
+        return " ".join([headline, *self.doubts])

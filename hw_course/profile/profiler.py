@@ -46,6 +46,7 @@ class Profiler:
     def __init__(self, card: str) -> None:
         self.chip = chip_named(card)
         self.launches: list[Launch] = []
+        self.doubts: list[str] = []
         self.cached: dict[Any, Tensor] = {}  # the tensors in L2, by their storage, the most recently used last
         self.unwritten: dict[Any, Callable[[], None]] = {}  # for each integer output, the launch that would write it
 
@@ -73,12 +74,12 @@ class Profiler:
                 cached = {name for name, each in sample.arguments.items() if storage_of(each.tensor) in self.cached}
                 traffic = Traffic(sample, assembly, self.chip, cached)
                 self.launches.append(self._predict(traffic, bool(kwargs.get("launch_pdl"))))
-                self._remember(traffic, partial(run_whole, sample, kernel, *args, **kwargs))
+                self._remember(traffic, partial(self._run_whole, sample, kernel, *args, **kwargs))
 
     def prediction(self) -> Prediction:
         if not self.launches:
             raise Unpredictable("there is no time to predict, because the call launched no kernel")
-        return Prediction(self.chip.card.name, self.launches)
+        return Prediction(self.chip.card.name, self.launches, self.doubts)
 
     def complete(self, tensors: list[Tensor]) -> None:
         """Integers may decide what a later kernel does. So the launch that writes them is run whole first."""
@@ -146,6 +147,15 @@ class Profiler:
         while sum(tensor.nbytes for tensor in self.cached.values()) > USABLE * self.chip.l2_bytes:
             del self.cached[next(iter(self.cached))]
 
+    def _run_whole(self, sample: Sample, kernel: JITFunction, *args: Any, **kwargs: Any) -> None:
+        if (programs := math.prod(sample.grid)) <= MOST_PROGRAMS_TO_RUN:
+            WholeRun()(kernel, *args, **kwargs)
+            return
+        self.doubts.append(
+            f"The {programs:,} programs of {kernel.__name__} are too many to interpret, so its integer results were not "
+            "computed. If a later kernel uses them as indices or lengths, that kernel's time is wrong."
+        )
+
     def _try(self, launch: Callable[[], None]) -> float:
         """The predicted time of one of an autotuner's configs. The trial leaves no trace."""
         launches, cached, self.launches = self.launches, dict(self.cached), []
@@ -167,12 +177,3 @@ class Profiler:
         seen = f"PyTorch's `{name}` launches a kernel of its own, which moves {size(nbytes)}."
         remedy = "Do this work inside one of your kernels."
         self.launches.append(Launch(f"torch: {name}", time, limit, seen, remedy, computing_us))
-
-
-def run_whole(sample: Sample, kernel: JITFunction, *args: Any, **kwargs: Any) -> None:
-    if (programs := math.prod(sample.grid)) > MOST_PROGRAMS_TO_RUN:
-        raise Unpredictable(
-            f"a later kernel reads the integers that {kernel.__name__} writes, "
-            f"and its {programs:,} programs are too many to interpret"
-        )
-    WholeRun()(kernel, *args, **kwargs)

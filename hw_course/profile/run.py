@@ -84,7 +84,7 @@ def profile(
         time_us=prediction.time_us,
         limit=prediction.limit,
         floor_us=floor_us,
-        notes=[chip.source, *notes(workload, kernels, checked=wrong is not None)],
+        notes=[chip.source, *prediction.doubts, *notes(workload, kernels, checked=wrong is not None)],
         measured_us=measured_us,
         wrong=wrong,
     )
