@@ -9,6 +9,7 @@ from class_figures import class_sizes
 from course_figures import LESSONS, PARTS, fusion_lab, glossary, launches_lab, matmul_lab, readiness, roofline
 from language_figures import attentions, rungs, softmaxes
 from library_figures import rival
+from prediction_figures import predictions, scatter_plot
 from rungs import TRACK
 from tables import ROOT, ms, result, table
 from track_figures import nsight, targets_of, track_chart, track_rungs
@@ -205,12 +206,14 @@ def chart() -> str:
 TABLES = (machine, headline, wer, fidelity, perplexities, ladder, contexts, batches, memory, start, ops, production)
 FIGURES = {figure.__name__: figure for figure in (*TABLES, matmul_lab, fusion_lab, launches_lab, glossary)}
 FIGURES |= {
-    figure.__name__: figure for figure in (softmaxes, rungs, attentions, class_sizes, rival, track_rungs, nsight)
+    figure.__name__: figure
+    for figure in (softmaxes, rungs, attentions, class_sizes, rival, predictions, track_rungs, nsight)
 }
 FIGURES |= {exercise.name: partial(targets_of, exercise.name) for exercise in TRACK}
 FIGURES |= {part: partial(readiness, part) for part in PARTS}
 CHARTS = {
     ROOT / "docs/floor.svg": chart,
+    ROOT / "docs/predictions.svg": scatter_plot,
     LESSONS / "labs/roofline.svg": roofline,
     LESSONS / "speed/rungs.svg": track_chart,
 }

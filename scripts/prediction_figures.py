@@ -41,11 +41,10 @@ def predictions() -> str:
 def scatter_plot() -> str:
     import vl_convert
 
-    ends, ticks = [1, 40_000], [1, 10, 100, 1000, 10_000]
-    x, y = (
-        channel(f"{side}_us:Q", title=f"{side}, µs", scale=alt.Scale(type="log", domain=ends), axis=alt.Axis(values=ticks))
-        for channel, side in ((alt.X, "measured"), (alt.Y, "predicted"))
-    )
+    ends = [1, 40_000]
+    scale, axis = alt.Scale(type="log", domain=ends), alt.Axis(values=[1, 10, 100, 1000, 10_000])
+    x = alt.X("measured_us:Q", title="measured, µs", scale=scale, axis=axis)
+    y = alt.Y("predicted_us:Q", title="predicted, µs", scale=scale, axis=axis)
     lines = [{"measured_us": end, "predicted_us": end * by, "by": by} for by in (1 / APART, 1, APART) for end in ends]
     points = [row | {"kernels": name} for name in SETS for row in rows_of(name)]
     colour = alt.Color("kernels:N", scale=alt.Scale(range=[GREY, BLUE]), legend=alt.Legend(orient="top-left"))
@@ -55,4 +54,5 @@ def scatter_plot() -> str:
     ]
     title = "Times on an H100. The outer lines are 1.5× off."
     plot = alt.LayerChart(layer=layers, width=440, height=440, title=title).to_dict()
-    return vl_convert.vegalite_to_svg(plot | {"config": THEME | {"background": "white"}}).replace("currentColor", "#222")
+    drawing = vl_convert.vegalite_to_svg(plot | {"config": THEME | {"background": "white"}})
+    return drawing.replace("currentColor", "#222")

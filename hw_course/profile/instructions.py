@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from hw_kernels.assembly import NO_FLAG, Assembly, Instruction
@@ -64,7 +64,20 @@ def executions(assembly: Assembly, runs: Runs) -> list[float]:
     for index, each in enumerate(instructions):
         line_runs = runs.get(each.line, line_runs)  # a line of Triton's own library belongs to the line before it
         counts[index] = min(counts[index], line_runs)
+    for index in for_huge_angles(instructions):
+        counts[index] = 0
     return counts
+
+
+def for_huge_angles(instructions: list[Instruction]) -> Iterator[int]:
+    """A sine has a slow path that almost never runs. It starts by reading a table of π's digits, and ends in fp64."""
+    table = None
+    for index, each in enumerate(instructions):
+        if each.opcode == "LDG.E.CONSTANT" and table is None:
+            table = index
+        elif each.name == "DMUL" and table is not None:
+            yield from range(table, index + 1)
+            table = None
 
 
 def tensor_flops(instruction: Instruction) -> float:

@@ -79,6 +79,7 @@ class Examiner:
                 remedy = f"Triton does not use the tensor cores of the {self.chip.card.name}. Use a newer card."
         elif (
             not in_dots
+            and self._accessed() * work.busy_programs > 4 * work.footprint  # a product uses each input many times
             and flops * work.busy_programs > 2 * MATMUL_INTENSITY * max(work.footprint, 1)
             and (work.instructions.get("special", 0) < work.instructions["fp32"] / 16)
         ):

@@ -4,15 +4,16 @@ import linecache
 import math
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import _disable_current_modes
-from triton.compiler import CompiledKernel
 from triton.runtime.errors import OutOfResources
 from triton.runtime.jit import JITFunction
 
@@ -26,10 +27,10 @@ from hw_course.profile.traffic import USABLE, Traffic
 from hw_course.profile.work import work_of
 from hw_course.reports.units import size
 from hw_kernels.assembly import Assembly, read_assembly
-from hw_kernels.cards import assume
+from hw_kernels.cards import Card, assume
 from hw_kernels.cpu import dispatch
 from hw_kernels.cpu.autotune import Choice, choosing
-from hw_kernels.cpu.compiler import compiler_for
+from hw_kernels.cpu.compiler import compile_with_lines
 from hw_kernels.cpu.sampling import Sample, Sampler, TooLong, WholeRun
 from hw_kernels.errors import UsageError, first_line
 from hw_kernels.storage import storage_of
@@ -38,6 +39,17 @@ PYTORCH_LAUNCH_US, PYTORCH_EFFICIENCY = 1.8, 0.85  # of the card's ceilings
 MOST_PROGRAMS_TO_RUN = 4096
 
 _assemblies: dict[str, Assembly] = {}  # by the compiled kernel's hash
+
+
+def as_installed(card: Card) -> AbstractContextManager[Any]:
+    """A launcher may ask PyTorch about the GPU, for example to launch one program for each multiprocessor."""
+    major, minor = divmod(card.capability, 10)
+    gpu = SimpleNamespace(name=card.name, major=major, minor=minor, multi_processor_count=card.processors)
+    return patch.multiple(
+        torch.cuda,
+        get_device_properties=lambda device=None: gpu,
+        get_device_capability=lambda device=None: (major, minor),
+    )
 
 
 class Profiler:
@@ -59,8 +71,13 @@ class Profiler:
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        pytorch = PyTorchKernels(self._note_pytorch, self.complete)
-        with assume(self.chip.card), choosing(Choice(timer=self._try)), dispatch.launching_with(self), pytorch:
+        with (
+            assume(self.chip.card),
+            as_installed(self.chip.card),
+            choosing(Choice(timer=self._try)),
+            dispatch.launching_with(self),
+            PyTorchKernels(self._note_pytorch, self.complete),
+        ):
             yield
 
     def __call__(self, kernel: JITFunction, *args: Any, **kwargs: Any) -> None:
@@ -89,13 +106,12 @@ class Profiler:
                 run()
 
     def _compile(self, kernel: JITFunction, *args: Any, **kwargs: Any) -> Assembly:
-        compiled: list[CompiledKernel] = []
-        compiler_for(self.chip.card, compiled)(kernel, *args, **kwargs)
-        if (shared := compiled[0].metadata.shared) > self.chip.card.shared_memory:
+        compiled = compile_with_lines(self.chip.card, kernel, *args, **kwargs)
+        if (shared := compiled.metadata.shared) > self.chip.card.shared_memory:
             raise OutOfResources(shared, self.chip.card.shared_memory, "shared memory")
-        if compiled[0].hash not in _assemblies:
-            _assemblies[compiled[0].hash] = read_assembly(compiled[0])
-        return _assemblies[compiled[0].hash]
+        if compiled.hash not in _assemblies:
+            _assemblies[compiled.hash] = read_assembly(compiled)
+        return _assemblies[compiled.hash]
 
     def _sample(self, kernel: JITFunction, *args: Any, **kwargs: Any) -> Sample:
         try:
@@ -103,7 +119,7 @@ class Profiler:
         except TooLong as error:
             file, number = error.args[0]
             raise Unpredictable(
-                f"{Path(file).name}:{number}: this loop is too long to trace. A `for` loop of any length can be traced"
+                f"{Path(file).name}:{number}: this loop is too long to trace: it has no counter with a fixed step"
             ) from error
         except NotImplementedError as error:
             raise Unpredictable(f"{kernel.__name__} cannot be traced: {first_line(error)}") from error
@@ -152,8 +168,8 @@ class Profiler:
             WholeRun()(kernel, *args, **kwargs)
             return
         self.doubts.append(
-            f"The {programs:,} programs of {kernel.__name__} are too many to interpret, so its integer results were not "
-            "computed. If a later kernel uses them as indices or lengths, that kernel's time is wrong."
+            f"The {programs:,} programs of {kernel.__name__} are too many to interpret, so its integer results "
+            "were not computed. If a later kernel uses them as indices or lengths, that kernel's time is wrong."
         )
 
     def _try(self, launch: Callable[[], None]) -> float:

@@ -2,8 +2,10 @@
 
 import re
 import subprocess
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from copy import copy
 from dataclasses import dataclass
 from tempfile import NamedTemporaryFile
 from typing import Any
@@ -56,6 +58,20 @@ def compiler_for(card: Card, compiled: list[CompiledKernel]) -> Launch:
             driver._active = active
 
     return compile_only
+
+
+def compile_with_lines(card: Card, kernel: JITFunction, *args: Any, **kwargs: Any) -> CompiledKernel:
+    """Compile a kernel so that its machine code names the lines of this very file.
+
+    Triton's cache ignores paths. Without the path in its key, a copied file would get the code of the first copy.
+    """
+    key, twin = kernel.cache_key + kernel.fn.__code__.co_filename, copy(kernel)
+    twin.hash, twin.device_caches = key, defaultdict(twin.create_binder)
+    compiled: list[CompiledKernel] = []
+    with knobs.compilation.scope():
+        knobs.compilation.store_binary_only = knobs.compilation.disable_line_info = False
+        compiler_for(card, compiled)(twin, *args, **kwargs)
+    return compiled[0]
 
 
 def front_end_for(card: Card) -> Launch:

@@ -5,23 +5,25 @@ long loop. Each trip that is run stands for the trips that were skipped. Product
 are noted but not made.
 """
 
+import ast
 import math
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any, NamedTuple
 
 import numpy as np
 import triton.language as tl
-from triton.language.extra import cuda
 from triton.runtime.interpreter import TensorHandle
 from triton.runtime.jit import JITFunction
 
 from hw_kernels.cpu.bounds import LIBRARIES, Argument, BoundsCheck
 from hw_kernels.cpu.interpreter import Index, every_program, interpret, kernel_files
+from hw_kernels.cpu.omissions import no_float_assembly, no_float_combining, only_prefetch, replaced, without_waits
+from hw_kernels.cpu.while_loops import WhileLoop, while_loops_of
 
 SECTOR = 32  # bytes. Memory moves in whole sectors, even if a program needs only one byte of them.
 MASKED = -1
@@ -32,11 +34,10 @@ ELEMENTS_PER_EFFORT = 2000
 LEAST_PROGRAMS, MOST_PROGRAMS = 6, 96
 SPREAD_TRIPS, CLOSE_TRIPS, INDEXING_TRIPS = 4, 16, 160
 STEPS = (0.6180339887, 0.4142135624, 0.7320508076)  # multiples of an irrational number spread evenly over an axis
-WAITS = {"gdc_wait", "gdc_launch_dependents"}
 
 
 class TooLong(Exception):
-    """One program did not end. Only a `for` loop can be cut short."""
+    """One program did not end. Only a loop that counts can be cut short."""
 
 
 class Line(NamedTuple):
@@ -107,9 +108,9 @@ class Sampler(BoundsCheck):
 
     def __call__(self, kernel: JITFunction, *args: Any, **kwargs: Any) -> Sample:
         self.sample, self.arguments, self.effort = Sample(), [], 0.0
-        self.files, self.undo = set[str](), ExitStack()
+        self.while_lines, self.undo = dict[str, dict[int, ast.While]](), ExitStack()  # by file
         self.undo.callback(sys.settrace, sys.gettrace())
-        with self._hooked(), without_waits(kernel), self.undo:
+        with self._hooked(), without_waits(kernel), no_float_combining(), self.undo:
             interpret(kernel, *args, _tag=self._tag, _order=self._programs, **kwargs)
         return self.sample
 
@@ -144,7 +145,7 @@ class Sampler(BoundsCheck):
     def _programs(self, grid: Index) -> Iterator[Index]:
         sample, sample.grid = self.sample, grid
         # The interpreter has just changed these two names, and will restore them when the launch ends.
-        tl.range, tl.inline_asm_elementwise = self._range, only_prefetch
+        tl.range, tl.inline_asm_elementwise = self._range, no_float_assembly
         sys.settrace(self._on_call)
         for ids in spread_over(grid):
             sample.programs.append(self._begin(ids, close=False))
@@ -159,16 +160,19 @@ class Sampler(BoundsCheck):
 
     def _begin(self, ids: Index, close: bool) -> Program:
         self.program, self.close, self.times, self.index_loads = Program(ids), close, 1.0, 0
-        self.effort_before, self.loop_lines = self.effort, set[Line]()
+        self.effort_before, self.loop_lines, self.open_whiles = self.effort, set[Line](), list[WhileLoop]()
         return self.program
 
     def _on_call(self, frame: FrameType, event: str, argument: Any) -> Any:
         """Follow a kernel's lines as a debugger would, and put `_range` in place of its file's `range`."""
         file = frame.f_code.co_filename
-        if file not in kernel_files or file.startswith(LIBRARIES):
+        if file not in kernel_files:
             return None
-        if file not in self.files:
-            self.files.add(file)
+        if file.startswith(LIBRARIES):
+            self.effort += 1
+            return None
+        if file not in self.while_lines:
+            self.while_lines[file] = while_loops_of(frame)
             self.undo.enter_context(replaced(frame.f_globals, "range", self._range))
         for *_, number in frame.f_code.co_lines():
             self.program.runs.setdefault(Line(file, number or 0), 0)
@@ -178,6 +182,7 @@ class Sampler(BoundsCheck):
     def _on_line(self, frame: FrameType, event: str, argument: Any) -> Any:
         if event == "line":
             self.line = Line(frame.f_code.co_filename, frame.f_lineno)
+            self._follow_whiles(frame)
             if self.line not in self.loop_lines:
                 self.program.runs[self.line] += self.times  # type: ignore[assignment]
             self.effort += 1
@@ -187,6 +192,18 @@ class Sampler(BoundsCheck):
             caller = frame.f_back.f_back  # a helper returns to the middle of its caller's line
             self.line = Line(caller.f_code.co_filename, caller.f_lineno)
         return self._on_line
+
+    def _follow_whiles(self, frame: FrameType) -> None:
+        """Do for a `while` loop what `_range` does for a `for` loop."""
+        loops = self.open_whiles
+        while loops and loops[-1].frame is frame and not loops[-1].holds(frame.f_lineno):
+            loops.pop()
+        if node := self.while_lines[self.line.file].get(frame.f_lineno):
+            if not (loops and loops[-1].frame is frame and loops[-1].node is node):
+                loops.append(WhileLoop(frame, node, self.times, self.index_loads))
+            searching = self.index_loads > loops[-1].index_loads
+            trips = CLOSE_TRIPS if self.close else SPREAD_TRIPS
+            self.times = loops[-1].next_trip(skip_after=INDEXING_TRIPS if searching else trips)
 
     def _range(self, *limits: Any, **options: Any) -> Iterator[int]:
         """A loop that loads an index may be searching for the program's work, so it is not cut short."""
@@ -216,36 +233,3 @@ class Sampler(BoundsCheck):
             return trips
         start, count = len(self.sample.programs) * STEPS[0] % 1, SPREAD_TRIPS - 1
         return [trips[int((start + number) * len(trips) / count)] for number in range(count)]
-
-
-@contextmanager
-def replaced(namespace: dict[str, Any], name: str, value: Any) -> Iterator[None]:
-    """Unlike `patch.dict`, this keeps the other names that the interpreter adds to the namespace meanwhile."""
-    before = {name: namespace[name]} if name in namespace else {}
-    namespace[name] = value
-    try:
-        yield
-    finally:
-        del namespace[name]
-        namespace.update(before)
-
-
-@contextmanager
-def without_waits(kernel: JITFunction) -> Iterator[None]:
-    """The interpreter runs one kernel at a time, so a dependent launch's waits can do nothing."""
-    namespaces = [vars(cuda), kernel.fn.__globals__]
-    for namespace in namespaces:  # the list grows by the files of the kernel's helpers
-        for helper in (value for value in namespace.values() if isinstance(value, JITFunction)):
-            if not any(helper.fn.__globals__ is known for known in namespaces):
-                namespaces.append(helper.fn.__globals__)
-    with ExitStack() as patches:
-        for namespace in namespaces:
-            for name in namespace.keys() & WAITS:
-                patches.enter_context(replaced(namespace, name, lambda: None))
-        yield
-
-
-def only_prefetch(assembly: str, *rest: Any, **options: Any) -> None:
-    """A prefetch is only a hint, and can be skipped."""
-    if not assembly.startswith("prefetch"):
-        raise NotImplementedError("it uses inline assembly")

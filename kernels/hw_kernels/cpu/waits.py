@@ -15,7 +15,7 @@ from triton.runtime.jit import JITFunction
 
 from hw_kernels.cpu.bounds import KernelBug
 from hw_kernels.cpu.interpreter import Index, every_program
-from hw_kernels.cpu.sampling import only_prefetch, replaced
+from hw_kernels.cpu.omissions import only_prefetch, replaced
 from hw_kernels.cpu.sanitizer import Sanitizer, View
 from hw_kernels.storage import storage_of
 
