@@ -16,29 +16,29 @@ class Costs:
     """These constants were fitted to times on an H100, by `scripts/predictions.py fit`."""
 
     launch_us: float = 1.12
-    dispatch_us: float = 0.000571  # to start one program
+    dispatch_us: float = 0.000544  # to start one program
     atomic_turn_us: float = 0.0005
     # The rest are in cycles of one multiprocessor.
     program: float = 49.3  # to start and end
     l2_read: float = 0.0148  # for a byte, when all multiprocessors use L2
-    l2_write: float = 0.135
+    l2_write: float = 0.142
     l2_line: float = 1.33
     port: float = 0.00591  # for a byte between L2 and this multiprocessor
     atomic: float = 1.19  # for a sector
     l1_pass: float = 0.833
-    shared_pass: float = 0.907
+    shared_pass: float = 0.864
     spill_pass: float = 3.75
     barrier: float = 13.3
     # These scale the counts of the same names.
     issue: float = 1
-    tensor: float = 0.371
+    tensor: float = 0.371  # small, because tensor cores overlap with other work. Their full time is a floor on a wave
     computing: float = 1.05
     waiting: float = 1
     copying: float = 1.43
     # The larger these are, the closer a soft maximum is to the true maximum.
     sharpness_of_units: float = 2.5
     sharpness_of_programs: float = 1.9
-    sharpness_of_card: float = 2.86
+    sharpness_of_card: float = 2.38
 
 
 COSTS = Costs()
@@ -102,4 +102,6 @@ def launch_us(work: Work, costs: Costs = COSTS) -> float:
 
 
 def time_us(work: Work, chip: Chip, costs: Costs = COSTS) -> float:
-    return launch_us(work, costs) + soft_maximum(list(part_times(work, chip, costs).values()), costs.sharpness_of_card)
+    times = part_times(work, chip, costs)
+    memory = max(times.pop("DRAM"), times.pop("L2"))  # bytes flow through both, one behind the other, with no gaps
+    return launch_us(work, costs) + soft_maximum([memory, *times.values()], costs.sharpness_of_card)

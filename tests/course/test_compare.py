@@ -24,8 +24,8 @@ STORE = "    tl.store(out_ptr + row * width + columns, x * tl.rsqrt(mean_square 
 LOAD = "tl.load(x_ptr + row * row_stride + columns, mask=inside, other=0.0, volatile=True).to(tl.float32)"
 
 
-def compare(hw, *arguments, device="cpu"):
-    code, out, _ = hw("compare", *arguments, "--device", device, "--json")
+def compare(hw, *arguments, device="cpu", predict=False):
+    code, out, _ = hw("compare", *arguments, "--device", device, "--json", *([] if predict else ["--no-predict"]))
     document = json.loads(out, parse_constant=pytest.fail)
     return code, document, {row["name"]: row for row in document["rows"]}
 
@@ -267,3 +267,15 @@ def test_on_a_gpu_the_rows_are_timed_alike_and_a_wrong_layer_shows_in_bf16(hw, t
     assert document["mode"] == "graph" and all(cell["launches"] for cell in document["cells"])
     _, document, _ = compare(hw, "decoder.1:grouped_linear=torch", *SMALL, device="cuda")
     assert document["mode"] == "eager" and "grouped_linear waits" in document["notes"][-1]
+
+
+def test_without_a_gpu_a_slow_kernel_shows_in_its_own_layers_predicted_time(hw, tmp_path):
+    slowly = "    for _ in range(400):\n        x = tl.maximum(x, " + LOAD + ")\n" + STORE
+    plan = f"decoder.1:rms_norm={folder(tmp_path / 'mine', 'rms_norm', rms_norm=slowly)}"
+    code, document, rows = compare(hw, plan, *SMALL, "--card", "a100", predict=True)
+    baseline, swapped = rows["baseline"], rows["rms_norm"]
+    assert (code, document["predicted_for"]) == (0, "A100") and "data sheet" in " ".join(document["notes"])
+    assert swapped["predicted_tokens_per_s"] < baseline["predicted_tokens_per_s"]
+    (cell,) = (cell for cell in document["cells"] if cell["swapped"])
+    assert cell["scope"] == "decoder.1"
+    assert cell["predicted_ms"] - cell["baseline_predicted_ms"] == pytest.approx(swapped["predicted_change_ms"])

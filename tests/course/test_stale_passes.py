@@ -54,7 +54,7 @@ def test_a_row_fails_for_a_file_that_the_checker_fails_though_the_run_is_right(h
     assert (result[0], row["status"], row["top1_agreement"]) == (1, "FAIL", 1)
     assert row["failures"] == ["argmax.py fails `hw check argmax` (likely mistake: row wider than BLOCK)"]
 
-    rows = rows_of(hw("compare", "my_kernels", *SMALL, "--json"))
+    rows = rows_of(hw("compare", "my_kernels", *SMALL, "--json", "--no-predict"))
     statuses = {row["name"]: row["status"] for row in rows}
     assert statuses == {"baseline": "PASS", "swiglu": "PASS", "argmax": "FAIL", "all": "FAIL"}
 
@@ -91,7 +91,7 @@ def test_a_kernel_that_a_fusion_hides_is_said_never_to_have_run(hw, mine):
     assert (row["status"], row["never_called"]) == ("PASS", ["swiglu"])
     assert "Never called, and so not tested here: swiglu." in hw("bench", "--kernels", plan, *SMALL)[1]
 
-    code, out, _ = hw("compare", plan, "--by", "layer", *SMALL, "--report", "report.html")
+    code, out, _ = hw("compare", plan, "--by", "layer", *SMALL, "--no-predict", "--report", "report.html")
     assert code == 0 and "never called, and so not tested decoder.0 swiglu" in " ".join(out.split())
     assert "never called" in Path("report.html").read_text(encoding="utf-8")
 

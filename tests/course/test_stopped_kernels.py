@@ -42,7 +42,7 @@ def test_in_the_benchmark(hw, message):
 
 
 def test_in_a_comparison(hw, message):
-    code, out, _ = hw("compare", "mine,rope=example", *SMALL)
+    code, out, _ = hw("compare", "mine,rope=example", *SMALL, "--no-predict")
     rows = {row["name"]: row for row in json.loads(out)["rows"]}
     assert (code, [row["status"] for row in rows.values()]) == (1, ["PASS", "FAIL", "PASS", "FAIL"])
     assert message in rows["swiglu"]["failures"][0] and rows["rope"]["bytes_moved"] > 0

@@ -86,7 +86,8 @@ def test_a_block_too_small_for_a_row_is_wrong_and_not_ranked(softmax, device):
     assert {row.config.blocks["BLOCK"]: row.status for row in sweep.rows} == {1024: "wrong", 2048: "ok", 4096: "ok"}
     assert sweep.present.config == Config({"BLOCK": 2048}, 4, 3)
     assert (sweep.rows[-1].status, sweep.rows[-1].time_us, sweep.exit_code) == ("wrong", None, 0)
-    assert (sweep.fastest is not None) == sweep.timed == (device == "cuda")
+    assert sweep.timed == (device == "cuda") and sweep.rows[-1].predicted_us is None
+    assert sweep.fastest.status == "ok" and bool(sweep.fastest.predicted_us) == (device == "cpu")
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -110,7 +111,7 @@ def test_a_wrong_present_choice_exits_1(hw, softmax):
     code, out, _ = hw("sweep", "softmax", "--kernels", softmax(1024), "--blocks", 2048, "--warps", 4, "--device", "cpu")
     assert code == 1
     assert "yours: wrong" in out
-    assert "There are no times" in out
+    assert "Every time is a prediction" in out
 
 
 def test_without_tiles_only_warps_and_stages_vary(hw, tmp_path):
@@ -118,10 +119,12 @@ def test_without_tiles_only_warps_and_stages_vary(hw, tmp_path):
     code, out, _ = hw("sweep", "softmax", "--kernels", "example", "--warps", "1,4", "--device", "cpu", "--json", *files)
     sweep = json.loads(out)
     assert code == 0
-    assert [row["config"] for row in sweep["rows"]] == [{"warps": 4, "stages": 3}, {"warps": 1, "stages": 3}]
-    assert sweep["rows"][1]["registers"] > sweep["rows"][0]["registers"]
+    one, four = sorted(sweep["rows"], key=lambda row: row["config"]["warps"])
+    assert [one["config"], four["config"]] == [{"warps": 1, "stages": 3}, {"warps": 4, "stages": 3}]
+    assert one["registers"] > four["registers"]
+    assert sweep["rows"][0]["predicted_us"] <= sweep["rows"][1]["predicted_us"]
     assert "takes no block size from `tiles`" in sweep["notes"][-1]
-    assert [row["warps"] for row in csv.DictReader(files[1].read_text().splitlines())] == ["4", "1"]
+    assert {row["warps"] for row in csv.DictReader(files[1].read_text().splitlines())} == {"4", "1"}
     assert "<svg" in files[3].read_text()
 
 
