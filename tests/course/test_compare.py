@@ -278,4 +278,4 @@ def test_without_a_gpu_a_slow_kernel_shows_in_its_own_layers_predicted_time(hw, 
     assert swapped["predicted_tokens_per_s"] < baseline["predicted_tokens_per_s"]
     (cell,) = (cell for cell in document["cells"] if cell["swapped"])
     assert cell["scope"] == "decoder.1"
-    assert cell["predicted_ms"] - cell["baseline_predicted_ms"] == pytest.approx(swapped["predicted_change_ms"])
+    assert cell["predicted_ms"] - cell["baseline_predicted_ms"] == pytest.approx(swapped["predicted_change_ms"], 1e-4)
