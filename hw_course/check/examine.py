@@ -1,4 +1,8 @@
-"""The examination of one exercise: interpreted cases, repeats, the compiler, and a GPU if there is one."""
+"""The examination of one exercise: interpreted cases, repeats, the compiler, and a GPU if there is one.
+
+Each stage returns a verdict if the kernel fails that stage, and None if it passes. So `a() or b()` stops at the first
+failure.
+"""
 
 import threading
 from collections.abc import Iterator
@@ -27,12 +31,16 @@ from hw_kernels.cpu.dispatch import lacks_fp8
 DTYPES = (torch.float32, torch.bfloat16)
 REPEATS = 12
 PATIENCE = 6  # a call that has to compile first gets this many times the time limit
+REPLAY_PATIENCE = 30  # the same for a call that was saved from a model, which is far larger than a case
+FRESH_SEEDS = 1000  # added to the seed for values that no case has used
 
 one_at_a_time_on_the_gpu = threading.Lock()
 
 
 class Examination:
-    attempts = Attempts
+    """`kernels` names the student's folder, or a built-in backend. `file` is this exercise's file in it."""
+
+    attempts = Attempts  # the class that runs the student's code in the child
 
     def __init__(self, exercise: Exercise, kernels: str, file: Path, settings: Settings) -> None:
         self.exercise, self.kernels, self.file, self.settings = exercise, kernels, file, settings
@@ -43,8 +51,8 @@ class Examination:
         self.notes: list[str] = []
         self.blocks: dict[str, int] = {}  # every name that the launcher has given to `tiles`
         self.configs = 0  # the largest number of configs that any of the kernel's autotuners has
-        self.gpu_unfit = lacks_fp8(settings.gpu) if self.entry.needs_fp8 and settings.gpu else None
-        if self.gpu_unfit:
+        self.why_not_on_gpu = lacks_fp8(settings.gpu) if self.entry.needs_fp8 and settings.gpu else None
+        if self.why_not_on_gpu:
             self.settings = replace(settings, device="cpu")
 
     def verdict(self) -> Verdict:
@@ -58,7 +66,7 @@ class Examination:
             return self.examine()
 
     def examine(self) -> Verdict:
-        return self._interpreted() or self._on_a_card() or self._passed(self._summary())
+        return self._interpreted() or self._compiled_and_on_the_gpu() or self._passed(self._summary())
 
     def run_here(self) -> None:
         """Run the case that failed, or else the first case, in this process."""
@@ -67,6 +75,7 @@ class Examination:
         Attempts(self.kernels, self.exercise).answer(replace(question, same_tensors=False))
 
     def questions(self, device: str) -> list[Question]:
+        """The small cases, and last a case of a random new size. Each is asked in fp32 and then in bf16."""
         fresh = self.entry.ragged_case.stretched(Random(self.seed))
         return [
             Question(self.op, case, dtype, self.seed + number, device)
@@ -114,13 +123,13 @@ class Examination:
 
     def _why_no_launch(self, marks: list[Marked]) -> Mistake:
         """The op launched a kernel for earlier cases only. The cause is the shape, or the number of calls so far."""
-        again = self.ask(replace(marks[0].question, seed=self.seed + 999))
+        again = self.ask(replace(marks[0].question, seed=self.seed + FRESH_SEEDS - 1))
         return Mistake("hard-coded shape" if again.reply.launches else "right only at first")
 
     def _repeated(self, question: Question) -> Verdict | None:
         """Call the op many times with new values in the same tensors, as a model or a timer does."""
         for repeat in range(REPEATS):
-            marked = self.ask(replace(question, seed=question.seed + 1000 + repeat, same_tensors=repeat > 0))
+            marked = self.ask(replace(question, seed=question.seed + FRESH_SEEDS + repeat, same_tensors=repeat > 0))
             if not marked.right or violation_in(marked):
                 mistake = "cached result" if marked.reply.repeats_itself else "right only at first"
                 seen = marked.symptom() if not marked.right else "Its kernel did not make this output"
@@ -141,12 +150,13 @@ class Examination:
                 self.cases_run += 1
         return None
 
-    def _on_a_card(self) -> Verdict | None:
+    def _compiled_and_on_the_gpu(self) -> Verdict | None:
         if self.settings.verbose:
             self.notes += self._traffic()
         if not self.settings.use_gpu:
             return self._compiled()
-        fresh, half = self.questions("cuda")[-2], (self.settings.gpu or self.settings.target).half
+        *_, fresh, _fresh_in_bf16 = self.questions("cuda")
+        half = (self.settings.gpu or self.settings.target).half
         questions = [fresh, *(replace(fresh, case=case, dtype=half) for case in (fresh.case, *self.entry.model_cases))]
         self.cases_run += len(questions)
         if failure := self._compiled():
@@ -159,13 +169,14 @@ class Examination:
         card = self.settings.target
         dtype = str(card.half).removeprefix("torch.")
 
-        def options_on(case: Case) -> int:
+        def arguments_given(case: Case) -> int:
+            """An optional argument, such as a bias, switches on a branch of the kernel."""
             arguments = self.entry.blank_arguments(case, DTYPES[1])
             flat = (value for each in arguments for value in (each if isinstance(each, tuple) else [each]))
             return sum(value is not None and value is not False for value in flat)
 
-        model, fullest = self.entry.model_cases[-1], max(self.entry.small_cases, key=options_on)
-        for case in [model, fullest] if options_on(fullest) > options_on(model) else [model]:
+        model, fullest = self.entry.model_cases[-1], max(self.entry.small_cases, key=arguments_given)
+        for case in [model, fullest] if arguments_given(fullest) > arguments_given(model) else [model]:
             reply = self.child.ask(Attempts.compile, case, card, self.settings.verbose, seconds=self.compile_seconds)
             where = f"For the {card.name} (sm_{card.capability}), on the case '{case.name}' in {dtype}"
             if reply.violation:
@@ -174,7 +185,7 @@ class Examination:
                 return self._not_compiled(where, reply.fault)
             if not reply.launches:
                 return self._failed_on_card(where, "no kernel was launched", "no launch")
-            if case is model and reply.evidence["divides_roughly"]:
+            if case is model and reply.evidence["divides_roughly"]:  # only for an op that must match bit for bit
                 return self._failed_on_card(where, "it divides floats with `/`", "approximate division")
             for name, shared, registers, spilled in reply.evidence["kernels"]:
                 if shared > card.shared_memory:
@@ -188,6 +199,7 @@ class Examination:
         return self._other_configs_compiled(model)
 
     def _other_configs_compiled(self, case: Case) -> Verdict | None:
+        """`_compiled` has done an autotuner's first config. A config that the card refuses is skipped, as on a GPU."""
         card = self.settings.target
         for config in range(1, self.configs):
             tiling = Tiling(card=card, config=config)
@@ -210,7 +222,9 @@ class Examination:
         device = "cuda" if self.settings.use_gpu else "cpu"
         question = Question(self.op, FROM_A_MODEL, DTYPES[0], 0, device, self.settings.saved)
         question = replace(question, dtype=working_dtype(question.arguments()))
-        marked = Marked(question, self.child.ask(Attempts.answer, question, seconds=30 * self.settings.seconds))
+        marked = Marked(
+            question, self.child.ask(Attempts.answer, question, seconds=REPLAY_PATIENCE * self.settings.seconds)
+        )
         return None if marked.right else self._failed(marked, marked.symptom(), diagnose([marked], self.ask))
 
     def _summary(self) -> str:
@@ -219,7 +233,7 @@ class Examination:
         return f"{self.cases_run} cases, interpreted; compiles for sm_{self.settings.target.capability}."
 
     def _passed(self, message: str) -> Verdict:
-        message += f" It was not run on your GPU: {self.gpu_unfit}." if self.gpu_unfit else ""
+        message += f" It was not run on your GPU: {self.why_not_on_gpu}." if self.why_not_on_gpu else ""
         return Verdict(self.op, PASS, message, str(self.file), details=self.notes)
 
     def _failed(self, marked: Marked, seen: str, mistake: Mistake | None) -> Verdict:
