@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from shlex import join
 
 from hw_course.compare.result import Advice, Cell, Comparison, Trial
 from hw_course.reports.units import duration, size
@@ -15,7 +16,7 @@ def advise(comparison: Comparison, failed_ops: Sequence[str] = ()) -> list[Advic
         wrong_ops = dict.fromkeys([*failed_ops, *(cell.op for cell in comparison.cells if cell.wrong)])
         names = wrong_ops or [name for name in failed if name != "all"] or ["the plan"]
         chosen[""] = Advice(f"Fix {', '.join(names)} first: the speed of a wrong kernel is worth nothing.")
-    for kind in (advisor.measured(), advisor.bounds()):
+    for kind in (advisor.measured(), advisor.predicted(), advisor.bounds()):
         for subject, advice in sorted(kind, key=lambda each: -(each[1].saves_ms or each[1].saves_bytes or 0)):
             chosen.setdefault(subject, advice)
     return list(chosen.values())[:3]
@@ -44,6 +45,17 @@ class Advisor:
             if fusion and fusion > noise:
                 fusions = " and ".join(row.undone)
                 yield fusions, self.saving(fusion, f"Fuse {fusions} again, which swapping {row.name} undid")
+
+    def predicted(self) -> Iterator[tuple[str, Advice]]:
+        """The swapped ops that take at least a tenth of the whole plan's predicted time, from the longest down."""
+        whole, times = self.comparison.rows[-1], defaultdict[tuple[str, str], float](float)
+        for cell in self.comparison.cells:
+            if cell.swapped and not cell.has_parts and cell.op not in whole.never_called:
+                times[cell.op, cell.backend] += cell.predicted_ms or 0
+        for (op, backend), ms in sorted(times.items(), key=lambda each: -each[1]):
+            if whole.predicted_ms and ms >= whole.predicted_ms / 10:
+                taken = f"{op} ({backend}) is predicted to take {duration(ms)} of {duration(whole.predicted_ms)}"
+                yield op, Advice(f"{taken}. `{join(['hw', 'profile', op, '--kernels', backend])}` says what limits it.")
 
     def bounds(self) -> Iterator[tuple[str, Advice]]:
         """An op cannot beat its floor. A cell that has parts gets no advice, because its parts get it."""

@@ -1,6 +1,7 @@
 import json
 import random
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -279,3 +280,13 @@ def test_without_a_gpu_a_slow_kernel_shows_in_its_own_layers_predicted_time(hw, 
     (cell,) = (cell for cell in document["cells"] if cell["swapped"])
     assert cell["scope"] == "decoder.1"
     assert cell["predicted_ms"] - cell["baseline_predicted_ms"] == pytest.approx(swapped["predicted_change_ms"], 1e-4)
+
+
+def test_advice_names_the_op_with_the_longest_predicted_time():
+    comparison = read_comparison(RECORDED)
+    comparison.rows = [replace(row, own_change_ms=None, fusion_change_ms=None) for row in comparison.rows]
+    comparison.rows[-1].predicted_ms = 100
+    for cell in comparison.cells:
+        cell.predicted_ms = 5 if cell.op == "linear" else 0.01
+    first, second, _ = (each.text for each in advise(comparison))
+    assert "`hw profile linear --kernels example`" in first and "predicted" not in second
