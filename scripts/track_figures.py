@@ -43,7 +43,7 @@ def track_rungs() -> str:
         for ours, theirs in zip(each[TRACK[-1].name], each["tuned"], strict=True)
     )
     heading = ("ms on an H100", "DeepSeek's step, predicted", "measured", "Whisper's clip, predicted", "measured")
-    return table(heading, [*lines, ("the last rung against `tuned`", *gaps)])
+    return table(heading, [*lines, ("the whole track against `tuned`", *gaps)])
 
 
 def track_chart() -> str:

@@ -63,6 +63,7 @@ def attention_scores(
     LARGE,
     ENCODER,
     cost=lambda p, v: Cost(2 * int(p.count_nonzero()) * v.shape[-1]),
+    flops_by_shape=lambda p, v: 2 * p.numel() * v.shape[-1],
     dots=True,
     rounds=True,
     mistakes=[wrong_attention],
@@ -84,6 +85,7 @@ def weighted_sum(make: Maker, batch: int, queries: int, keys: int, heads: tuple[
     bench("encoder batch", batch=8, queries=1500, keys=1500, heads=(20, 20), D=64),
     bench("grouped", batch=1, queries=4096, keys=4096, heads=(16, 4), D=128, causal=True, slack=2),
     model("latent", batch=1, queries=512, keys=512, heads=(16, 16), D=192, Dv=128, causal=True, slack=2),
+    flops_by_shape=lambda q, k, v, *options: scores_cost(q, k, *options).flops * (1 + v.shape[-1] / k.shape[-1]),
     dots=True,
     mistakes=[wrong_attention, unguarded_exp],
 )

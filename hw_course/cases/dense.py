@@ -44,6 +44,7 @@ def product_cost(x: Tensor, weight: Tensor, *others: Any) -> Cost:
     Case("one strided row", M=1, N=21, K=37, bias=True, residual=True, strided=True, out_dtype=torch.float32),
     Case("tall with a residual", once=True, M=130, N=24, K=16, bias=True, residual=True),
     large(**LARGE, bias=True, residual=True, scale=0.22),
+    large("one long row", M=1, N=5, K=10944),  # as long as DeepSeek-V2-Lite's longest
     model("decode", decode=True, M=1, N=2048, K=2048, residual=True),
     bench("head", M=1, N=102400, K=2048),
     model("batch decode", decode=True, M=32, N=1280, K=5120, bias=True, residual=True),

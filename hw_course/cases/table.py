@@ -125,6 +125,7 @@ class OpCases:
     build: Builder
     cases: Sequence[Case]  # smallest first
     cost: Callable[..., Cost] = lambda *arguments: Cost()
+    flops_by_shape: Callable[..., float] | None = None  # for blank arguments, if `cost` looks at the values of floats
     dots: bool = False  # a kernel for it may use tensor cores, which round fp32 operands to TF32
     rounds: bool = False  # a kernel for it may round an intermediate to 16 bits, as any fusion may
     error: float | None = None  # a fixed tolerance, for an op that always computes in fp32; 0 means bit for bit

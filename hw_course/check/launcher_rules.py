@@ -38,7 +38,8 @@ FP8_POISON = 0xFF  # fp8's negative NaN; a cast makes only the positive one
 def is_poison(x: Tensor) -> Tensor:
     if x.itemsize == 1:
         return (x.view(torch.uint8) == FP8_POISON) & is_fp8(x)
-    return (x.contiguous().view(-1, 1).view(torch.int16) == POISON).all(dim=1).view(x.shape)
+    flat = x.clone(memory_format=torch.contiguous_format).view(-1)  # `contiguous` keeps any stride on an axis of size 1
+    return (flat.view(torch.int16).view(-1, x.itemsize // 2) == POISON).all(dim=1).view(x.shape)
 
 
 def poison(x: Tensor) -> None:

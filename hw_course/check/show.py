@@ -54,7 +54,7 @@ def show_course(verdicts: Sequence[Verdict], console: Console) -> None:
 
 def show_hints(exercise: Exercise, console: Console) -> None:
     console.print(f"{exercise.name}: {exercise.idea}", style="bold")
-    console.print("Each hint gives more away than the last. Stop when you see the way.", style="dim")
+    console.print("Each hint tells you more than the one before. Stop reading when you know what to do.", style="dim")
     for number, hint in enumerate(exercise.hints, 1):
         console.print(Padding(Text(f"{number}. {hint}"), (1, 0, 0, 2), expand=False))
 

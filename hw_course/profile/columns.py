@@ -17,7 +17,10 @@ def profile_document(profile: Profile) -> Document:
     shapes = ", ".join(map(str, profile.shapes))
     return Document(
         title=f"{profile.op} from {profile.kernels}: a prediction for the {profile.card}",
-        notes=[f"The case '{profile.case}', {shapes} in {profile.dtype}.", *profile.notes],
+        notes=[
+            f"The case is '{profile.case}', in {profile.dtype}. Its inputs have the shapes {shapes}.",
+            *profile.notes,
+        ],
         parts=[LabelledLines("Time", list(times(profile))), launch_table(profile.rows, worst), *diagnosis(worst)],
         conclusions=[thing_to_try(profile, worst)],
     )

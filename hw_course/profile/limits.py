@@ -37,7 +37,8 @@ class Examiner:
     def finding(self) -> Finding:
         """Small tiles also cause re-reading and waiting. So a fault that is earlier in the list wins a close call."""
         now = time_us(self.work, self.chip)
-        for fault in self.spills():  # smaller blocks fix spills, and also give the launch more programs
+        # Smaller blocks fix spills, and also give the launch more programs. An old card's products always spill.
+        for fault in [*(self.no_tensor_cores() if self.chip.card.capability < 80 else ()), *self.spills()]:
             if now / time_us(fault.without, self.chip) >= WORTH_NAMING:
                 return fault
         faults = [
@@ -60,8 +61,8 @@ class Examiner:
             instructions = work.instructions | {"spill": 0}
             yield Finding(
                 SPILLS,
-                f"Each thread needs more than its {assembly.registers} registers, "
-                f"so it keeps {size(assembly.spilled_bytes)} in memory.",
+                f"A thread's values do not fit in the {assembly.registers} registers that the compiler gave it, "
+                f"so each thread keeps {size(assembly.spilled_bytes)} in memory.",
                 "Use smaller blocks or more warps, so that each thread holds fewer values.",
                 self.lines.spills,
                 self.heaviest,
@@ -71,6 +72,7 @@ class Examiner:
     def no_tensor_cores(self) -> Iterator[Finding]:
         work, programs = self.work, self.traffic.sample.programs
         in_dots = sum(program.dot_flops for program in programs) / len(programs)
+        distinct = work.programs * sum(each.new_bytes for each in self.traffic.streams)
         flops = 2 * 32 * work.warps * work.instructions.get("fp32", 0)
         if in_dots > 2.5 * work.tensor_flops or (in_dots and flops > in_dots / 4):
             seen = "A `tl.dot` runs on the ordinary fp32 units, not on the tensor cores."
@@ -79,8 +81,8 @@ class Examiner:
                 remedy = f"Triton does not use the tensor cores of the {self.chip.card.name}. Use a newer card."
         elif (
             not in_dots
-            and self._accessed() * work.busy_programs > 4 * work.footprint  # a product uses each input many times
-            and flops * work.busy_programs > 2 * MATMUL_INTENSITY * max(work.footprint, 1)
+            and self._accessed() * work.busy_programs > 4 * distinct  # a product uses each input many times
+            and flops * work.busy_programs > 2 * MATMUL_INTENSITY * distinct
             and (work.instructions.get("special", 0) < work.instructions["fp32"] / 16)
         ):
             seen = "The kernel multiplies and adds on the ordinary fp32 units. Tensor cores are over ten times faster."
@@ -129,11 +131,12 @@ class Examiner:
             without = replace(less_busy(work, pieces), busy_programs=work.busy_programs * pieces, longest=1)
             yield Finding(
                 FEW_PROGRAMS,
-                f"The launch has work for {counted(round(work.busy_programs), 'program')}, "
-                f"and the card has {processors} multiprocessors that can each run several.",
+                f"The launch has work for only {counted(round(work.busy_programs), 'program')}. "
+                f"The card has {processors} multiprocessors, and each needs several programs, "
+                "so that some can work while others wait.",
                 f"Split the work among about {round(without.busy_programs, -1):,.0f} programs. "
                 "Use smaller tiles, or split the loop and add up the parts afterwards.",
-                self.lines.waiting,
+                self.heaviest.site.line if self.heaviest else None,
                 self.heaviest,
                 replace(without, tensor_flops=work.tensor_flops / pieces),
             )
@@ -143,24 +146,31 @@ class Examiner:
         worst = max(streams, key=lambda each: each.l2_bytes - each.new_bytes, default=None)
         if worst is None or (times := worst.l2_bytes / worst.new_bytes) < 1.5:
             return
-        kept = max(0.5, 1 / times)
+        again = sum(each.l2_bytes - each.new_bytes for each in streams) / sum(each.l2_bytes for each in streams)
+        kept = 1 - min(0.5, again)  # of the traffic, if no tile grows to more than twice its sides
         without = replace(
             less_busy(work, 1 / kept),
             l2_read=work.l2_read * kept,
             l2_lines=work.l2_lines * kept,
             dram_read=min(work.dram_read, work.footprint),
-            atomic_sectors=work.atomic_sectors * kept,
-            atomic_queue=work.atomic_queue * kept,
         )
         if worst.site.kind == "atomic":
             seen = f"Atomics update each part of {worst.site.tensor} about {times:,.0f} times, and must take turns."
             remedy = "Let each program add up twice as much before its atomic."
+            without = replace(
+                without,
+                programs=work.programs / 2,
+                atomic_sectors=work.atomic_sectors / 2,
+                atomic_queue=work.atomic_queue / 2,
+            )
             yield Finding(LITTLE_WORK, seen, remedy, worst.site.line, worst, without)
-        elif worst.site.kind == "load" and self._is_bound_by_bytes():
+        elif worst.site.kind == "load" and again >= 1 / 3 and self._is_bound_by_bytes():
             yield Finding(
                 RE_READ,
                 f"The launch reads each byte of {worst.site.tensor} about {times:,.0f} times.",
-                "Use each loaded block for more outputs: double the tile's sides, or keep the block in registers.",
+                "Use a larger tile, so that each loaded block serves more outputs. Add warps if that tile spills."
+                if work.tensor_flops
+                else f"Load each part of {worst.site.tensor} fewer times, and use each load for more outputs.",
                 worst.site.line,
                 worst,
                 without,
@@ -175,7 +185,7 @@ class Examiner:
         if stream.times >= 2 * larger:  # the same programs, with fewer and larger trips
             without = replace(work, waiting=work.waiting / larger, copying=work.copying / larger)
             remedy = f"Make the loop's block {larger:.0f} times larger, or pipeline the loop with `num_stages`."
-        elif work.programs >= larger * self.chip.card.processors:
+        elif per_thread <= THREAD_BYTES and work.programs >= larger * self.chip.card.processors:
             without = replace(work, programs=work.programs / larger, waiting=work.waiting / larger)
             remedy = f"Give each program {larger:.0f} times as many elements, and launch fewer programs."
         else:

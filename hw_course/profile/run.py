@@ -108,6 +108,8 @@ def predict_op(workload: OpWorkload, kernels: str, chip: Chip) -> tuple[Predicti
     prediction = predict(bind(workload.op, kernels).functions[workload.op], *arguments, card=chip.card.name)
     with PyTorchKernels(note=ignore, before=ignore):  # so that the reference does not compute its large products
         nbytes, flops = least_work(workload.op, arguments)
+    if workload.entry.flops_by_shape:
+        flops = workload.entry.flops_by_shape(*arguments)
     return prediction, 1e3 * chip.ceilings.floor_ms(nbytes, flops, arguments[0])
 
 

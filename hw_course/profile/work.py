@@ -53,7 +53,6 @@ class Lines:
     """The line of source that is most to blame for each kind of cost."""
 
     arithmetic: Line | None
-    waiting: Line | None
     spills: Line | None
 
 
@@ -140,7 +139,7 @@ def work_of(traffic: Traffic, chip: Chip, dependent: bool) -> tuple[Work, Lines]
         waiting=math.fsum(path.waiting.values()),
         copying=max(copying.values(), default=0),
     )
-    return work, Lines(*(most(costs) for costs in (by_line["any"], path.waiting | copying, by_line["spill"])))
+    return work, Lines(*(most(costs) for costs in (by_line["any"], by_line["spill"])))
 
 
 def most(costs: dict[Line, float]) -> Line | None:

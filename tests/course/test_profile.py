@@ -69,3 +69,11 @@ def test_on_a_gpu_only_a_right_kernel_is_measured(profile):
     assert json.loads(profile(TRANSPOSE, "--json", device="cuda")[1])["measured_us"] > 0
     code, out, _ = profile(edited(TRANSPOSE, "tl.trans(tile)", "2 * tl.trans(tile)"), "--json", device="cuda")
     assert code == 1 and json.loads(out)["wrong"] and "measured_us" not in json.loads(out)
+
+
+@pytest.mark.parametrize(
+    ("case", "flops"), [("model encoder", 4 * 20 * 1500 * 1500 * 64), ("bench grouped", 4 * 16 * 4096 * 4097 / 2 * 128)]
+)
+def test_attentions_floor_counts_both_products(hw, case, flops):
+    _, out, _ = hw("profile", "attention", "--kernels", "library", "--case", case, "--device", "cpu", "--json")
+    assert json.loads(out)["floor_us"] == pytest.approx(flops / 705e6, rel=1e-4)

@@ -121,6 +121,7 @@ def test_a_slow_kernel_gets_its_time_its_target_and_its_limit(hw):
         ("        gdc_wait()\n", "", "reads x_ptr before `gdc_wait()`"),
         ("    if OVERLAP:", "    tl.store(out_ptr + n, 0.0, mask=n < N)\n    if OVERLAP:", "writes out_ptr before"),
         ("        gdc_wait()\n", "        gdc_wait()\n        w = w * 2\n", "on the H100's code path"),
+        ("(weight, 2),", "(weight[:, :8192], 2),", "one long row"),
     ],
 )
 def test_a_bug_that_only_an_h100_would_meet_is_found(old, new, seen):

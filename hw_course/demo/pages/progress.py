@@ -101,6 +101,6 @@ def show_diagnosis(verdict: Verdict) -> None:
 
 def show_hints(exercise: Exercise) -> None:
     if exercise.hints:
-        parts.aside("Each hint gives more away than the last. Stop when you see the way.")
+        parts.aside("Each hint tells you more than the one before. Stop reading when you know what to do.")
     for number, hint in enumerate(exercise.hints, 1):
         st.expander(f"Hint {number}", key=f"hint {exercise.name} {number}").markdown(hint)
