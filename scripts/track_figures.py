@@ -82,7 +82,7 @@ def targets_of(name: str) -> str:
             predicted, measured = row_of("track-predicted-targets", target.op), row_of("track-targets", target.op)
             times = (ms(row[f"{when}_us"]) for when in ("start", "answer") for row in (predicted, measured))
             counts = {"launches": target.launches, "ordinary launches": target.ordinary_launches}
-            limits = [f"**{target.us:g}**", *(f"{what}: {most}" for what, most in counts.items() if most is not None)]
+            limits = [f"{target.us:g}", *(f"{what}: {most}" for what, most in counts.items() if most is not None)]
             yield f"`{target.op}`, '{target.case}'", *times, "; ".join(limits)
 
     return table(("µs on an H100", "start, predicted", "measured", "answer, predicted", "measured", "target"), lines())

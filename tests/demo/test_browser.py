@@ -217,13 +217,14 @@ def test_a_swapped_cell_changes_the_plan_and_the_result(visit, save):
     expect(plan).to_have_text("torch,decoder.1:layer_norm=my_kernels")
     press(settled(page), "Compare")
     expect(rows).to_contain_text(["baseline PASS", "layer_norm PASS"])
+    expect(page.locator(".ablation").first).to_contain_text("predicted tokens/s")
     expect(page.get_by_test_id("stVegaLiteChart")).to_contain_text("layer_norm")
 
     save(LAYER_NORM.replace("* weight + bias", "* weight"))
     expect(page.get_by_text("A kernel file has changed")).to_be_visible()
     expect(rows).to_have_count(0)
     press(settled(page), "Compare")
-    expect(rows.last).to_contain_text("layer_normFAIL")
+    expect(rows.last).to_contain_text("layer_norm FAIL")
     with page.expect_download() as download:
         press(settled(page), "Download the report")
     assert "decoder.1:layer_norm=my_kernels" in Path(download.value.path()).read_text()
