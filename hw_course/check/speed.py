@@ -152,7 +152,8 @@ class SpeedExamination:
         op, case = slow[0].target[:2]
         folder = () if self.kernels == DEFAULT_FOLDER else ("--kernels", self.kernels)
         lines = ["Right, but too slow for an H100.", *map(str, standings)]
-        lines += [f"There is no {op}.py yet, so {op} ran as its parts."] * (op not in self.backend.finished)
+        if op not in self.backend.finished:
+            lines.append(f"There is no {op}.py yet, so {op} ran as its parts.")
         lines.append(f"`{join(['hw', 'profile', op, '--case', case, *folder])}` shows what to change.")
         return Verdict(self.exercise.name, SLOW, "\n".join(lines), str(self._file_of(op)))
 

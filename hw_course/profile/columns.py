@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
 
-from hw_course.profile.prediction import Launch, Prediction
+from hw_course.profile.prediction import PredictedLaunch, Prediction
 from hw_course.profile.run import Profile
 from hw_course.reports.document import Column, Document, LabelledLines, Part, Span, Table
 from hw_course.reports.units import microseconds, share, size
@@ -37,9 +37,9 @@ def times(profile: Profile) -> Iterator[tuple[str, str]]:
     yield "floor", f"{microseconds(profile.floor_us)}, {least}. That is {reached} of the predicted time."
 
 
-def launch_table(launches: list[Launch], worst: Launch) -> Table:
+def launch_table(launches: list[PredictedLaunch], worst: PredictedLaunch) -> Table:
     """PyTorch may launch hundreds of kernels for one op, so those that follow each other share a row."""
-    rows: list[Launch] = []
+    rows: list[PredictedLaunch] = []
     for in_pytorch, group in groupby(launches, lambda launch: launch.grid is None):
         run = list(group)
         if in_pytorch and len(run) > 3:
@@ -65,7 +65,7 @@ def grid_name(grid: list[int]) -> str:
     return " × ".join(f"{programs:,}" for programs in grid[:axes])
 
 
-def diagnosis(launch: Launch) -> Iterator[Part]:
+def diagnosis(launch: PredictedLaunch) -> Iterator[Part]:
     yield Span(f"\nThe limit of {launch.kernel}: {launch.limit}", "strong")
     yield Span(launch.seen)
     if launch.line:
@@ -74,7 +74,7 @@ def diagnosis(launch: Launch) -> Iterator[Part]:
         yield Span("\n".join(["", *launch.picture]))
 
 
-def thing_to_try(profile: Profile, launch: Launch) -> str:
+def thing_to_try(profile: Profile, launch: PredictedLaunch) -> str:
     after_us = max(profile.floor_us, profile.time_us - launch.time_us + launch.time_after_us)
     if (gain := profile.time_us / after_us) < WORTH_TRYING:
         return f"Try this: {launch.remedy} For this op alone, the predicted gain is under 5%."

@@ -100,7 +100,7 @@ def shared_passes(instruction: Instruction, bank_conflicts: float) -> float:
 
 
 @dataclass
-class Path:
+class WarpPath:
     """The cycles that one warp takes if it has the multiprocessor to itself."""
 
     computing: float
@@ -113,9 +113,9 @@ def path_of(
     latencies: Mapping[Line, float],
     spill_latency: float,
     flops_per_cycle: float,
-) -> Path:
+) -> WarpPath:
     """Walk through the instructions as a warp does. `latencies` gives the cycles that each line's loads take."""
-    path = Path(0, defaultdict(float))
+    path = WarpPath(0, defaultdict(float))
     now = tensor_free = 0.0
     flags: dict[int, tuple[float, Instruction]] = {}  # when each flag will be raised, and by which instruction
     for each, count in zip(assembly.instructions, counts, strict=True):

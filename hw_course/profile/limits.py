@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 from hw_course.profile.chips import Chip
 from hw_course.profile.model import COSTS, launch_us, part_times, time_us, unit_cycles
-from hw_course.profile.traffic import Stream, Traffic
-from hw_course.profile.work import DRAM_LATENCY, Lines, Work
+from hw_course.profile.traffic import LaunchTraffic, Stream
+from hw_course.profile.work import DRAM_LATENCY, LaunchWork, Lines
 from hw_course.reports.units import counted, size
 from hw_kernels.cpu.sampling import SECTOR, Line
 
@@ -20,21 +20,21 @@ MATMUL_INTENSITY = 16  # multiplications for each distinct byte. Only a matrix p
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnosis:
     limit: str
     seen: str
     remedy: str
     line: Line | None
     stream: Stream | None  # the access that is worth drawing
-    without: Work  # the launch's work after the remedy
+    without: LaunchWork  # the launch's work after the remedy
 
 
-class Examiner:
-    def __init__(self, work: Work, lines: Lines, traffic: Traffic, chip: Chip) -> None:
+class LimitFinder:
+    def __init__(self, work: LaunchWork, lines: Lines, traffic: LaunchTraffic, chip: Chip) -> None:
         self.work, self.lines, self.traffic, self.chip = work, lines, traffic, chip
         self.heaviest = max(traffic.streams, key=lambda stream: stream.l2_bytes, default=None)
 
-    def finding(self) -> Finding:
+    def diagnosis(self) -> Diagnosis:
         """Small tiles also cause re-reading and waiting. So a fault that is earlier in the list wins a close call."""
         now = time_us(self.work, self.chip)
         # Smaller blocks fix spills, and also give the launch more programs. An old card's products always spill.
@@ -54,12 +54,12 @@ class Examiner:
             next((fault for fault, gain in zip(faults, gains, strict=True) if gain >= enough), None) or self.ceiling()
         )
 
-    def spills(self) -> Iterator[Finding]:
+    def spills(self) -> Iterator[Diagnosis]:
         work, assembly = self.work, self.traffic.assembly
         if spilled := work.instructions.get("spill"):
             kept = 1 - spilled / sum(work.instructions.values())
             instructions = work.instructions | {"spill": 0}
-            yield Finding(
+            yield Diagnosis(
                 SPILLS,
                 f"A thread's values do not fit in the {assembly.registers} registers that the compiler gave it, "
                 f"so each thread keeps {size(assembly.spilled_bytes)} in memory.",
@@ -69,7 +69,7 @@ class Examiner:
                 replace(work, spill_passes=0, instructions=instructions, computing=work.computing * kept**2),
             )
 
-    def no_tensor_cores(self) -> Iterator[Finding]:
+    def no_tensor_cores(self) -> Iterator[Diagnosis]:
         work, programs = self.work, self.traffic.sample.programs
         in_dots = sum(program.dot_flops for program in programs) / len(programs)
         distinct = work.programs * sum(each.new_bytes for each in self.traffic.streams)
@@ -90,9 +90,9 @@ class Examiner:
         else:
             return
         without = replace(less_busy(work, 8), tensor_flops=max(in_dots, flops))
-        yield Finding(NO_TENSOR_CORES, seen, remedy, self.lines.arithmetic, self.heaviest, without)
+        yield Diagnosis(NO_TENSOR_CORES, seen, remedy, self.lines.arithmetic, self.heaviest, without)
 
-    def uncoalesced(self) -> Iterator[Finding]:
+    def uncoalesced(self) -> Iterator[Diagnosis]:
         work, streams = self.work, self.traffic.streams
         scattered = [
             each for each in streams if each.scatter >= 3 and each.requests.nbytes < 48 * each.requests.cache_lines
@@ -114,7 +114,7 @@ class Examiner:
             dram_written=min(work.dram_written, asked(False)),
         )
         verb = "reads" if worst.site.kind == "load" else "writes"
-        yield Finding(
+        yield Diagnosis(
             UNCOALESCED,
             f"A warp {verb} {size(worst.requests.nbytes / worst.requests.number)} of {worst.site.tensor} from "
             f"{worst.requests.cache_lines / worst.requests.number:.0f} different cache lines of 128 bytes.",
@@ -124,12 +124,12 @@ class Examiner:
             without,
         )
 
-    def few_programs(self) -> Iterator[Finding]:
+    def few_programs(self) -> Iterator[Diagnosis]:
         work, processors = self.work, self.chip.card.processors
         pieces = min(processors * min(work.resident, 4) / work.busy_programs, self._accessed() / 4096)
         if pieces >= 1.5 and work.busy_programs < 2 * processors:
             without = replace(less_busy(work, pieces), busy_programs=work.busy_programs * pieces, longest=1)
-            yield Finding(
+            yield Diagnosis(
                 FEW_PROGRAMS,
                 f"The launch has work for only {counted(round(work.busy_programs), 'program')}. "
                 f"The card has {processors} multiprocessors, and each needs several programs, "
@@ -141,7 +141,7 @@ class Examiner:
                 replace(without, tensor_flops=work.tensor_flops / pieces),
             )
 
-    def re_read(self) -> Iterator[Finding]:
+    def re_read(self) -> Iterator[Diagnosis]:
         work, streams = self.work, self.traffic.streams
         worst = max(streams, key=lambda each: each.l2_bytes - each.new_bytes, default=None)
         if worst is None or (times := worst.l2_bytes / worst.new_bytes) < 1.5:
@@ -163,9 +163,9 @@ class Examiner:
                 atomic_sectors=work.atomic_sectors / 2,
                 atomic_queue=work.atomic_queue / 2,
             )
-            yield Finding(LITTLE_WORK, seen, remedy, worst.site.line, worst, without)
+            yield Diagnosis(LITTLE_WORK, seen, remedy, worst.site.line, worst, without)
         elif worst.site.kind == "load" and again >= 1 / 3 and self._is_bound_by_bytes():
-            yield Finding(
+            yield Diagnosis(
                 RE_READ,
                 f"The launch reads each byte of {worst.site.tensor} about {times:,.0f} times.",
                 "Use a larger tile, so that each loaded block serves more outputs. Add warps if that tile spills."
@@ -176,7 +176,7 @@ class Examiner:
                 without,
             )
 
-    def little_work(self) -> Iterator[Finding]:
+    def little_work(self) -> Iterator[Diagnosis]:
         work, stream = self.work, self.heaviest
         if stream is None:
             return
@@ -192,7 +192,7 @@ class Examiner:
             return
         if per_thread < THREAD_BYTES / 2:  # most instructions then work out addresses and masks
             without = replace(less_busy(without, larger / 2), waiting=without.waiting, copying=without.copying)
-        yield Finding(
+        yield Diagnosis(
             LITTLE_WORK,
             f"Each of {counted(round(work.programs), 'program')} moves only {size(stream.block_bytes)} "
             f"of {stream.site.tensor} at a time, and then waits for memory.",
@@ -202,12 +202,12 @@ class Examiner:
             without,
         )
 
-    def ceiling(self) -> Finding:
+    def ceiling(self) -> Diagnosis:
         """The launch has no fault worth naming, so one of the card's own limits decides."""
         work, times = self.work, part_times(self.work, self.chip)
         waiting_us = (COSTS.program + min(work.waiting, 2 * DRAM_LATENCY)) / self.chip.megahertz
         if launch_us(work) + waiting_us > max(times["DRAM"], times["multiprocessors"] - waiting_us):
-            return Finding(
+            return Diagnosis(
                 LAUNCHES,
                 "The kernel has so little to do that starting it takes most of the time.",
                 "Fuse this work into the kernel before it or after it.",
@@ -216,7 +216,7 @@ class Examiner:
                 replace(work, dependent=True),
             )
         if times["DRAM"] > 0.6 * max(times.values()) or not self._computes_much():
-            return Finding(
+            return Diagnosis(
                 BANDWIDTH,
                 f"The kernel moves {size(work.dram_read + work.dram_written)} to and from DRAM.",
                 "Little is left to gain here. Move fewer bytes: fuse this op with the next, or use a smaller type.",
@@ -230,7 +230,7 @@ class Examiner:
         else:
             seen = f"Each thread executes {sum(work.instructions.values()):,.0f} instructions."
             remedy = "Compute less for each element. Move divisions, exponentials and reductions out of loops."
-        return Finding(ARITHMETIC, seen, remedy, self.lines.arithmetic, self.heaviest, less_busy(work, 2))
+        return Diagnosis(ARITHMETIC, seen, remedy, self.lines.arithmetic, self.heaviest, less_busy(work, 2))
 
     def _accessed(self) -> float:
         """The bytes that one busy program loads and stores."""
@@ -246,7 +246,7 @@ class Examiner:
         return self.work.computing > self.work.waiting / self.work.resident
 
 
-def less_busy(work: Work, factor: float) -> Work:
+def less_busy(work: LaunchWork, factor: float) -> LaunchWork:
     """The same launch, where each program needs this many times fewer instructions and round trips."""
     return replace(
         work,

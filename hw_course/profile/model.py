@@ -8,7 +8,7 @@ import math
 from dataclasses import dataclass
 
 from hw_course.profile.chips import Chip
-from hw_course.profile.work import Work
+from hw_course.profile.work import LaunchWork
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def soft_maximum(times: list[float], sharpness: float) -> float:
     return float(sum(time**sharpness for time in times) ** (1 / sharpness))
 
 
-def unit_cycles(work: Work, chip: Chip, costs: Costs) -> dict[str, float]:
+def unit_cycles(work: LaunchWork, chip: Chip, costs: Costs) -> dict[str, float]:
     """The cycles for which one program occupies each unit of its multiprocessor."""
     count = lambda unit: work.warps * work.instructions.get(unit, 0)
     # Four schedulers each issue one instruction in a cycle. A unit with fewer than 128 lanes takes longer.
@@ -65,13 +65,13 @@ def unit_cycles(work: Work, chip: Chip, costs: Costs) -> dict[str, float]:
     }
 
 
-def alone_cycles(work: Work, costs: Costs) -> float:
+def alone_cycles(work: LaunchWork, costs: Costs) -> float:
     """The time of one program that never has to wait for a busy unit."""
     own = costs.computing * work.computing + costs.barrier * work.instructions.get("barrier", 0)
     return costs.program + costs.waiting * work.waiting + soft_maximum([own, costs.copying * work.copying], 2)
 
 
-def part_times(work: Work, chip: Chip, costs: Costs = COSTS) -> dict[str, float]:
+def part_times(work: LaunchWork, chip: Chip, costs: Costs = COSTS) -> dict[str, float]:
     """The microseconds that each part of the card needs."""
     processors, alone = chip.card.processors, alone_cycles(work, costs)
     busy = soft_maximum(list(unit_cycles(work, chip, costs).values()), costs.sharpness_of_units)
@@ -97,11 +97,11 @@ def part_times(work: Work, chip: Chip, costs: Costs = COSTS) -> dict[str, float]
     }
 
 
-def launch_us(work: Work, costs: Costs = COSTS) -> float:
+def launch_us(work: LaunchWork, costs: Costs = COSTS) -> float:
     return costs.launch_us * (DEPENDENT_SHARE if work.dependent else 1)
 
 
-def time_us(work: Work, chip: Chip, costs: Costs = COSTS) -> float:
+def time_us(work: LaunchWork, chip: Chip, costs: Costs = COSTS) -> float:
     times = part_times(work, chip, costs)
     memory = max(times.pop("DRAM"), times.pop("L2"))  # bytes flow through both, one behind the other, with no gaps
     return launch_us(work, costs) + soft_maximum([memory, *times.values()], costs.sharpness_of_card)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from hw_kernels.errors import UnavailableError
 
 if TYPE_CHECKING:
-    from hw_course.profile.work import Work
+    from hw_course.profile.work import LaunchWork
 
 
 class Unpredictable(UnavailableError):
@@ -15,7 +15,7 @@ class Unpredictable(UnavailableError):
 
 
 @dataclass
-class Launch:
+class PredictedLaunch:
     kernel: str
     time_us: float
     limit: str
@@ -33,7 +33,7 @@ class Launch:
     shared_bytes: int | None = None
     tensor_cores: bool | None = None
     picture: list[str] = field(default_factory=list)
-    work: "Work | None" = field(default=None, repr=False)
+    work: "LaunchWork | None" = field(default=None, repr=False)
 
 
 @dataclass
@@ -41,7 +41,7 @@ class Prediction:
     """The predicted time of one call, in a CUDA graph, on inputs that are not in the card's cache."""
 
     card: str
-    launches: list[Launch]
+    launches: list[PredictedLaunch]
     doubts: list[str] = field(default_factory=list)  # reasons why this prediction may be wrong
 
     @property
@@ -57,7 +57,7 @@ class Prediction:
         return times.most_common(1)[0][0]
 
     @property
-    def worst(self) -> Launch:
+    def worst(self) -> PredictedLaunch:
         """The longest of the launches that have this limit."""
         return max((launch for launch in self.launches if launch.limit == self.limit), key=lambda each: each.time_us)
 

@@ -18,12 +18,12 @@ from triton.runtime.errors import OutOfResources
 from triton.runtime.jit import JITFunction
 
 from hw_course.profile.chips import chip_named
-from hw_course.profile.limits import ARITHMETIC, BANDWIDTH, LAUNCHES, Examiner
+from hw_course.profile.limits import ARITHMETIC, BANDWIDTH, LAUNCHES, LimitFinder
 from hw_course.profile.model import COSTS, launch_us, soft_maximum, time_us
 from hw_course.profile.picture import picture_of
-from hw_course.profile.prediction import Launch, Prediction, Unpredictable
+from hw_course.profile.prediction import PredictedLaunch, Prediction, Unpredictable
 from hw_course.profile.pytorch import PyTorchKernels, tensors_in
-from hw_course.profile.traffic import USABLE, Traffic
+from hw_course.profile.traffic import USABLE, LaunchTraffic
 from hw_course.profile.work import work_of
 from hw_course.reports.units import size
 from hw_kernels.assembly import Assembly, read_assembly
@@ -57,7 +57,7 @@ class Profiler:
 
     def __init__(self, card: str) -> None:
         self.chip = chip_named(card)
-        self.launches: list[Launch] = []
+        self.launches: list[PredictedLaunch] = []
         self.doubts: list[str] = []
         self.cached: dict[Any, Tensor] = {}  # the tensors in L2, by their storage, the most recently used last
         self.unwritten: dict[Any, Callable[[], None]] = {}  # for each integer output, the launch that would write it
@@ -89,7 +89,7 @@ class Profiler:
             sample = self._sample(kernel, *args, **kwargs)
             if sample.programs:
                 cached = {name for name, each in sample.arguments.items() if storage_of(each.tensor) in self.cached}
-                traffic = Traffic(sample, assembly, self.chip, cached)
+                traffic = LaunchTraffic(sample, assembly, self.chip, cached)
                 self.launches.append(self._predict(traffic, bool(kwargs.get("launch_pdl"))))
                 self._remember(traffic, partial(self._run_whole, sample, kernel, *args, **kwargs))
 
@@ -124,15 +124,15 @@ class Profiler:
         except NotImplementedError as error:
             raise Unpredictable(f"{kernel.__name__} cannot be traced: {first_line(error)}") from error
 
-    def _predict(self, traffic: Traffic, dependent: bool) -> Launch:
+    def _predict(self, traffic: LaunchTraffic, dependent: bool) -> PredictedLaunch:
         sample, assembly = traffic.sample, traffic.assembly
         work, lines = work_of(traffic, self.chip, dependent)
-        found = Examiner(work, lines, traffic, self.chip).finding()
+        found = LimitFinder(work, lines, traffic, self.chip).diagnosis()
         after_us = time_us(found.without, self.chip)
         if found.limit == LAUNCHES:
             after_us = time_us(work, self.chip) - launch_us(work)
         site = found.stream.site if found.stream else None
-        return Launch(
+        return PredictedLaunch(
             assembly.name,
             time_us(work, self.chip),
             found.limit,
@@ -152,7 +152,7 @@ class Profiler:
             work=work,
         )
 
-    def _remember(self, traffic: Traffic, run: Callable[[], None]) -> None:
+    def _remember(self, traffic: LaunchTraffic, run: Callable[[], None]) -> None:
         """Note which tensors the launch wrote. The small ones are still in L2 when the next launch starts."""
         for name, nbytes in traffic.written.items():
             tensor = traffic.sample.arguments[name].tensor
@@ -192,4 +192,4 @@ class Profiler:
         _, limit = max((PYTORCH_LAUNCH_US, LAUNCHES), (moving_us, BANDWIDTH), (computing_us, ARITHMETIC))
         seen = f"PyTorch's `{name}` launches a kernel of its own, which moves {size(nbytes)}."
         remedy = "Do this work inside one of your kernels."
-        self.launches.append(Launch(f"torch: {name}", time, limit, seen, remedy, computing_us))
+        self.launches.append(PredictedLaunch(f"torch: {name}", time, limit, seen, remedy, computing_us))

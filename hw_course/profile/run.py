@@ -13,7 +13,7 @@ from hw_course.harness.machine import describe_machine
 from hw_course.harness.op_workload import SCOPE, OpWorkload, choose_case
 from hw_course.profile import predict
 from hw_course.profile.chips import CHIPS, Chip, chip_named
-from hw_course.profile.prediction import Launch, Prediction
+from hw_course.profile.prediction import PredictedLaunch, Prediction
 from hw_course.profile.pytorch import PyTorchKernels
 from hw_course.reports.report import Report
 from hw_kernels.backends import open_backend
@@ -26,7 +26,7 @@ from scratch_reference import all_parts
 
 
 @dataclass
-class Profile(Report[Launch]):
+class Profile(Report[PredictedLaunch]):
     """A row for each launch of one call. docs/profile.md defines each field."""
 
     op: str

@@ -45,7 +45,7 @@ class Stream:
         return self.requests.cache_lines / max(self.requests.number, self.requests.nbytes / CACHE_LINE)
 
 
-class Traffic:
+class LaunchTraffic:
     def __init__(self, sample: Sample, assembly: Assembly, chip: Chip, cached: Container[str]) -> None:
         """`cached` names the tensors that an earlier launch has left in L2."""
         self.sample, self.assembly, self.chip = sample, assembly, chip

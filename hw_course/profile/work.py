@@ -7,17 +7,18 @@ from dataclasses import dataclass
 from hw_course.profile.chips import Chip
 from hw_course.profile.coalescing import CACHE_LINE
 from hw_course.profile.instructions import UNIT_OF, copy_rounds, executions, path_of, shared_passes, tensor_flops
-from hw_course.profile.traffic import USABLE, Stream, Traffic
+from hw_course.profile.traffic import USABLE, LaunchTraffic, Stream
 from hw_kernels.cpu.sampling import SECTOR, Line, Sample
 
 L1_LATENCY, L2_LATENCY, DRAM_LATENCY = 35, 280, 700  # in cycles
 SLICE_BYTES = 1024  # consecutive bytes that lie in one slice of L2
 SAME_SECTOR_TURNS = 4  # an update must wait this many turns after the last update of its own sector
+TENSOR_WEIGHT = 30  # in choosing the line to show, a tensor-core instruction counts as this many others
 IDLE = 0.15  # a program that does less than this share of the busiest program's work has nothing to do
 
 
 @dataclass(frozen=True)
-class Work:
+class LaunchWork:
     programs: float
     busy_programs: float
     longest: float  # the busiest program's work, over the average busy program's
@@ -78,7 +79,7 @@ def queue_of(atomics: Stream, programs: int) -> float:
     return updates * max(min(1, SLICE_BYTES / nbytes), SAME_SECTOR_TURNS * SECTOR / nbytes)
 
 
-def work_of(traffic: Traffic, chip: Chip, dependent: bool) -> tuple[Work, Lines]:
+def work_of(traffic: LaunchTraffic, chip: Chip, dependent: bool) -> tuple[LaunchWork, Lines]:
     sample, assembly, programs = traffic.sample, traffic.assembly, traffic.programs
     largest = max(program.size for program in sample.programs)
     busy = [program for program in sample.programs if program.size >= IDLE * largest]
@@ -91,7 +92,8 @@ def work_of(traffic: Traffic, chip: Chip, dependent: bool) -> tuple[Work, Lines]
         unit = UNIT_OF.get(each.name, "other")
         by_unit[unit] += count
         if each.line in busy[0].runs:
-            by_line["spill" if unit == "spill" else "any"][each.line] += count * (30 if unit == "tensor" else 1)
+            weight = TENSOR_WEIGHT if unit == "tensor" else 1
+            by_line["spill" if unit == "spill" else "any"][each.line] += weight * count
 
     streams = traffic.streams
     loads = [stream for stream in streams if stream.site.kind == "load"]
@@ -110,7 +112,7 @@ def work_of(traffic: Traffic, chip: Chip, dependent: bool) -> tuple[Work, Lines]
         chosen = [(each, count) for each, count in executed if (UNIT_OF.get(each.name) == "spill") == spills]
         return assembly.warps * sum(count * shared_passes(each, assembly.bank_conflicts) for each, count in chosen)
 
-    work = Work(
+    work = LaunchWork(
         programs=programs,
         busy_programs=programs * busy_share,
         longest=largest * len(busy) / sum(program.size for program in busy),

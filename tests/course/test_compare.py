@@ -70,7 +70,8 @@ def test_without_a_gpu_a_wasteful_kernel_shows_in_its_bytes(hw, tmp_path):
     mine = folder(tmp_path / "mine", "swiglu", rms_norm=wasteful(50))
     code, document, rows = compare(hw, mine, *SMALL)
     assert (code, document["mode"]) == (0, "untimed")
-    assert "No time is measured" in document["notes"][-1] and not any(key.endswith("_ms") for row in rows.values() for key in row)
+    assert "No time is measured" in document["notes"][-1]
+    assert not any(key.endswith("_ms") for row in rows.values() for key in row)
     assert document["advice"][0]["text"].startswith("Make rms_norm")
     assert rows["swiglu"]["own_change_bytes"] < 0 and rows["swiglu"]["launches"] < rows["baseline"]["launches"]
 
