@@ -26,6 +26,11 @@ class Requests(NamedTuple):
     passes: float  # over L1
     clashes: float  # threads that use the same address as another thread of their request
 
+    @property
+    def least_cache_lines(self) -> float:
+        """If the requests were coalesced. Each of these lines would take one pass over L1."""
+        return max(self.number, self.nbytes / CACHE_LINE)
+
 
 def by_request(block: np.ndarray, layout: Layout, vector: int) -> np.ndarray:
     """A block's offsets, with a row for each request and a column for each thread. `vector` counts elements."""

@@ -42,7 +42,7 @@ class Stream:
     @property
     def scatter(self) -> float:
         """The cache lines that the requests touch, over the least number that could hold their bytes."""
-        return self.requests.cache_lines / max(self.requests.number, self.requests.nbytes / CACHE_LINE)
+        return self.requests.cache_lines / self.requests.least_cache_lines
 
 
 class LaunchTraffic:
@@ -90,9 +90,8 @@ class LaunchTraffic:
             return requests_for(self.sample.blocks[site], itemsize, layout, width)
 
         # If a line has several accesses, the layout that suits these addresses best is taken to be theirs.
-        layouts = self.assembly.layouts.get((site.line, site.kind, site.shape), [])
-        layout = min(layouts, key=lambda each: requests(each).cache_lines, default=None)
-        block = requests(layout)
+        layouts = self.assembly.layouts.get((site.line, site.kind, site.shape), [None])
+        layout, block = min(((each, requests(each)) for each in layouts), key=lambda pair: pair[1].cache_lines)
         blocks = elements * itemsize / block.nbytes
         blocks *= repeats(site.shape, layout) if layout and site.kind == "load" else 1
         by_threads = layout is not None or math.prod(site.shape) == 1

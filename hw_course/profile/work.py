@@ -5,7 +5,6 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from hw_course.profile.chips import Chip
-from hw_course.profile.coalescing import CACHE_LINE
 from hw_course.profile.instructions import UNIT_OF, copy_rounds, executions, path_of, shared_passes, tensor_flops
 from hw_course.profile.traffic import USABLE, LaunchTraffic, Stream
 from hw_kernels.cpu.sampling import SECTOR, Line, Sample
@@ -136,7 +135,7 @@ def work_of(traffic: LaunchTraffic, chip: Chip, dependent: bool) -> tuple[Launch
             0, 1 - USABLE * chip.l2_bytes / max(1, spilled * min(programs, traffic.together * chip.card.processors))
         ),
         l1_passes=sum(each.passes for each in by_threads) / busy_share,
-        least_l1_passes=sum(max(each.number, each.nbytes / CACHE_LINE) for each in by_threads) / busy_share,
+        least_l1_passes=sum(each.least_cache_lines for each in by_threads) / busy_share,
         computing=path.computing,
         waiting=math.fsum(path.waiting.values()),
         copying=max(copying.values(), default=0),
