@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from tables import ROOT, ms, result, table
+from tables import ROOT, ms, result, svg, table
 
 LESSONS = ROOT / "hw_course/lessons"
 PARTS = ("first-steps", "first-kernels", "chapters", "workshops", "labs", "speed")
@@ -70,10 +70,7 @@ def roofline() -> str:
             f'<text x="{at[0] + 9 * side}" y="{at[1] + 4 - lift}" text-anchor="{"start" if side > 0 else "end"}" '
             f'fill="#1f6feb">{rung["name"]}</text>',
         ]
-    frame = 'xmlns="http://www.w3.org/2000/svg" viewBox="0 0 700 400" font-family="sans-serif" font-size="13"'
-    return "\n".join(
-        [f"<svg {frame}>", '<rect width="100%" height="100%" rx="6" fill="white"/>', *shapes, "</svg>", ""]
-    )
+    return svg(shapes, 700, 400, font_size=13)
 
 
 def lessons(*parts: str) -> list[Path]:

@@ -11,7 +11,7 @@ from language_figures import attentions, rungs, softmaxes
 from library_figures import rival
 from prediction_figures import predictions, scatter_plot
 from rungs import TRACK
-from tables import ROOT, ms, result, table
+from tables import ROOT, ms, result, svg, table
 from track_figures import nsight, targets_of, track_chart, track_rungs
 
 PAGES = (ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *LESSONS.rglob("*.md"))
@@ -198,9 +198,7 @@ def chart() -> str:
                 )
                 label = f'x="{left + share * width + 5:.1f}" y="{y + height / 2 + 4}" fill="{colour}"'
                 shapes.append(f"<text {label}>{share:.0%}</text>")
-    frame = f'viewBox="0 0 720 {bottom + 28}" font-family="sans-serif" font-size="12"'
-    background = '<rect width="100%" height="100%" rx="6" fill="white"/>'
-    return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {frame}>', background, *shapes, "</svg>", ""])
+    return svg(shapes, 720, bottom + 28)
 
 
 TABLES = (machine, headline, wer, fidelity, perplexities, ladder, contexts, batches, memory, start, ops, production)

@@ -5,7 +5,7 @@ from typing import Any
 
 import altair as alt
 
-from hw_course.reports.charts import BLUE, GREY, THEME, chart
+from hw_course.reports.charts import BLUE, GREY, INK, Figure, chart
 from tables import result, table
 
 SETS = {"fitted": "the constants were fitted to", "unseen": "in other styles, not fitted to"}
@@ -39,8 +39,6 @@ def predictions() -> str:
 
 
 def scatter_plot() -> str:
-    import vl_convert
-
     ends = [1, 40_000]
     scale, axis = alt.Scale(type="log", domain=ends), alt.Axis(values=[1, 10, 100, 1000, 10_000])
     x = alt.X("measured_us:Q", title="measured, µs", scale=scale, axis=axis)
@@ -53,6 +51,5 @@ def scatter_plot() -> str:
         chart(points).mark_circle(size=22, opacity=0.75).encode(x, y, colour),
     ]
     title = "Times on an H100. The outer lines are 1.5× off."
-    plot = alt.LayerChart(layer=layers, width=440, height=440, title=title).to_dict()
-    drawing = vl_convert.vegalite_to_svg(plot | {"config": THEME | {"background": "white"}})
-    return drawing.replace("currentColor", "#222")
+    plot = alt.LayerChart(layer=layers, width=440, height=440, title=title, background="white")
+    return Figure(title, "", plot).svg(0).replace(INK, "#222")

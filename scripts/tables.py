@@ -1,4 +1,4 @@
-"""Reading results/, and writing Markdown tables."""
+"""Reading results/, and writing Markdown tables and SVG drawings."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -15,6 +15,12 @@ def result(name: str, machine: str = "h100") -> Any:
 def table(heading: Sequence[str], lines: Iterable[Sequence[str]], align: str = "---:") -> str:
     rule = ["---", *[align] * (len(heading) - 1)]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in (heading, rule, *lines))
+
+
+def svg(shapes: Iterable[str], width: int, height: int, font_size: int = 12) -> str:
+    frame = f'viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="{font_size}"'
+    background = '<rect width="100%" height="100%" rx="6" fill="white"/>'
+    return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {frame}>', background, *shapes, "</svg>", ""])
 
 
 def ms(value: float | None) -> str:

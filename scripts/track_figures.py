@@ -6,7 +6,7 @@ from typing import Any
 
 from course_figures import LESSONS
 from rungs import TRACK
-from tables import ms, result, table
+from tables import ms, result, svg, table
 
 WORKLOADS = (
     ("DeepSeek-V2-Lite, a decode step", "deepseek-v2-lite", "step_ms"),
@@ -66,9 +66,7 @@ def track_chart() -> str:
                 shapes.append(f'<rect x="{x}" y="{y}" width="{time * scale:.1f}" height="{height}" fill="{colour}"/>')
                 place = f'x="{x + time * scale + 5:.1f}" y="{y + height / 2 + 4}" fill="{colour}"'
                 shapes.append(f"<text {place}>{ms(time)}</text>")
-    frame = f'viewBox="0 0 720 {70 + pitch * len(ladder)}" font-family="sans-serif" font-size="12"'
-    background = '<rect width="100%" height="100%" rx="6" fill="white"/>'
-    return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {frame}>', background, *shapes, "</svg>", ""])
+    return svg(shapes, 720, 70 + pitch * len(ladder))
 
 
 def targets_of(name: str) -> str:
