@@ -124,7 +124,8 @@ def test_without_tiles_only_warps_and_stages_vary(hw, tmp_path):
     assert one["registers"] > four["registers"]
     assert sweep["rows"][0]["predicted_us"] <= sweep["rows"][1]["predicted_us"]
     assert "takes no block size from `tiles`" in sweep["notes"][-1]
-    assert {row["warps"] for row in csv.DictReader(files[1].read_text().splitlines())} == {"4", "1"}
+    ranked = [str(row["config"]["warps"]) for row in sweep["rows"]]
+    assert [row["warps"] for row in csv.DictReader(files[1].read_text().splitlines())] == ranked
     assert "<svg" in files[3].read_text()
 
 
