@@ -9,7 +9,7 @@ from scratch_reference.precision import widen
 
 
 def gelu(x: Tensor) -> Tensor:
-    """x · Φ(x), where Φ is the normal distribution function.   [...] -> [...]"""
+    """x · Φ(x), where Φ is the normal distribution function.   [..., width] -> [..., width]"""
     wide = widen(x)
     return (wide * 0.5 * (1 + torch.erf(wide / math.sqrt(2)))).to(x.dtype)
 

@@ -12,7 +12,7 @@ from scratch_reference.precision import widen
 
 
 def cache_append(cache: Tensor, rows: Tensor, positions: Tensor, block_table: Tensor | None = None) -> None:
-    """Write rows [batch, tokens, width] into the cache at positions [batch, tokens].
+    """rows [batch, tokens, width], positions [batch, tokens] -> written into the cache [pages, page_size, width]
 
     Without a block table, sequence b uses only page b.
     """

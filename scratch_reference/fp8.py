@@ -24,7 +24,7 @@ def _spread(scales: Tensor, rows: int, columns: int, like: Tensor) -> Tensor:
 def cast_per_block(x: Tensor, rows: int = 128, columns: int = 128, round_scale: bool = False) -> tuple[Tensor, Tensor]:
     """Scale each block so that its largest magnitude is 448, and round to fp8, with ties to even.
 
-    x [T, H] -> fp8 [T, H], and fp32 scales [⌈T / rows⌉, ⌈H / columns⌉]
+    x [T, H] -> fp8 values [T, H], and fp32 scales [⌈T / rows⌉, ⌈H / columns⌉]
 
     With `round_scale`, each scale is rounded up to a power of two. All the arithmetic is in fp32. Its order is part of
     the specification, because a kernel must give the same bits, and x · (448 / top) is not always x / (top / 448). A
@@ -43,12 +43,12 @@ def cast_per_block(x: Tensor, rows: int = 128, columns: int = 128, round_scale: 
 
 
 def cast_per_token(x: Tensor, group: int = 128, round_scale: bool = False) -> tuple[Tensor, Tensor]:
-    """Blocks of one row and `group` columns.   x [T, H] -> fp8 [T, H], fp32 [T, ⌈H / group⌉]"""
+    """Blocks of one row and `group` columns.   x [T, H] -> fp8 values [T, H], fp32 scales [T, ⌈H / group⌉]"""
     return cast_per_block(x, 1, group, round_scale)
 
 
 def cast_per_channel(x: Tensor, round_scale: bool = False) -> tuple[Tensor, Tensor]:
-    """Blocks of 128 rows and one column.   x [T, H] -> fp8 [T, H], fp32 [⌈T / 128⌉, H]"""
+    """Blocks of 128 rows and one column.   x [T, H] -> fp8 values [T, H], fp32 scales [⌈T / 128⌉, H]"""
     return cast_per_block(x, 128, 1, round_scale)
 
 

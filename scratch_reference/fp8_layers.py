@@ -28,7 +28,7 @@ def swiglu_cast(
 ) -> tuple[Tensor, Tensor]:
     """SwiGLU in fp32, and a cast with no rounding in between.
 
-    x [T, 2 × H], fp32 weights [T], experts [T] -> fp8 [T, H], fp32 [T, ⌈H / group⌉]
+    x [T, 2 × H], fp32 weights [T], experts [T] -> fp8 values [T, H], fp32 scales [T, ⌈H / group⌉]
 
     Before SwiGLU, the gate is clamped to at most `limit`, and up is clamped to ± `limit`. After SwiGLU, each row is
     multiplied by its routing weight. A row whose expert is −1 becomes zeros, whatever values it held.

@@ -77,7 +77,7 @@ def absorbed_mla(
 
     q [batch, 1, heads, nope + rope], kv [batch, 1, latent + rope], gain [latent], cos and sin [batch, 1, rope / 2],
     key_up [heads, latent, nope], value_up [heads, Dv, latent], cache [pages, page_size, latent + rope],
-    positions [batch, 1] -> [batch, 1, heads, Dv]
+    positions [batch, 1] -> out [batch, 1, heads, Dv], and a new row in the cache [pages, page_size, width]
     """
     latent, nope = key_up.shape[1:]
     k_rope = rope(kv[:, :, None, latent:], cos, sin, True)[:, :, 0]

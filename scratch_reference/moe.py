@@ -58,7 +58,9 @@ def route(
 ) -> tuple[Tensor, Tensor]:
     """Choose each token's experts. The best comes first, the lower index wins a tie, and shared experts come last.
 
-    logits fp32 [tokens, experts], bias [experts] -> weights fp32 and experts int32, both [tokens, top_k + shared]
+    fp32 logits [tokens, experts], bias [experts] -> fp32 weights [tokens, slots], int32 experts [tokens, slots]
+
+    A token has top_k + shared slots.
 
     The bias affects which experts are chosen, but not their weights. A group's score is the score of its best expert.
     With sigmoid scores, a group's score is the sum of its best two scores.

@@ -7,7 +7,7 @@ from scratch_reference.precision import widen
 
 
 def rope(x: Tensor, cos: Tensor, sin: Tensor, interleaved: bool = False) -> Tensor:
-    """x [batch, tokens, heads, width], cos and sin [batch, tokens, pairs] -> x's shape
+    """x [batch, tokens, heads, width], cos and sin [batch, tokens, pairs] -> [batch, tokens, heads, width]
 
     Pair i is channels (2i, 2i + 1) if interleaved, and (i, i + pairs) if not. Any later channels are not changed.
     """

@@ -21,7 +21,7 @@ def sparse_mla_prefill(
     """As in `mla_decode`, all heads share kv. A whole row is the key, and `row[:latent_width]` is the value.
 
     q [queries, heads, width], kv [keys, width], int32 indices [queries, topk], lengths [queries], fp32 sink [heads]
-    -> out [queries, heads, latent_width]; the largest score and the log-sum-exp, both fp32 [queries, heads]
+    -> out [queries, heads, latent_width], fp32 top-score [queries, heads], fp32 log-sum-exp [queries, heads]
 
     An index outside kv is skipped, and so is an entry past its list's length. An index that is listed twice counts
     twice. A query with no key gives zeros, a largest score of −inf and a log-sum-exp of +inf. A sink is one more score,

@@ -10,7 +10,8 @@ from scratch_reference.precision import widen
 def split_heads(qkv: Tensor, heads: int, kv_heads: int) -> tuple[Tensor, Tensor, Tensor]:
     """Unpack a token's query heads, then its key heads, then its value heads, and put each head's tokens together.
 
-    qkv [batch, tokens, (heads + 2 · kv_heads) · D] -> q [batch, heads, tokens, D], k and v [batch, kv_heads, tokens, D]
+    qkv [batch, tokens, (heads + 2 · kv_heads) · D]
+    -> q [batch, heads, tokens, D], k [batch, kv_heads, tokens, D], v [batch, kv_heads, tokens, D]
     """
     by_head = qkv.unflatten(2, (heads + 2 * kv_heads, -1)).transpose(1, 2)
     q, k, v = (x.clone(memory_format=torch.contiguous_format) for x in by_head.split([heads, kv_heads, kv_heads], 1))
@@ -32,7 +33,7 @@ def rms_norm_backward(dy: Tensor, x: Tensor, weight: Tensor, eps: float) -> tupl
 def merge_attention(partial: Tensor, lse: Tensor) -> tuple[Tensor, Tensor]:
     """Compute attention over all of a query's keys from the output and the log-sum-exp of each part of the keys.
 
-    partial [queries, parts, D], lse fp32 [queries, parts] -> [queries, D], fp32 [queries]
+    partial [queries, parts, D], lse fp32 [queries, parts] -> out [queries, D], fp32 log-sum-exp [queries]
 
     A part without keys has a log-sum-exp of −inf, and its output may hold anything. If all of a query's parts have no
     keys, the results are zeros and −inf.

@@ -3,7 +3,7 @@
 import torch
 
 from hw_course.cases.inputs import Maker
-from hw_course.cases.mistakes.rows import bias_by_row, blocks_of_the_row, misplaced_casts
+from hw_course.cases.mistakes.rows import blocks_of_the_row, misplaced_casts
 from hw_course.cases.table import Arguments, Case, bench, cases, large, model, ragged, traffic
 
 VECTORS = (
@@ -42,13 +42,16 @@ def saxpy(make: Maker, N: int) -> Arguments:
     Case("narrow", shape=(4, 3)),
     Case("strided", shape=(4, 37), strided=True),
     Case("wide", shape=(2, 1100)),
+    Case("large values first", shape=(1, 1100), start=2048),
     large(shape=(3, 9001)),
     model(shape=(512, 2048)),
     bench(shape=(32768, 4096)),
     mistakes=[blocks_of_the_row],
 )
-def row_sum(make: Maker, shape: tuple[int, ...]) -> Arguments:
-    return (make.input(*shape).add_(2),)  # a sum near zero would be mostly rounding error
+def row_sum(make: Maker, shape: tuple[int, ...], start: float = 0) -> Arguments:
+    x = make.input(*shape).add_(2)  # a sum near zero would be mostly rounding error
+    x[:, :16] += start  # in 16 bits, a sum that starts this high loses every later value
+    return (x,)
 
 
 @cases(
@@ -56,7 +59,6 @@ def row_sum(make: Maker, shape: tuple[int, ...]) -> Arguments:
     traffic(M=256, N=256),
     large(M=150, N=270),
     model(M=1500, N=1280),
-    mistakes=[bias_by_row],
 )
 def add_bias(make: Maker, M: int, N: int) -> Arguments:
     return make.input(M, N), make.bias(N)

@@ -7,8 +7,8 @@ from torch import Tensor
 
 from hw_course.cases.basics import MATRICES
 from hw_course.cases.inputs import Maker
-from hw_course.cases.mistakes.dense import last_tap_only, tiles_of_the_sum, wrong_gemm
-from hw_course.cases.mistakes.rows import approximate_gelu, padding_in_rms, swapped_halves
+from hw_course.cases.mistakes.dense import first_tile_only, wrong_gemm
+from hw_course.cases.mistakes.rows import approximate_gelu, swapped_halves
 from hw_course.cases.rows import CANCELLATION
 from hw_course.cases.table import Arguments, Case, Cost, bench, cases, large, long, model, ragged, traffic
 
@@ -38,6 +38,8 @@ def product_cost(x: Tensor, weight: Tensor, *others: Any) -> Cost:
     *PRODUCTS,
     Case("bias", M=19, N=21, K=37, bias=True),
     Case("bias, scale and residual", M=19, N=21, K=37, bias=True, residual=True, scale=0.22),
+    Case("scale alone", once=True, M=3, N=5, K=16, scale=0.22),
+    Case("residual alone", once=True, M=3, N=5, K=16, residual=True),
     Case("strided residual", M=3, N=21, K=19, bias=True, residual=True, strided=True),
     Case("one row with all three", once=True, M=1, N=5, K=2100, bias=True, residual=True, scale=0.22),
     Case("fp32 output", M=3, N=21, K=37, out_dtype=torch.float32),
@@ -55,7 +57,7 @@ def product_cost(x: Tensor, weight: Tensor, *others: Any) -> Cost:
     bench("square", M=8192, N=8192, K=8192),
     cost=product_cost,
     dots=True,
-    mistakes=[tiles_of_the_sum],
+    mistakes=[first_tile_only],
 )
 def linear(
     make: Maker,
@@ -101,7 +103,7 @@ def transpose(make: Maker, M: int, N: int, batch: int | None = None) -> Argument
     bench(M=4096, N=4096, K=7168),
     cost=product_cost,
     dots=True,
-    mistakes=[wrong_gemm, tiles_of_the_sum],
+    mistakes=[wrong_gemm, first_tile_only],
 )
 def gemm_nt(
     make: Maker, M: int, N: int, K: int, c: str | None = None, out_dtype: torch.dtype | None = None
@@ -123,7 +125,7 @@ def gemm_nt(
     model(M=1500, N=5120, K=1280),
     bench("batch", M=24000, N=5120, K=1280),
     dots=True,
-    mistakes=[tiles_of_the_sum, approximate_gelu],
+    mistakes=[first_tile_only, approximate_gelu],
 )
 def linear_gelu(make: Maker, M: int, N: int, K: int, bias: bool = True) -> Arguments:
     return make.input(M, K), make.weight(N, K), make.bias(N) if bias else None
@@ -135,7 +137,7 @@ def linear_gelu(make: Maker, M: int, N: int, K: int, bias: bool = True) -> Argum
     model("decode", decode=True, M=1, N=6144, K=2048),
     model(M=512, N=6144, K=2048),
     dots=True,
-    mistakes=[tiles_of_the_sum, swapped_halves],
+    mistakes=[first_tile_only, swapped_halves],
 )
 def linear_swiglu(make: Maker, M: int, N: int, K: int) -> Arguments:
     return make.input(M, K), make.weight(2 * N, K)
@@ -150,7 +152,7 @@ def linear_swiglu(make: Maker, M: int, N: int, K: int) -> Arguments:
     model("decode", decode=True, M=1, N=3648, K=2048),
     model(M=512, N=3648, K=2048),
     dots=True,
-    mistakes=[tiles_of_the_sum, padding_in_rms],
+    mistakes=[first_tile_only],
 )
 def norm_linear(
     make: Maker, M: int, N: int, K: int, scale: float = 1.0, out_dtype: torch.dtype | None = None
@@ -185,7 +187,7 @@ def layer_norm_linear(make: Maker, M: int, N: int, K: int, mean: float = 0, logi
     model(M=32, heads=16, N=128, K=512),
     cost=lambda x, weight: Cost(2 * len(x) * weight.numel(), [(weight, weight.nbytes)]),
     dots=True,
-    mistakes=[tiles_of_the_sum],
+    mistakes=[first_tile_only],
 )
 def head_linear(make: Maker, M: int, heads: int, N: int, K: int) -> Arguments:
     return make.input(M, heads, K), make.weight(heads, N, K)
@@ -205,7 +207,7 @@ def head_linear(make: Maker, M: int, heads: int, N: int, K: int) -> Arguments:
         2 * len(x) * -(-x.shape[1] // stride) * weight.numel(), [(weight, weight.nbytes)]
     ),
     dots=True,
-    mistakes=[tiles_of_the_sum, last_tap_only],
+    mistakes=[first_tile_only],
 )
 def conv1d(make: Maker, batch: int, frames: int, N: int, K: int, taps: int = 3, stride: int = 1) -> Arguments:
     return make.input(batch, frames, K), make.weight(N, taps, K), make.bias(N), stride

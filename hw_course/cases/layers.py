@@ -7,7 +7,7 @@ from torch import Tensor
 
 from hw_course.cases.attention import paged
 from hw_course.cases.inputs import Maker
-from hw_course.cases.mistakes.dense import no_residual, wrong_rotation_in_mla
+from hw_course.cases.mistakes.dense import no_residual
 from hw_course.cases.moe import GRANITE, V2_LITE, V3
 from hw_course.cases.table import Arguments, Case, bench, cases, large, model, ragged
 from scratch_reference.moe import Routing, route
@@ -54,7 +54,6 @@ def gelu_mlp(make: Maker, tokens: tuple[int, ...], width: int, hidden: int) -> A
     model("batch", lengths=[576] * 32, heads=16, widths=(512, 64, 128, 128), page=64),
     writes=[8],
     dots=True,
-    mistakes=[wrong_rotation_in_mla],
 )
 def absorbed_mla(make: Maker, lengths: list[int], heads: int, widths: tuple[int, ...], page: int) -> Arguments:
     batch, (latent, rotary, nope, Dv) = len(lengths), widths

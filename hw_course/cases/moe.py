@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from hw_course.cases.inputs import Maker
-from hw_course.cases.mistakes.dense import tiles_of_the_sum
+from hw_course.cases.mistakes.dense import first_tile_only
 from hw_course.cases.mistakes.moe import one_slot, wrong_counts, wrong_denominator, wrong_route, wrong_topk
 from hw_course.cases.mistakes.rows import swapped_halves, unguarded_exp
 from hw_course.cases.table import Arguments, Case, Cost, bench, cases, large, long, model, ragged
@@ -220,7 +220,7 @@ def grouped_cost(x: Tensor, weight: Tensor, starts: Tensor, counts: Tensor) -> C
     return Cost(2 * int(counts.sum()) * weight[0].numel(), [(weight, int(counts.count_nonzero()) * weight[0].nbytes)])
 
 
-@cases(*GROUPS, cost=grouped_cost, settle=only_grouped_rows, dots=True, mistakes=[tiles_of_the_sum])
+@cases(*GROUPS, cost=grouped_cost, settle=only_grouped_rows, dots=True, mistakes=[first_tile_only])
 def grouped_linear(make: Maker, counts: list[int], N: int, K: int, room: int | None = None) -> Arguments:
     """With `room`, every expert has that many rows set aside, used or not."""
     *starts, rows = accumulate([room] * len(counts) if room else counts, initial=0)
@@ -229,7 +229,7 @@ def grouped_linear(make: Maker, counts: list[int], N: int, K: int, room: int | N
     return x, make.weight(len(counts), N, K), *groups
 
 
-@cases(*GROUPS, settle=only_grouped_rows, dots=True, mistakes=[tiles_of_the_sum, swapped_halves])
+@cases(*GROUPS, settle=only_grouped_rows, dots=True, mistakes=[first_tile_only, swapped_halves])
 def grouped_linear_swiglu(make: Maker, N: int, **sizes: Any) -> Arguments:
     return grouped_linear(make, N=2 * N, **sizes)
 
@@ -261,7 +261,7 @@ def masked_cost(x: Tensor, weight: Tensor, counts: Tensor) -> Cost:
     cost=masked_cost,
     settle=only_used_rows,
     dots=True,
-    mistakes=[tiles_of_the_sum],
+    mistakes=[first_tile_only],
 )
 def masked_grouped_linear(make: Maker, counts: list[int], room: int, N: int, K: int) -> Arguments:
     x, used = make.input(len(counts), room, K), make.integers(counts)

@@ -11,8 +11,6 @@ from hw_course.cases.mistakes.attention import wrong_attention
 from hw_course.cases.mistakes.rows import (
     approximate_gelu,
     ignored_weight,
-    padding_in_rms,
-    padding_in_variance,
     swapped_halves,
     unguarded_exp,
     wrong_argmax,
@@ -54,7 +52,7 @@ def swiglu(make: Maker, shape: tuple[int, ...]) -> Arguments:
     MANY_ROWS,
     model(shape=(512, 2048)),
     bench(shape=(65536, 2048)),
-    mistakes=[padding_in_rms, ignored_weight],
+    mistakes=[ignored_weight],
 )
 def rms_norm(make: Maker, shape: tuple[int, ...]) -> Arguments:
     return make.input(*shape), make.gain(shape[-1]), 1e-5
@@ -68,7 +66,7 @@ def rms_norm(make: Maker, shape: tuple[int, ...]) -> Arguments:
     MANY_ROWS,
     model(shape=(1500, 1280)),
     bench(shape=(96000, 1280)),
-    mistakes=[padding_in_variance, ignored_weight],
+    mistakes=[ignored_weight],
 )
 def layer_norm(make: Maker, shape: tuple[int, ...], mean: float = 0.5) -> Arguments:
     x = make.place((make.normal(*shape) + mean) * make.magnitude)

@@ -1,5 +1,6 @@
 """What the table holds for an op, and how an entry is written."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -158,6 +159,18 @@ class OpCases:
     @property
     def needs_fp8(self) -> bool:
         return OPS[self.op].__module__ in (fp8.__name__, fp8_layers.__name__)
+
+    def output(self, index: int, ndim: int) -> tuple[str, list[str]]:
+        """An output's name and its axes, from the reference's docstring: `... -> weights [tokens, slots], ...`."""
+        shapes = (OPS[self.op].__doc__ or "").partition("->")[2].partition("\n\n")[0]
+        listed = re.findall(r"(?:(?!fp\d|int\d)\b([\w-]+) )?\[(.*?)]", shapes)
+        name, axes = (
+            listed[index]
+            if index < len(listed)
+            else (self.parameters[self.writes[index - 1]] if 0 < index <= len(self.writes) else "", "")
+        )
+        named = [axis for axis in axes.split(", ") if axis not in ("", "...")]
+        return name or "out", [*["batch"] * ndim, "rows", *named][len(named) + 1 :]
 
     def positional(self, *args: Any, **kwargs: Any) -> Arguments:
         call = signature(OPS[self.op]).bind_partial(*args, **kwargs)

@@ -5,7 +5,7 @@ import threading
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from torch import Tensor
 from hw_course.cases import Case
 from hw_course.cases.judge import bound, changed_inputs, copies, outputs_of
 from hw_course.cases.table import Arguments
+from hw_course.check.errors import known_error
 from hw_course.check.exercise import Exercise
 from hw_course.check.launcher_rules import LauncherWatch, guard_harness, is_poison, violation_in_source
 from hw_course.check.reply import Fault, Reply, Violation
@@ -45,11 +46,15 @@ class Question(OpWorkload):
     poison: bool = True
     tiling: Tiling = SMALL_TILES  # in the interpreter, for a case
     most_accesses: float = math.inf  # after so many loads and stores, the interpreter gives up
+    only_strided: int | None = None  # make every argument contiguous but this one
 
     def arguments(self) -> Arguments:
         if self.saved:
             return load_call(self.saved, torch.device(self.device))[1]
-        return super().arguments()
+        return tuple(
+            x.contiguous() if isinstance(x, Tensor) and self.only_strided not in (None, index) else x
+            for index, x in enumerate(super().arguments())
+        )
 
     def __str__(self) -> str:
         where = "" if self.device == "cpu" else " on the GPU"
@@ -169,12 +174,18 @@ class Attempts:
     def _fault(self, error: BaseException) -> Fault:
         trace = "".join(traceback.format_exception(error))
         if isinstance(error, KernelBug):
-            return Fault(error.kind, str(error), trace, unmasked=error.unmasked, before_start=error.before_start)
+            return Fault(error.kind, str(error), trace, unmasked=error.unmasked, contiguous=error.contiguous)
         if (site := locate(error, self.file.parent.resolve())) is None:
             return Fault("error", f"{type(error).__name__}: {first_line(error)}", trace)
         refused = site.code.startswith(ASSERTIONS) or "maximum tensor numel" in site.reason
         needs_gpu = "not supported in interpreter" in site.reason
-        return Fault("error", str(site), trace, site.reason, site.code, refused=refused, needs_gpu=needs_gpu)
+        known = known_error(trace, site.code)
+        seen = str(site._replace(kind="", reason=known.says) if known.says else site)
+        is_here = site.file == self.file.name and (
+            not known.elsewhere or hasattr(error, "src")
+        )  # `src`: the compiler's
+        fault = Fault("error", seen, trace, site.reason, site.code, refused=refused, needs_gpu=needs_gpu)
+        return replace(fault, mistake=known.mistake, number=site.line if is_here else None)
 
     def _note_values(self, reply: Reply, outputs: list[Any]) -> None:
         if stray := [type(each).__name__ for each in outputs if not isinstance(each, Tensor)]:

@@ -1,7 +1,6 @@
 """Name the likely mistake behind a failure. If the symptoms show no known mistake, nothing is guessed."""
 
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -14,18 +13,6 @@ from hw_course.check.mistakes import Mistake, Mistakes, likely_mistake
 from hw_course.check.reply import Violation
 
 Ask = Callable[[Question], Marked]
-ERRORS = {  # a pattern in the traceback -> the mistake
-    r"^ +gdc_\w+\(\)": "waits on every card",
-    r"^\w+Error: .*power of 2": "arange not a power of two",
-    r"^ValueError: .*maximum tensor numel": "block too large",
-    r"^ValueError: Value argument cannot be block type": "block stored at one address",
-    r"^TypeError: .*no single truth value": "and for &",
-    r"^ValueError: Expected dtype \['fp32', 'fp64'\]": "needs fp32",
-    r"language/math\.py[\s\S]*^ValueError: .* for triton type u?int": "needs fp32",
-    r"language/core\.py.* in __getitem__$": "indexing in a kernel",
-    r", in interpret$[\s\S]*^ +\w+\[.*\] *[-+*]?= ": "indexing in a kernel",
-    r"\]\(.*\n(.*\n)*TypeError: 'function' object is not subscriptable": "no @triton.jit",
-}
 
 
 def violation_in(marked: Marked) -> Violation | None:
@@ -74,8 +61,13 @@ def diagnose(marks: Sequence[Marked], ask: Ask) -> Mistake | None:
 def from_other_cases(symptoms: Symptoms) -> Mistakes:
     if symptoms.earlier:
         yield Mistake("right only at first", not symptoms.ask(symptoms.earlier[-1].question).right)
-    if symptoms.passed:  # one strided case alone may fail for any reason
-        yield Mistake("contiguity assumed", all(each.question.case.strided for each in symptoms.failed))
+    if symptoms.passed and all(each.question.case.strided for each in symptoms.failed):
+        # Make one input strided at a time. If a contiguous tensor is then overrun, it was given that input's stride.
+        tensors = (index for index, x in enumerate(symptoms.first.arguments) if isinstance(x, Tensor))
+        faults = (symptoms.ask(replace(symptoms.first.question, only_strided=index)).reply.fault for index in tensors)
+        overruns = [fault.contiguous for fault in faults if fault and fault.kind in ("load", "store")]
+        yield Mistake("stride of another tensor", any(overruns))
+        yield Mistake("contiguity assumed", bool(overruns))
 
 
 def from_case(symptoms: Symptoms) -> Mistakes:
@@ -96,15 +88,12 @@ def from_fault(symptoms: Symptoms) -> Mistakes:
         yield Mistake("no program offset", reply.evidence["same_addresses"] and any(x.any() for x in reply.unwritten))
         yield Mistake("race")
     elif fault.kind in ("load", "store"):
-        fills_its_blocks = question.case is question.entry.cases[0]  # and so needs no mask
-        yield Mistake(f"no {fault.kind} mask", fault.unmasked or (fault.before_start and not fills_its_blocks))
+        yield Mistake(f"no {fault.kind} mask", fault.unmasked)
     else:
-        trace = fault.traceback or ""
-        yield Mistake("torch in a kernel", ", in interpret\n" in trace and bool(re.search(r"\btorch\.", fault.line)))
         for name, value in question.entry.named(first.arguments).items():
             is_used = "NoneType" in fault.reason and name in fault.line
             yield Mistake("None not tested", value is None and is_used, f"`{name}`")
-        yield from (Mistake(name, bool(re.search(sign, trace, re.MULTILINE))) for sign, name in ERRORS.items())
+        yield Mistake(fault.mistake or "", bool(fault.mistake))
 
 
 def from_gaps(symptoms: Symptoms) -> Mistakes:
@@ -123,25 +112,6 @@ def from_gaps(symptoms: Symptoms) -> Mistakes:
     written = int((~rows).any(dim=0).sum())
     if written in blocks and written < rows.shape[1] and rows[:, written:].all():
         yield Mistake("row wider than BLOCK", all(each.actual[0].shape[-1] <= written for each in symptoms.passed))
-    whole_tiles_passed = len({each.question.case for each in symptoms.passed}) > 1
-    for short in short_axes(unwritten):
-        only_whole_tiles = all(any(done == size - size % block for block in blocks) for size, done in short)
-        yield Mistake("grid rounded down", whole_tiles_passed and only_whole_tiles)
-        # If each program starts one element after the last, this is how far they reach together.
-        overlapping = all(any(done == block + (size - 1) // block for block in blocks) for size, done in short)
-        yield Mistake("program id not scaled", overlapping)
-
-
-def short_axes(unwritten: Tensor) -> Iterator[list[tuple[int, int]]]:
-    """If only the first corner of the output was written: (size, written size) for each axis that is not finished.
-
-    A kernel may see the output in its own shape, as rows, or as one vector, so all three views are tried.
-    """
-    for written in (~unwritten, ~unwritten.reshape(-1, unwritten.shape[-1]), ~unwritten.flatten()):
-        if written.any():
-            corner = torch.Size((written.nonzero().amax(dim=0) + 1).tolist())
-            if corner.numel() == written.sum():
-                yield [(size, done) for size, done in zip(written.shape, corner, strict=True) if done < size]
 
 
 def from_values(symptoms: Symptoms) -> Mistakes:
@@ -156,4 +126,5 @@ def from_pattern(symptoms: Symptoms) -> Mistakes:
     if line := first.reply.evidence.get("narrow_sum"):
         yield Mistake("16-bit accumulator", all(each.question.dtype != torch.float32 for each in symptoms.failed), line)
     is_constant = output.numel() > 1 and bool((output == output.flatten()[0]).all()) and not first.unwritten.any()
-    yield Mistake("constant output", is_constant or torch.equal(output.double(), first.arguments[0].double()))
+    ignores_input = is_constant or torch.equal(output.double(), first.arguments[0].double())
+    yield Mistake("constant output", ignores_input and len(symptoms.failed) > len(symptoms.passed))

@@ -5,7 +5,7 @@ failure.
 """
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from random import Random, randrange
@@ -22,11 +22,15 @@ from hw_course.check.exercise import Exercise
 from hw_course.check.marking import Marked
 from hw_course.check.mistakes import Mistake
 from hw_course.check.other_tiles import diagnose_tiles, in_other_tiles, is_excused
+from hw_course.check.parts import first_wrong_part
+from hw_course.check.pattern import pattern_of
 from hw_course.check.reply import Fault
 from hw_course.check.settings import Settings
-from hw_course.check.tilings import Tiling
-from hw_course.check.verdict import LOAD_ERROR, PASS, UNAVAILABLE, Verdict
+from hw_course.check.tilings import Tiling, unequal_tilings
+from hw_course.check.verdict import LOAD_ERROR, PASS, UNAVAILABLE, Lead, Verdict
 from hw_kernels.cpu.dispatch import lacks_fp8
+from hw_kernels.files import keyword_parameters
+from hw_kernels.languages import language_of
 
 DTYPES = (torch.float32, torch.bfloat16)
 REPEATS = 12
@@ -44,7 +48,7 @@ class Examination:
 
     def __init__(self, exercise: Exercise, kernels: str, file: Path, settings: Settings) -> None:
         self.exercise, self.kernels, self.file, self.settings = exercise, kernels, file, settings
-        self.op, self.entry = exercise.name, exercise.op_cases
+        self.op, self.entry, self.source = exercise.name, exercise.op_cases, file.read_bytes()
         self.seed = randrange(10**6) if settings.seed is None else settings.seed
         self.compile_seconds = PATIENCE * settings.seconds
         self.failing: Marked | None = None
@@ -118,7 +122,7 @@ class Examination:
             if stopped := marked.reply.died or (marked.reply.fault and question.device != "cpu"):
                 break
         if first := next((each for each in marks if not each.right), None):
-            return self._failed(first, first.symptom(), None if stopped else diagnose(marks, self.ask))
+            return self._failed(first, first.symptom(), None if stopped else diagnose(marks, self.ask), marks)
         return None
 
     def _why_no_launch(self, marks: list[Marked]) -> Mistake:
@@ -236,17 +240,35 @@ class Examination:
         message += f" It was not run on your GPU: {self.why_not_on_gpu}." if self.why_not_on_gpu else ""
         return Verdict(self.op, PASS, message, str(self.file), details=self.notes)
 
-    def _failed(self, marked: Marked, seen: str, mistake: Mistake | None) -> Verdict:
+    def _failed(self, marked: Marked, seen: str, mistake: Mistake | None, marks: Sequence[Marked] = ()) -> Verdict:
         self.failing, fault = marked, marked.reply.fault
         verdict = Verdict.failure(self.exercise, self.file, f"Case {marked.title}: {seen}", mistake)
         verdict.case, verdict.traceback = str(marked.question), fault.traceback if fault else None
         verdict.details, verdict.stopped = [marked.call(), *marked.picture()], marked.reply.died
         if self.settings.verbose:
             verdict.details.append(f"The same inputs again: --seed {self.seed}")
+        verdict.line = fault.number if fault else None
+        is_a_case_here = marked.question.device == "cpu" and not (language_of(self.file) or marked.question.saved)
+        if is_a_case_here and not (marked.reply.violation or verdict.stopped) and (marked.reply.launches or fault):
+            sentences = [*pattern_of(marked, marks)]
+            if keyword_parameters(self.file):
+                sentences += self.child.ask(
+                    first_wrong_part, marked.question, seconds=self.settings.seconds
+                ).evidence.get("part", ())
+            verdict.finding, verdict.lead = " ".join(sentences), self._lead(marked)
         return verdict
+
+    def _lead(self, failed: Marked) -> Lead:
+        small, fault = [each for each in self.questions("cpu") if each.case.patience == 1], failed.reply.fault
+        in_fp32 = [each for each in small if each.dtype == torch.float32]
+        ragged = next(each for each in in_fp32 if each.case is self.entry.ragged_case)
+        quick = [failed.question, *in_fp32, *(replace(ragged, tiling=each) for each in unequal_tilings([*self.blocks]))]
+        others = [each for each in small if each not in quick]
+        return Lead(self.kernels, self.source, quick, others, fault.kind if fault else None, self.settings.memory_gb)
 
     def _failed_on_card(self, where: str, seen: str, mistake: str) -> Verdict:
         return Verdict.failure(self.exercise, self.file, f"{where}: {seen}", Mistake(mistake))
 
     def _not_compiled(self, where: str, fault: Fault) -> Verdict:
-        return replace(self._failed_on_card(where, fault.seen, "does not compile"), traceback=fault.traceback)
+        verdict = self._failed_on_card(where, fault.seen, "does not compile")
+        return replace(verdict, traceback=fault.traceback, line=fault.number)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from shlex import join
 from typing import NamedTuple
 
-from hw_course.check.run import check_files
+from hw_course.check.run import check_files, with_name
 from hw_course.check.settings import Settings
 from hw_course.check.verdict import FAIL, LOAD_ERROR, Verdict, has_passed
 from hw_kernels.backends import open_backend
@@ -47,5 +47,5 @@ def failed_kernels(plan: Plan, tables: Sequence[Ops], device: str, stage: Callab
         if unchecked := {op: file for op, file in files.items() if not has_passed(file, settings.use_gpu)}:
             stage(f"Checking {', '.join(unchecked)} in {folder}")
             verdicts = check_files(unchecked, folder, settings)
-            failed += [FailedKernel(folder, each) for each in verdicts if each.status in (FAIL, LOAD_ERROR)]
+            failed += [FailedKernel(folder, with_name(each)) for each in verdicts if each.status in (FAIL, LOAD_ERROR)]
     return failed

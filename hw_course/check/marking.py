@@ -70,6 +70,12 @@ class Marked:
         finite = self.actual[self.first_wrong].double().isfinite()  # PyTorch has no `isfinite` for fp8
         return (~finite & self.wrong[self.first_wrong]).cpu() & ~self.unwritten
 
+    def with_reply(self, reply: Reply) -> "Marked":
+        """Another reply to the same question. The reference's answer is not computed again."""
+        other = Marked(self.question, reply)
+        other.arguments, other.expected = self.arguments, self.expected
+        return other
+
     def settled(self, outputs: Sequence[Tensor]) -> Sequence[Tensor]:
         return self.question.entry.settle(outputs, *self.arguments)
 
@@ -82,7 +88,8 @@ class Marked:
             return self.reply.fault.seen
         if self.misfit:
             return self.misfit
-        wrong, which = self.wrong[self.first_wrong], f" of output {self.first_wrong}" if len(self.wrong) > 1 else ""
+        wrong = self.wrong[self.first_wrong]
+        which = f" of `{self.question.entry.output(self.first_wrong, wrong.ndim)[0]}`" if len(self.wrong) > 1 else ""
         kinds = (int(self.unwritten.sum()), "never written"), (int(self.not_finite.sum()), "NaN or infinite")
         among = " and ".join(f"{count} {kind}" for count, kind in kinds if count)
         return f"{int(wrong.sum())} of {wrong.numel()} elements{which} are wrong" + (f" ({among})" if among else "")

@@ -25,7 +25,9 @@ class Fault:
     reason: str = ""  # the exception's own words
     line: str = ""  # the student's code that raised it
     unmasked: bool = False  # the access is to a tail that no mask covers
-    before_start: bool = False  # the access is at a negative offset
+    contiguous: bool = False  # the tensor that it overran is contiguous
+    mistake: str | None = None  # what the error itself shows
+    number: int | None = None  # of the line in the exercise's file, if the cause cannot be in another line
     refused: bool = False  # an assertion of the student's own, or a block too large for Triton
     needs_gpu: bool = False  # inline assembly, for one, cannot be interpreted
 

@@ -5,8 +5,9 @@
 """
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from hw_course.check.examine import Examination
     from hw_course.check.speed import SpeedExamination
 
+SEARCH_SECONDS = 18  # with its last trial, a search ends within 20 s
 WORKED = ("example", "tuned")
 NEEDS_TRITON = "Kernels need PyTorch and Triton, on Linux or WSL; docs/setup.md says how to install them."
 
@@ -93,14 +95,32 @@ def language_of_all(files: Iterable[Path]) -> Language | None:
     return None if others else first
 
 
-def check(names: Sequence[str] = (), kernels: str = DEFAULT_FOLDER, settings: Settings = DEFAULTS) -> Iterator[Verdict]:
+def check(
+    names: Sequence[str] = (), kernels: str = DEFAULT_FOLDER, settings: Settings = DEFAULTS, search: bool = True
+) -> Iterator[Verdict]:
     """A verdict for each exercise named, in order. With no names, all but the speed track are checked."""
     files = files_of(kernels)
     chosen = {op: files[op] for op in resolve(list(names), list(files))}
     for verdict in check_files(chosen, kernels, settings):
         # Tell the student that an exercise cannot run here before they start it, not after.
         cannot_run = verdict.name in names and not can_run(exercise(verdict.name))
-        yield unavailable(verdict.name, files[verdict.name]) if cannot_run else verdict
+        yield (
+            unavailable(verdict.name, files[verdict.name]) if cannot_run else with_line(verdict) if search else verdict
+        )
+
+
+def with_line(verdict: Verdict, is_cancelled: Callable[[], object] = bool, seconds: float = SEARCH_SECONDS) -> Verdict:
+    """A failure with its wrong line, if the search finds one. The search also ends when the file is saved."""
+    if verdict.lead is None:
+        return verdict
+    from hw_course.search.find import searched
+
+    return replace(searched(verdict, verdict.lead, seconds, is_cancelled), lead=None)
+
+
+def with_name(verdict: Verdict) -> Verdict:
+    """For marking and benchmarks, which have no time for a whole search. Some mistakes are named only by the search."""
+    return with_line(verdict, seconds=5) if verdict.awaits_name else verdict
 
 
 def check_files(files: Mapping[str, Path | None], kernels: str, settings: Settings) -> Iterator[Verdict]:
@@ -115,7 +135,7 @@ def check_files(files: Mapping[str, Path | None], kernels: str, settings: Settin
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def import_the_kernel_checker(exercises: Sequence[Exercise]) -> None:
+def import_the_kernel_checker(exercises: Sequence[Exercise] = ()) -> None:
     """Import it here and in the fork server at the same time. Load the cases now, before several threads need them."""
     warm_up()
     import_module("hw_course.check.speed" if any(each.is_speed for each in exercises) else "hw_course.check.examine")

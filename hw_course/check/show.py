@@ -37,8 +37,16 @@ def show_verdict(verdict: Verdict, console: Console, verbose: bool) -> None:
         return
     lines = [Text(verdict.seen), *(Text(line, "dim") for line in verdict.details)]
     lines += [Text(verdict.traceback.rstrip(), "dim")] if verbose and verdict.traceback else []
-    lines += [Text(verdict.likely_mistake, "bold yellow")] if verdict.advice else []
+    lines += [Text(verdict.likely_mistake, "bold yellow")] if verdict.advice and not verdict.awaits_name else []
     console.print(Padding(Text("\n").join(lines), (0, 0, 1, 4), expand=False))
+
+
+def show_finding(verdict: Verdict, before: Verdict, console: Console) -> None:
+    """What the search has added to a verdict that is already on the screen."""
+    none_found = "" if verdict.edit else "The search found no small edit that fixes it. "
+    lines = [f"{verdict.name}: {none_found}{verdict.finding}".rstrip()]
+    lines += [verdict.likely_mistake] if verdict.advice and before.awaits_name else []
+    console.print(Padding(Text("\n".join(lines), "bold yellow"), (0, 0, 1, 4), expand=False))
 
 
 def show_course(verdicts: Sequence[Verdict], console: Console) -> None:

@@ -2,7 +2,8 @@
 
 import ast
 import hashlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -39,12 +40,11 @@ def with_helpers(files: Iterable[T], read: Callable[[T], bytes], find: Callable[
     return contents
 
 
-def imports(source: bytes) -> Iterator[str]:
+@lru_cache(256)  # `--watch` and the demo ask several times a second
+def imports(source: bytes) -> tuple[str, ...]:
     """The names that a file looks for in its own folder."""
-    tree = parsed(source)
-    for node in ast.walk(tree) if tree else ():
-        names = (path.removeprefix(f"{DEFAULT_FOLDER}.").partition(".")[0] for path in _imported_by(node))
-        yield from filter(str.isidentifier, names)
+    paths = (path for node in ast.walk(parsed(source) or ast.Pass()) for path in _imported_by(node))
+    return tuple(filter(str.isidentifier, (path.removeprefix(f"{DEFAULT_FOLDER}.").split(".")[0] for path in paths)))
 
 
 def _imported_by(node: ast.AST) -> list[str]:

@@ -20,7 +20,7 @@ from hw_course.check.mistakes import Mistake
 from hw_course.check.on_an_h100 import AttemptsOnAnH100
 from hw_course.check.other_tiles import is_excused
 from hw_course.check.reply import Reply
-from hw_course.check.run import check_one
+from hw_course.check.run import check_one, with_name
 from hw_course.check.settings import Settings
 from hw_course.check.sources import digest_of
 from hw_course.check.tilings import Tiling
@@ -92,7 +92,7 @@ def verdict_on_op(op: str, kernels: str, file: Path, digest: str, settings: Sett
     if not has_passed(file, settings.use_gpu):
         verdict = check_one(exercise(op), kernels, file, settings)
         if verdict.status != PASS:
-            return verdict
+            return with_name(verdict)
     return ExaminationOnAnH100(exercise(op), kernels, file, settings).verdict()
 
 
@@ -124,7 +124,7 @@ class SpeedExamination:
             verdict = verdict_on_op(op, self.kernels, file, digest_of(file), self.settings)
             if verdict.status != PASS:
                 seen = f"Speed counts only once {op} is right. {verdict.seen}"
-                return replace(verdict, name=self.exercise.name, seen=seen, case=None)
+                return replace(verdict, name=self.exercise.name, seen=seen, case=None, lead=None)
         return None
 
     def _unpredicted(self, target: Target, reply: Reply) -> Verdict:

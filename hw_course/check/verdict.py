@@ -5,15 +5,35 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from hw_course.check.exercise import Exercise
 from hw_course.check.mistakes import Mistake
+
+if TYPE_CHECKING:
+    from hw_course.check.attempt import Question
 
 PASS, TODO, FAIL, LOAD_ERROR, UNAVAILABLE = "PASS", "TODO", "FAIL", "LOAD ERROR", "UNAVAILABLE"
 SLOW = "SLOW"  # the kernels are right, but they miss a target of the speed track
 EXIT_CODES = {FAIL: 1, LOAD_ERROR: 1, TODO: 2, SLOW: 2, UNAVAILABLE: 3}  # the first that occurs decides
 RULES = 2  # raise this when the checker gets stricter, so that older verdicts no longer count
+# Several slips have the symptoms of these mistakes. The name is withdrawn if the search finds a slip of another kind.
+UNSURE = {"row wider than BLOCK", "first tile only", "stores nothing", "no program offset", "constant output"}
+
+
+class Lead(NamedTuple):
+    """What the search for the wrong line starts from."""
+
+    kernels: str
+    source: bytes  # the file as it was checked
+    quick: list["Question"]  # the case that failed, and then the others that are traced for clues
+    others: list["Question"]  # an edit must pass these too
+    fault: str | None  # the kind of the fault, if there was one
+    memory_gb: float
+
+    @property
+    def questions(self) -> list["Question"]:
+        return [*self.quick, *self.others]
 
 
 @dataclass
@@ -28,6 +48,10 @@ class Verdict:
     details: list[str] = field(default_factory=list)
     traceback: str | None = None
     stopped: bool = False  # the student's code crashed, hung or took too much memory
+    line: int | None = None  # the wrong line of `file`, if it is known
+    finding: str = ""  # that line and its kind of slip; or else the pattern of the wrong results
+    edit: str = ""  # the change that makes every case pass. Only the last hint shows it.
+    lead: Lead | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def failure(cls, exercise: Exercise, file: Path, seen: str, mistake: Mistake | None) -> Self:
@@ -35,15 +59,20 @@ class Verdict:
         return cls(exercise.name, FAIL, f"{seen.rstrip('.')}.", str(file), name, advice)
 
     @property
+    def awaits_name(self) -> bool:
+        """Whether the search may still give this verdict a likely mistake, or withdraw it."""
+        return self.lead is not None and self.mistake in (None, *UNSURE)
+
+    @property
     def likely_mistake(self) -> str:
         return f"Likely mistake: {self.advice}" if self.advice else ""
 
     @property
     def message(self) -> str:
-        return f"{self.seen}\n{self.likely_mistake}" if self.advice else self.seen
+        return "\n".join(filter(None, [self.seen, self.likely_mistake, self.finding]))
 
     def as_json(self) -> dict[str, Any]:
-        keys = "name", "status", "message", "file", "mistake", "case", "details", "traceback"
+        keys = "name", "status", "message", "file", "line", "mistake", "case", "details", "traceback"
         return {key: getattr(self, key) for key in keys}
 
 

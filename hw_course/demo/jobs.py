@@ -18,7 +18,16 @@ def compare(workshop: Workshop, model: str, plan: str, baseline: str, by: By) ->
 def check(workshop: Workshop, names: list[str], folder: str) -> list[Verdict]:
     verdicts = []
     stage("Checking")
-    for verdict in checker.check(names, folder, Settings(workshop.device)):
+    for verdict in checker.check(names, folder, Settings(workshop.device), search=False):
         verdicts.append(verdict)
         stage(f"Checked {verdict.name}, {len(verdicts)} of {len(names)}")
     return verdicts
+
+
+def find_line(workshop: Workshop, verdict: Verdict) -> Verdict:
+    stage("Looking for the wrong line")
+    return checker.with_line(verdict, is_cancelled=tick)  # `tick` raises if the user has clicked on something
+
+
+def get_ready_to_check(workshop: Workshop) -> None:
+    checker.import_the_kernel_checker()

@@ -16,7 +16,7 @@ from hw_course.check.examine import one_at_a_time_on_the_gpu
 from hw_course.check.exercise import Exercise
 from hw_course.check.marking import Marked
 from hw_course.check.reply import Reply
-from hw_course.check.run import check_one, started
+from hw_course.check.run import check_one, started, with_name
 from hw_course.check.settings import Settings
 from hw_course.check.verdict import FAIL, PASS, TODO
 from hw_course.grade.likeness import fingerprint, fingerprint_of_files
@@ -92,8 +92,9 @@ class Marker:
     def _check(self, mark: Mark) -> None:
         if (language := language_of(self.file)) and not language.on_gpu:
             raise Failure(f"The checker cannot see whether a {language.title} kernel did the work; write it in Triton.")
-        verdict = check_one(self.exercise, str(self.file.parent), self.file, self.settings)
+        verdict = with_name(check_one(self.exercise, str(self.file.parent), self.file, self.settings))
         mark.status, mark.message, mark.details = verdict.status, verdict.seen, verdict.details
+        mark.details = [*mark.details, *filter(None, [verdict.finding])]
         mark.mistake, mark.likely_mistake = verdict.mistake, verdict.likely_mistake
         mark.seed = self.seed if self.is_op and verdict.status != TODO else None
 

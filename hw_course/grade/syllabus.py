@@ -52,6 +52,7 @@ class CourseFile:
     points: Points = Points()
     speed: Speed = Speed()
     limits: Limits = Limits()
+    show_edits: bool = True  # whether the last hint may show the edit that fixes a student's file
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,12 @@ def find_course_file(file: Path | None = None) -> Path | None:
     return file or (DEFAULT_FILE if DEFAULT_FILE.exists() else None)
 
 
+def shows_edits() -> bool:
+    """By the course file in this directory, or else at the root of this handout."""
+    at_the_root = Path(__file__).parents[2] / DEFAULT_FILE
+    return read_syllabus(find_course_file() or (at_the_root if at_the_root.exists() else None)).show_edits
+
+
 def what_is_set(syllabus: Syllabus, file: Path | None) -> str:
     count, source = len(syllabus.exercises), file or "the defaults, as there is no course.toml here"
     return f"{count} exercise{'' if count == 1 else 's'}, from {source}."
@@ -114,7 +121,9 @@ def read_syllabus(file: Path | None) -> Syllabus:
             raise UserError(f"{file or DEFAULT_FILE}: exercises: there is no exercise or assignment '{name}'; {hint}")
         exercises += found
 
-    syllabus = Syllabus(keys.title, tuple(dict.fromkeys(exercises)), keys.points, keys.speed, keys.limits, own_folder)
+    syllabus = Syllabus(
+        keys.title, tuple(dict.fromkeys(exercises)), keys.points, keys.speed, keys.limits, keys.show_edits, own_folder
+    )
     if problem := first_problem(syllabus):
         raise UserError(f"{file or DEFAULT_FILE}: {problem}")
     return syllabus

@@ -40,7 +40,7 @@ def failure(error: BaseException, file: Path) -> dict[str, Any]:
     site = locate(error, file.parent)
     fault, seen = type(error).__name__, str(site or error)
     if isinstance(error, device.DeviceError):  # its words are clear without the name of its type
-        fault, seen = error.kind, f"{site.place}: {site.reason}, in `{site.code}`" if site else seen
+        fault, seen = error.kind, f"{site.file}:{site.line}: {site.reason}, in `{site.code}`" if site else seen
     return {"error": seen, "fault": fault, "line": site.code if site else "", "traceback": traceback.format_exc()}
 
 

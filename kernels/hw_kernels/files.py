@@ -5,6 +5,7 @@ import re
 import sys
 import traceback
 from collections.abc import Callable
+from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from runpy import run_path
@@ -39,6 +40,7 @@ def todo_line(file: Path) -> int | None:
     return first_todo(file.read_bytes())
 
 
+@lru_cache(256)  # a list of the exercises asks about every file, each time that it is drawn
 def first_todo(source: bytes) -> int | None:
     """The line that still has a template's `raise NotImplementedError("TODO")`, if one has."""
     if (tree := parsed(source)) is None:
@@ -91,13 +93,15 @@ def run_file(file: Path) -> Callable[..., Any]:
 class ErrorSite(NamedTuple):
     """An error, and the line of a student's or an instructor's file that it came from."""
 
-    place: str  # file:line
+    file: str
+    line: int | None
     kind: str
     reason: str
     code: str = ""
 
     def __str__(self) -> str:
-        return f"{self.place}: {self.kind}: {self.reason}" + (f", in `{self.code}`" if self.code else "")
+        what = ": ".join(filter(None, [self.kind, self.reason]))
+        return f"{self.file}:{self.line}: {what}" + (f", in `{self.code}`" if self.code else "")
 
 
 def describe(error: BaseException, file: Path) -> str:
@@ -110,7 +114,7 @@ def describe(error: BaseException, file: Path) -> str:
 def locate(error: BaseException, folder: Path) -> ErrorSite | None:
     """The last line of `folder`'s files that the error passed through, if there is one."""
     if isinstance(error, SyntaxError) and error.filename:
-        return ErrorSite(f"{Path(error.filename).name}:{error.lineno}", type(error).__name__, error.msg)
+        return ErrorSite(Path(error.filename).name, error.lineno, type(error).__name__, error.msg)
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if Path(frame.filename).parent == folder]
     if not frames:
         return None
@@ -126,4 +130,4 @@ def locate(error: BaseException, folder: Path) -> ErrorSite | None:
         message = str(link.error_message or link.__cause__ or reason).strip()
         reason = re.split(r"\. |\n", re.sub(r"""^\w+\(["']|["']\)$""", "", message))[0]
         link = link.__cause__
-    return ErrorSite(f"{file.name}:{number}", kind, reason.rstrip("."), line or "")
+    return ErrorSite(file.name, number, kind, reason.rstrip("."), line or "")

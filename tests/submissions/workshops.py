@@ -27,7 +27,7 @@ BACKWARD = [
         ("puts the weight in its own gradient", "weight misplaced", {"dy * unit, mask": "g * unit, mask"}),
         ("takes the mean over the block", "divided by BLOCK", {"unit) / width": "unit) / BLOCK"}),
         ("stores its share", "race", {"tl.atomic_add(dweight": "tl.store(dweight", ', sem="relaxed"': ""}),
-        ("steps through dy by x's stride", "contiguity assumed", {"row * dy_stride": "row * x_stride"}),
+        ("steps through dy by x's stride", "stride of another tensor", {"row * dy_stride": "row * x_stride"}),
     ]
 ]
 

@@ -579,7 +579,9 @@ CRASHES = [
     ),
     from_example("gelu", "uses torch.erf on a block", "torch in a kernel", {"tl.erf(x": "torch.erf(x"}),
     from_example("gelu", "is not decorated", "no @triton.jit", {"@triton.jit\n": ""}),
-    from_example("linear", "has no parentheses in a mask", "and for &", {"= (m < M) & (n < N)": "= m < M & n < N"}),
+    from_example(
+        "linear", "has no parentheses in a mask", "mask without brackets", {"= (m < M) & (n < N)": "= m < M & n < N"}
+    ),
 ]
 
 COVERAGE = [

@@ -1,7 +1,6 @@
 """Likely mistakes in the steps of a mixture of experts."""
 
 import torch
-import torch.nn.functional as F
 
 from hw_course.cases.call import Call
 from hw_course.check.mistakes import Mistake, Mistakes
@@ -16,15 +15,10 @@ def wrong_topk(call: Call) -> Mistakes:
         winners.append(moe.topk(left, 1))
         left = left.scatter(1, winners[-1], -torch.inf)
     yield Mistake("repeated winner", call.gave(torch.cat(winners, dim=1)))
-    for block in call.blocks:
-        yield Mistake("padding counted", call.as_if(scores=F.pad(scores, (0, -scores.shape[1] % block))))
 
 
 def wrong_counts(call: Call) -> Mistakes:
-    experts = call.given["experts"]
-    yield Mistake("negative expert counted", call.as_if(experts=experts.clamp(min=0)))
-    for block in call.blocks:
-        yield Mistake("padding counted", call.as_if(experts=F.pad(experts.flatten(), (0, -experts.numel() % block))))
+    yield Mistake("negative expert counted", call.as_if(experts=call.given["experts"].clamp(min=0)))
 
 
 def wrong_denominator(call: Call) -> Mistakes:
@@ -35,13 +29,7 @@ def wrong_denominator(call: Call) -> Mistakes:
 
 
 def wrong_route(call: Call) -> Mistakes:
-    logits, bias, routing = call.given.values()
-    if not routing.sigmoid:
-        weights, experts = call.reference()
-        for block in call.blocks:
-            padded = F.pad(logits, (0, -logits.shape[1] % block))
-            share = (logits.logsumexp(1) - padded.logsumexp(1)).exp()
-            yield Mistake("padding counted", call.gave(weights * share[:, None], experts))
+    logits, bias, _ = call.given.values()
     if bias is None:
         weights, experts = call.reference(logits=logits.flip(1))
         yield Mistake("tie to the higher index", call.gave(weights, logits.shape[1] - 1 - experts))

@@ -1,7 +1,5 @@
 """Likely mistakes of the first kernels, and of the ops that work along a row."""
 
-from itertools import product
-
 import torch
 import torch.nn.functional as F
 
@@ -13,15 +11,8 @@ from hw_course.check.mistakes import Mistake, Mistakes
 def blocks_of_the_row(call: Call) -> Mistakes:
     x = call.given["x"]
     for block in call.blocks:
-        yield Mistake("= for +=", call.as_if(x=x.split(block, dim=1)[-1]))
         yield Mistake("first tile only", call.as_if(x=x[:, :block]))
         yield Mistake("offsets not moved", call.as_if(x=x[:, :block] * -(-x.shape[1] // block)))
-
-
-def bias_by_row(call: Call) -> Mistakes:
-    x = call.given["x"]
-    if x.shape[0] == x.shape[1]:
-        yield Mistake("broadcast along the wrong axis", call.gave(call.reference(x=x.T)[0].T))
 
 
 def misplaced_casts(call: Call) -> Mistakes:
@@ -41,31 +32,6 @@ def swapped_halves(call: Call) -> Mistakes:
     yield Mistake("halves swapped", call.as_if(**{name: both.roll(both.shape[axis] // 2, axis)}))
 
 
-def padded_widths(call: Call) -> set[int]:
-    width = call.given["x"].shape[-1]
-    return {size for block in call.blocks for size in (block, -(-width // block) * block)} - {width}
-
-
-def padding_in_rms(call: Call) -> Mistakes:
-    """Dividing the sum of squares by too large a number has the same effect as a larger eps and a larger gain."""
-    gain = "gain" if "gain" in call.given else "weight"
-    for padded in padded_widths(call):
-        excess = padded / call.given["x"].shape[-1]
-        changes = {"eps": call.given["eps"] * excess, gain: call.given[gain] * excess**0.5}
-        yield Mistake("divided by BLOCK", call.as_if(**changes))
-
-
-def padding_in_variance(call: Call) -> Mistakes:
-    x, weight, bias, eps = call.given.values()
-    width = x.shape[-1]
-    for padded in padded_widths(call):
-        for mean_over, variance_over, spare in product((width, padded), (width, padded), (0, padded - width)):
-            mean = x.sum(dim=-1, keepdim=True) / mean_over
-            variance = ((x - mean).square().sum(dim=-1, keepdim=True) + spare * mean.square()) / variance_over
-            name = "padding counted" if mean_over == variance_over == width else "divided by BLOCK"
-            yield Mistake(name, call.gave((x - mean) * (variance + eps).rsqrt() * weight + bias))
-
-
 def ignored_weight(call: Call) -> Mistakes:
     yield ignored("weight", call.as_if(weight=torch.ones_like(call.given["weight"])))
 
@@ -80,7 +46,6 @@ def unguarded_exp(call: Call) -> Mistakes:
 def wrong_argmax(call: Call) -> Mistakes:
     x = call.given["x"]
     for block in call.blocks:
-        yield Mistake("padding counted", call.as_if(x=F.pad(x, (0, -x.shape[-1] % block))))
         yield Mistake("row wider than BLOCK", call.as_if(x=x[..., :block]))
     yield Mistake("tie to the higher index", call.gave(x.shape[-1] - 1 - call.reference(x=x.flip(-1))[0]))
     if call.case.sizes.get("ties"):

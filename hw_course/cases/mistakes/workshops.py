@@ -1,7 +1,6 @@
 """Likely mistakes of the workshops' ops."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from hw_course.cases.call import Call
@@ -22,21 +21,17 @@ def wrong_split(call: Call) -> Mistakes:
 
 def wrong_gradient(call: Call) -> Mistakes:
     dy, x, weight, eps = call.given.values()
-    width, g = len(weight), dy * weight
+    g, r = dy * weight, torch.rsqrt(x.square().mean(dim=-1, keepdim=True) + eps)
 
-    def dx(squares_over: float = width, products_over: float = width, in_mean: Tensor = g) -> Tensor:
-        r = torch.rsqrt(x.square().sum(dim=-1, keepdim=True) / squares_over + eps)
-        return r * (g - x * r * (in_mean * x * r).sum(dim=-1, keepdim=True) / products_over)
+    def dx(in_mean: Tensor = g) -> Tensor:
+        return r * (g - x * r * (in_mean * x * r).mean(dim=-1, keepdim=True))
 
     unweighted = call.reference(weight=torch.ones_like(weight))
-    yield Mistake("r held constant", call.gave(dx(products_over=torch.inf)))
+    yield Mistake("r held constant", call.gave(r * g))
     yield Mistake("weight misplaced", call.gave(dx(in_mean=dy)))
     yield Mistake("weight misplaced", call.gave(weight * unweighted[0]))
     yield Mistake("weight misplaced", call.gave(dx(), call.reference(dy=g)[1]))
     yield ignored("weight", call.gave(*unweighted))
-    for block in set(call.blocks) - {width}:
-        for divisors in (block, block), (block, width), (width, block):
-            yield Mistake("divided by BLOCK", call.gave(dx(*divisors)))
 
 
 def wrong_merge(call: Call) -> Mistakes:
@@ -46,10 +41,6 @@ def wrong_merge(call: Call) -> Mistakes:
     yield Mistake("maximum not added back", call.gave(out, merged - lse.amax(dim=1)))
     for stand_in in (torch.inf, 0, -1e30):
         yield Mistake("merged from nothing", call.gave(out, merged.where(merged.isfinite(), stand_in)))
-    for block in call.blocks:
-        spare = -lse.shape[1] % block
-        padded = {"partial": F.pad(partial, (0, 0, 0, spare)), "lse": F.pad(lse, (0, spare))}
-        yield Mistake("padding counted", call.as_if(**padded))
 
 
 def wrong_wide_softmax(call: Call) -> Mistakes:
@@ -57,7 +48,6 @@ def wrong_wide_softmax(call: Call) -> Mistakes:
     for block in call.blocks:
         pieces = [softmax(piece) for piece in x.split(block, dim=-1)]
         yield Mistake("a softmax for each block", call.gave(torch.cat(pieces, dim=-1)))
-        yield Mistake("padding counted", call.gave(Faulty(block, padding_scores_zero=True).softmax(x)))
         yield Mistake("sum not shrunk", call.gave(Faulty(block, stale_total=True).softmax(x)))
         weights, last = (x - x.amax(dim=-1, keepdim=True)).exp(), (x.shape[-1] - 1) // block * block
         yield Mistake("= for +=", call.gave(weights / weights[..., last:].sum(dim=-1, keepdim=True)))

@@ -23,7 +23,7 @@ from hw_kernels.errors import UserError
 
 T = TypeVar("T")
 SIDES = ("A", "B")
-WATCH_SECONDS = 2
+WATCH_SECONDS = 0.5
 
 
 @dataclass(frozen=True)

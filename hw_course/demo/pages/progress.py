@@ -14,6 +14,7 @@ from hw_course.check.verdict import FAIL, LOAD_ERROR, PASS, SLOW, TODO, Verdict
 from hw_course.demo import jobs
 from hw_course.demo.pages import parts
 from hw_course.demo.pages.parts import Demo, tag
+from hw_course.grade.syllabus import shows_edits
 
 UNCHECKED = ":blue[:material/help:]"
 ICONS = {
@@ -38,6 +39,10 @@ def page(demo: Demo) -> None:
     digests = {Path(each.file): digest_of(Path(each.file)) for each in remembered if each.file}
     versions = {each.name: (folder, each.name, version_of(each)) for each in remembered}
     standing = {each.name: reached.get(versions[each.name], each) for each in remembered}
+    before = st.session_state.setdefault("versions", {}).setdefault(folder, versions)
+    saved = [name for name in versions if before.get(name) != versions[name] and standing[name].status == "UNCHECKED"]
+    if saved and st.session_state.get("exercise") not in saved:
+        st.session_state.exercise = saved[0]
     if st.session_state.get("exercise") not in standing:
         st.session_state.exercise = next(iter(waiting(list(standing.values())) or standing.values())).name
     chosen = standing[st.session_state.exercise]
@@ -47,15 +52,21 @@ def page(demo: Demo) -> None:
         show_course(list(standing.values()), chosen.name)
     with right.container(border=True, key="verdict"):
         check_one = show_exercise(chosen)
-        if check_all or check_one:
-            verdicts = parts.run(demo, jobs.check, list(standing) if check_all else [chosen.name], folder)
+        st.session_state.versions[folder] = versions
+        if check_all or check_one or saved:
+            verdicts = parts.run(demo, jobs.check, list(standing) if check_all else saved or [chosen.name], folder)
             reached |= {versions[verdict.name]: verdict for verdict in verdicts}
             st.rerun()
         if versions[chosen.name] in reached:
             show_diagnosis(chosen)
         elif chosen.status in (FAIL, LOAD_ERROR, SLOW):
             parts.aside("That was the verdict of its last check. Check it again for the diagnosis.")
-        show_hints(exercise(chosen.name))
+        if chosen.lead:
+            reached[versions[chosen.name]] = parts.run(demo, jobs.find_line, chosen)
+            st.rerun()
+        show_hints(exercise(chosen.name), chosen.edit if shows_edits() else "")
+    if "is_warm" not in st.session_state:
+        st.session_state.is_warm = parts.run(demo, jobs.get_ready_to_check)
     parts.watch(digests)
 
 
@@ -94,13 +105,20 @@ def show_diagnosis(verdict: Verdict) -> None:
         parts.notice(line, "error" if verdict.status in (FAIL, LOAD_ERROR) else "info")
     if verdict.details:
         st.code("\n".join(verdict.details), language=None, wrap_lines=True)
-    if verdict.advice:
-        pieces = (tag("code", piece) if number % 2 else piece for number, piece in enumerate(verdict.advice.split("`")))
-        parts.notice(tag("span", tag("b", "Likely mistake"), ": ", *pieces), "warning")
+    if verdict.advice and not verdict.awaits_name:
+        parts.notice(tag("span", tag("b", "Likely mistake"), ": ", with_code(verdict.advice)), "warning")
+    if verdict.finding and not verdict.lead:
+        parts.notice(with_code(verdict.finding), "warning")
 
 
-def show_hints(exercise: Exercise) -> None:
+def with_code(text: str) -> parts.Html:
+    return tag("span", *(tag("code", piece) if number % 2 else piece for number, piece in enumerate(text.split("`"))))
+
+
+def show_hints(exercise: Exercise, edit: str) -> None:
     if exercise.hints:
         parts.aside("Each hint tells you more than the one before. Stop reading when you know what to do.")
     for number, hint in enumerate(exercise.hints, 1):
         st.expander(f"Hint {number}", key=f"hint {exercise.name} {number}").markdown(hint)
+    if edit:
+        st.expander("Last hint: an edit that fixes your file").code(edit, language="diff", wrap_lines=True)

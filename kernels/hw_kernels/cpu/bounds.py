@@ -30,11 +30,11 @@ class KernelBug(Exception):
     """An out-of-bounds access, or a data race."""
 
     def __init__(
-        self, kind: Literal["load", "store", "race"], what: str, unmasked: bool = False, before_start: bool = False
+        self, kind: Literal["load", "store", "race"], what: str, unmasked: bool = False, contiguous: bool = False
     ) -> None:
         self.kind, self.program = kind, program_id(builder.grid_idx)
         self.unmasked = unmasked  # if true, the bad lanes are at the end of a block, and no mask covers them
-        self.before_start = before_start  # if true, the first bad lane is at a negative offset
+        self.contiguous = contiguous  # if true, the tensor that was overrun is contiguous
         super().__init__(f"{kernel_line()}: program {self.program} {what}")
 
 
@@ -149,7 +149,7 @@ class BoundsCheck:
                 wrong.flat[np.flatnonzero(lanes)[own]] = outside
                 offset, unmasked = int(offsets[outside][0]), self._is_unmasked_tail(lanes, wrong)
                 where = f"offset {offset} of {argument.name}, which has {argument.describe()}"
-                raise KernelBug(fault, f"{verb} out of bounds, at {where}", unmasked, before_start=offset < 0)
+                raise KernelBug(fault, f"{verb} out of bounds, at {where}", unmasked, argument.tensor.is_contiguous())
             self.touched(kind, argument, offsets, None if values is None else values[own])
         return TensorHandle(ptrs.data & np.uint64((1 << TAG_SHIFT) - 1), ptrs.dtype)
 

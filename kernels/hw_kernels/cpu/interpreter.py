@@ -1,5 +1,7 @@
 """Run a kernel's programs one after another, on NumPy arrays."""
 
+import ast
+import inspect
 import itertools
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -7,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import fields
 from functools import cache
 from importlib import import_module
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -73,6 +76,17 @@ def _as_python(kernel: JITFunction) -> Callable[..., Any]:
     return kernel.as_python
 
 
+def redefine(function: Any, definition: ast.FunctionDef) -> None:
+    """Give a kernel or a plain function a new body, for the interpreter only. To load its file again is far slower."""
+    while hasattr(function, "fn") and not isinstance(function, JITFunction):  # an autotuner wraps a kernel
+        function = function.fn
+    if isinstance(function, JITFunction):
+        function, definition = _as_python(function), stock.ASTTransformer().visit(definition)
+    function, definition.decorator_list = inspect.unwrap(function), []
+    module = compile(ast.fix_missing_locations(ast.Module([definition], [])), function.__code__.co_filename, "exec")
+    function.__code__ = next(each for each in reversed(module.co_consts) if isinstance(each, CodeType))
+
+
 def _as_value(name: str, argument: Any, tag: Tag | None) -> Any:
     """An argument as a kernel sees it: a float is an fp32 scalar, and a tensor is a pointer."""
     if isinstance(argument, bool):
@@ -123,7 +137,7 @@ def _rewiring() -> list[tuple[object, str, object]]:
     return [
         *changes,
         *stand_ins(),
-        *shortcuts(),
+        *shortcuts({(owner, name): function for owner, name, function in changes}),
         *((tl.tensor, name, _as_method(helper)) for name, helper in methods),
         *((tl.constexpr, name, _leaving_blocks_alone(getattr(tl.constexpr, name))) for name in OPERATORS),
         (JITFunction, "__call__", _call),
