@@ -13,6 +13,7 @@ from prediction_figures import predictions, scatter_plot
 from rungs import TRACK
 from tables import ROOT, ms, result, svg, table
 from track_figures import nsight, targets_of, track_chart, track_rungs
+from wrong_lines import wrong_lines
 
 PAGES = (ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *LESSONS.rglob("*.md"))
 
@@ -205,7 +206,7 @@ TABLES = (machine, headline, wer, fidelity, perplexities, ladder, contexts, batc
 FIGURES = {figure.__name__: figure for figure in (*TABLES, matmul_lab, fusion_lab, launches_lab, glossary)}
 FIGURES |= {
     figure.__name__: figure
-    for figure in (softmaxes, rungs, attentions, class_sizes, rival, predictions, track_rungs, nsight)
+    for figure in (softmaxes, rungs, attentions, class_sizes, rival, predictions, track_rungs, nsight, wrong_lines)
 }
 FIGURES |= {exercise.name: partial(targets_of, exercise.name) for exercise in TRACK}
 FIGURES |= {part: partial(readiness, part) for part in PARTS}

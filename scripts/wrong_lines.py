@@ -8,6 +8,7 @@ import json
 import time
 from collections import Counter
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -43,9 +44,9 @@ def wrong_lines() -> str:
     findings = result("wrong-lines", "cpu")
     counts = Counter(outcome(*pair) for pair in zip(READER["bugs"], findings, strict=True))
     outcomes = "the right line", "only the right name", "no line and no name", "a wrong line or name", "not caught"
-    seconds = sorted(each["s"] for each in findings)
+    seconds = [each["s"] for each in findings]
     rows = ((each, str(counts[each]), f"{counts[each] / len(findings):.0%}") for each in outcomes)
-    times = f"On two cores, half of the searches ended within {seconds[len(seconds) // 2]} s, and all within {seconds[-1]} s."
+    times = f"On two cores, the median search took {median(seconds):.1f} s, and the longest took {max(seconds)} s."
     return f"{table(('the checker gave', 'bugs', 'share'), rows)}\n\n{times}"
 
 

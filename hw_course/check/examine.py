@@ -262,7 +262,8 @@ class Examination:
         small, fault = [each for each in self.questions("cpu") if each.case.patience == 1], failed.reply.fault
         in_fp32 = [each for each in small if each.dtype == torch.float32]
         ragged = next(each for each in in_fp32 if each.case is self.entry.ragged_case)
-        quick = [failed.question, *in_fp32, *(replace(ragged, tiling=each) for each in unequal_tilings([*self.blocks]))]
+        tilings = unequal_tilings([*self.blocks]) or [Tiling(dict.fromkeys(self.blocks, 32))]
+        quick = [failed.question, *in_fp32, *(replace(ragged, tiling=each) for each in tilings)]
         others = [each for each in small if each not in quick]
         return Lead(self.kernels, self.source, quick, others, fault.kind if fault else None, self.settings.memory_gb)
 

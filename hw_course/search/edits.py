@@ -17,6 +17,7 @@ from hw_kernels.cpu.expressions import Kind
 
 SLIPS = tomllib.loads(Path(__file__).with_name("rules.toml").read_text(encoding="utf-8"))
 MISPLACED, EXCHANGED = "is in the wrong place", "has two things in the wrong order"
+PROGRAM_ID = parse("tl.program_id(...)")
 Changes = dict[Any, Any]  # a node -> the node, or the list of statements, that takes its place
 
 
@@ -56,7 +57,11 @@ class Group(NamedTuple):
 
 
 def edits_at(node: ast.AST, kind: Kind, clues: Clues) -> Iterator[Group]:
-    yield Group(MISPLACED, 2, moves(node, clues)) if kind.name == "statement" else Group(EXCHANGED, 2, exchanges(node))
+    yield (
+        Group(MISPLACED, 2, moves(node, clues))
+        if kind.name == "statement"
+        else Group(EXCHANGED, 2, exchanges(node, clues))
+    )
     for rule in RULES:
         bound: Bindings = {}
         if kind.name in rule.kinds and clues.is_kernel in rule.in_kernels and matches(rule.old, node, bound):
@@ -101,9 +106,11 @@ def by_rule(rule: Rule, cost: float, bound: Bindings, node: ast.AST, place: ast.
     return Edit(cost + sum(each.cost for each in pieces), rule.slip, node, changes)
 
 
-def exchanges(node: ast.AST) -> Iterator[Edit]:
-    """Exchange two arguments of a call, or two items of a tuple or a list."""
+def exchanges(node: ast.AST, clues: Clues) -> Iterator[Edit]:
+    """Exchange two program ids, two arguments of a call, or two items of a tuple or a list."""
     items = node.args if isinstance(node, ast.Call) else getattr(node, "elts", ())
+    if matches(PROGRAM_ID, node, {}):
+        items = [each for each in clues.places if matches(PROGRAM_ID, each, {})]
     for (i, first), (j, second) in combinations(enumerate(items), 2):
         changes = {first: rebuilt(second), second: rebuilt(first)}
         yield Edit(2.5 if j == i + 1 else 4, EXCHANGED, first, changes.copy)

@@ -261,11 +261,13 @@ def test_progress_gives_the_diagnosis_and_hints(visit, save):
     page.get_by_role("button", name="layer_norm").click()
     press(settled(page), "Check")
     expect(verdict).to_contain_text(re.compile("layer_normFAIL.*Likely mistake", re.DOTALL))
+    expect(verdict).to_contain_text(re.compile(r"Line \d+ divides by the size of the block"))
     page.get_by_text("Hint 1").click()
     expect(verdict.get_by_text("Take a row of 5")).to_be_visible()
+    page.get_by_text("Last hint").click()
+    expect(verdict.get_by_text("tl.sum(x) / width")).to_be_visible()
 
-    save(LAYER_NORM)
-    press(page, "Check")
+    save(LAYER_NORM)  # and the page checks it, with no click
     expect(verdict).to_contain_text("layer_normPASS")
     expect(page.get_by_text(re.compile(r": 1 of \d+ pass"))).to_be_visible()
 
@@ -278,4 +280,4 @@ def test_a_pass_leaves_the_page_when_a_helper_changes(visit, save, home):
     press(settled(page), "Check")
     expect(page.locator(".st-key-verdict")).to_contain_text("layer_normPASS")
     helper.write_text("raise SystemExit")
-    expect(page.locator(".st-key-verdict")).to_contain_text("layer_normUNCHECKED")
+    expect(page.locator(".st-key-verdict")).to_contain_text("layer_normLOAD ERROR")

@@ -35,6 +35,23 @@ def count_in_steps(out_ptr):
     tl.store(out_ptr + tl.arange(0, 4), tl.minimum(STEP * tl.arange(0, 4), STEP + tl.arange(0, 4)))
 
 
+@triton.jit
+def mixed_arithmetic(ints_ptr, floats_ptr, start):
+    row, column = (start + tl.arange(0, 4))[:, None], tl.arange(0, 8).to(tl.int64)[None, :]
+    inside, places = (row - start < 3) & (column <= 6), tl.arange(0, 4)[:, None] * 8 + column
+    tl.store(ints_ptr + places, row * 2**29 + column * 2**31, mask=inside)
+    tl.store(floats_ptr + places, row.to(tl.float32) * 0.1 - column, mask=inside)
+
+
+def test_arithmetic_keeps_its_types_once_they_are_cached():
+    row, column = torch.arange(3, 6, dtype=torch.int32)[:, None], torch.arange(7)
+    for _ in range(2):
+        mixed_arithmetic[(1,)](ints := torch.zeros(4, 8, dtype=torch.int64), floats := torch.zeros(4, 8), 3)
+        assert torch.equal(ints[:3, :7], row * 2**29 + column * 2**31)  # the first product wraps around in int32
+        assert torch.equal(floats[:3, :7], row.float() * 0.1 - column)
+        assert not (ints[3].any() or ints[:, 7].any())
+
+
 def test_a_global_constant_may_come_before_a_block():
     count_in_steps[(1,)](out := torch.empty(4, dtype=torch.int32))
     assert out.tolist() == [0, 3, 5, 6]
