@@ -71,9 +71,13 @@ def clearest_first(make: Maker, logits: Tensor, bias: Tensor | None, routing: Ro
     return (torch.stack(choices) != choices[0]).sum(dim=(0, 2)).argsort(stable=True)
 
 
-def routed_tokens(make: Maker, tokens: int, width: int, routed: int, routing: Routing) -> Arguments:
+def routed_tokens(make: Maker, tokens: int, width: int, routed: int, routing: Routing, offset: float = 0) -> Arguments:
     """The arguments of an MoE layer that come before the experts' weights."""
     gain, router = make.gain(width), make.weight(routed, width)
+    if (
+        offset and make.dtype != torch.float32
+    ):  # it adds the same to every logit, which matters only if they are rounded
+        router += offset * make.weight(1, width)
     bias = make.place(make.normal(routed) / 8, torch.float32) if routing.sigmoid else None
     candidates = 2 * make.normal(32 * tokens, width)
     order = clearest_first(make, rms_norm(candidates, gain, 1e-6) @ router.float().T, bias, routing)
@@ -84,6 +88,7 @@ def routed_tokens(make: Maker, tokens: int, width: int, routed: int, routing: Ro
     Case("tiny", tokens=1, width=16, hidden=16, routed=4, routing=Routing(1)),
     Case("two experts", tokens=1, width=21, hidden=19, routed=5, routing=Routing(2, normalize=True, scale=0.5)),
     Case("several tokens", tokens=5, width=21, hidden=19, routed=5, routing=Routing(2, shared=1)),
+    Case("large logits", tokens=4, width=21, hidden=5, routed=5, routing=Routing(2), offset=300),
     Case("more experts than channels", once=True, tokens=2, width=5, hidden=7, routed=20, routing=Routing(8)),
     Case("sigmoid groups", tokens=1, width=21, hidden=19, routed=9, routing=SMALL_V3),
     Case("biased tokens", once=True, tokens=16, width=21, hidden=5, routed=9, routing=Routing(4, sigmoid=True)),

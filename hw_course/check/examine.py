@@ -6,6 +6,8 @@ failure.
 
 import threading
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from random import Random, randrange
@@ -98,7 +100,9 @@ class Examination:
         """This runs even with a GPU, because only the interpreter can say which line and which program went wrong."""
         questions = self.questions("cpu")
         self.cases_run = len(questions)
-        failure = self._run_cases(questions) or self._repeated(questions[0]) or self._in_other_tiles(questions)
+        if not (failure := self._run_cases(questions)):
+            with self._compiling_ahead() if self.settings.compile_ahead else nullcontext():
+                failure = self._repeated(questions[0]) or self._in_other_tiles(questions)
         reply = self.failing.reply if self.failing else None
         needs_gpu = reply and reply.fault and reply.fault.needs_gpu and not reply.violation
         if failure is None or not needs_gpu:
@@ -108,6 +112,17 @@ class Examination:
         self.cases_run = 0
         self.notes.append("The kernel cannot be interpreted, so its loads and stores were not checked.")
         return None
+
+    @contextmanager
+    def _compiling_ahead(self) -> Iterator[None]:
+        """Fill Triton's cache from a second child, so that `_compiled` has nothing to wait for."""
+        twin = type(self)(self.exercise, self.kernels, self.file, self.settings)
+        with (
+            ExerciseChild(self.kernels, self.exercise, self.settings.memory_gb) as twin.child,
+            ThreadPoolExecutor(1) as pool,
+        ):
+            pool.submit(twin._compiled)
+            yield
 
     def _run_cases(self, questions: list[Question]) -> Verdict | None:
         """All the cases are run, even after one fails: which of them pass is a symptom too."""

@@ -19,6 +19,7 @@ class Settings:
     saved: Path | None = None  # a call to replay, in place of the cases
     seed: int | None = None  # by default a new random seed
     memory_gb: float = 6  # for each exercise
+    compile_ahead: bool = False  # if true, a second child compiles meanwhile. The verdict comes sooner, for more work.
 
     def __post_init__(self) -> None:
         if self.card is not None:

@@ -45,7 +45,7 @@ def check(
     as_json: options.Json = False,
 ) -> int:
     """Check your kernels, and say what is wrong with them."""
-    settings = Settings(device, card, verbose, timeout, replay, seed)
+    settings = Settings(device, card, verbose, timeout, replay, seed, compile_ahead=watch)
     if hint and names:
         return give_hints(names, kernels, settings, as_json)
     if as_json and (watch or debug):

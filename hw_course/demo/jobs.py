@@ -18,7 +18,7 @@ def compare(workshop: Workshop, model: str, plan: str, baseline: str, by: By) ->
 def check(workshop: Workshop, names: list[str], folder: str) -> list[Verdict]:
     verdicts = []
     stage("Checking")
-    for verdict in checker.check(names, folder, Settings(workshop.device), search=False):
+    for verdict in checker.check(names, folder, Settings(workshop.device, compile_ahead=len(names) == 1), search=False):
         verdicts.append(verdict)
         stage(f"Checked {verdict.name}, {len(verdicts)} of {len(names)}")
     return verdicts

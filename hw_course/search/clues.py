@@ -51,7 +51,9 @@ class Clues:
 
     def kind_of(self, node: ast.AST) -> Kind | None:
         """None for an expression that the failing case never came to."""
-        kind = Kind("statement") if isinstance(node, ast.stmt) else self.failed.kinds.get(self.numbers[node])
+        if isinstance(node, ast.stmt | ast.Tuple):  # these include the targets of an assignment, which have no value
+            return Kind("statement" if isinstance(node, ast.stmt) else "other")
+        kind = self.failed.kinds.get(self.numbers[node])
         return kind and self._refined(kind, node)
 
     def has_numbers(self, node: ast.AST) -> bool:

@@ -49,7 +49,8 @@ def searched(verdict: Verdict, lead: Lead, seconds: float, is_cancelled: Callabl
     with ExitStack() as stack:  # however the search ends, it finishes its last trials and then stops the children
         for _ in range(WORKERS):
             idle.put(stack.enter_context(Child(partial(Trials, own, lead), memory_gb=lead.memory_gb)))
-        pool, driver = (stack.enter_context(ThreadPoolExecutor(threads)) for threads in (WORKERS, 1))
+        stack.callback((pool := ThreadPoolExecutor(WORKERS)).shutdown, cancel_futures=True)
+        driver = stack.enter_context(ThreadPoolExecutor(1))
         stack.callback(gc.enable)
         gc.disable()  # it would spend a quarter of the time on the syntax trees
         found = driver.submit(Search(run, lead, given, verdict.mistake).fixed, tree, pool, is_over)

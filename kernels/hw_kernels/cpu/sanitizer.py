@@ -59,7 +59,7 @@ class Evidence:
     blocks: list[int] = field(default_factory=list)  # the lengths given to tl.arange
     empty_grid: bool = False
     any_store: bool = False
-    same_addresses: bool = False  # two programs stored to exactly the same elements
+    same_addresses: bool = False  # two programs that differ in only one id stored to the same elements
     load_without_other: str | None = None
     narrowing: str | None = None  # an fp32 value was rounded to 16 bits
     narrow_sum: str | None = None  # 16-bit values were added
@@ -130,7 +130,9 @@ class Sanitizer(BoundsCheck):
         else:
             same_size = values.itemsize == shadow.values.itemsize
             changes = shadow.values[at] != values.view(shadow.values.dtype) if same_size else True
-            self.evidence.same_addresses |= bool(len(at) > 1 and written_by_other.all())
+            if len(at) > 1 and written_by_other.all():
+                other = np.unravel_index(max(writer[0], 0), builder.grid_dim)
+                self.evidence.same_addresses |= int(np.count_nonzero(np.subtract(other, builder.grid_idx))) == 1
             self._note_race(written_by_other & changes, writer, argument, offsets, "writes", "writes")
             self._note_race(read_by_other & changes, reader, argument, offsets, "writes", "reads")
         self.stored.add(storage_of(argument.tensor))
