@@ -18,7 +18,14 @@ SLOW = "SLOW"  # the kernels are right, but they miss a target of the speed trac
 EXIT_CODES = {FAIL: 1, LOAD_ERROR: 1, TODO: 2, SLOW: 2, UNAVAILABLE: 3}  # the first that occurs decides
 RULES = 2  # raise this when the checker gets stricter, so that older verdicts no longer count
 # Several slips have the symptoms of these mistakes. The name is withdrawn if the search finds a slip of another kind.
-UNSURE = {"row wider than BLOCK", "first tile only", "no program offset", "constant output", "contiguity assumed"}
+UNSURE = {
+    "row wider than BLOCK",
+    "first tile only",
+    "no program offset",
+    "constant output",
+    "contiguity assumed",
+    "race",
+}
 
 
 class Lead(NamedTuple):

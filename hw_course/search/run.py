@@ -91,7 +91,8 @@ class Search:
                 is_unrelated = clues.before_the_fault and (place not in clues.before_the_fault or is_no_address)
                 may_be_new = self.ran_when_right and not version.edits and isinstance(node, ast.expr)
                 runs_only_when_wrong = may_be_new and clues.numbers[node] not in self.ran_when_right
-                extra = UNLIKELY if is_unrelated else -CLUE if runs_only_when_wrong else 0
+                # The template's launcher was right, so a line that the student changed in it is a likely place.
+                extra = UNLIKELY if is_unrelated else -CLUE if runs_only_when_wrong or not clues.is_kernel else 0
                 yield from ((extra - bonus.get(group.slip, 0), group) for group in edits_at(node, kind, clues))
 
     def screen(self, version: Version, source: str, clues: Clues, batch: list[Edit]) -> Task:
