@@ -75,7 +75,8 @@ class _Reporting(ast.NodeTransformer):
 
 def are_equal(*values: Any) -> bool:
     first, second = (each.handle.data if isinstance(each, tl.tensor) else each for each in values)
-    return bool(np.all((first == second) | ((first != first) & (second != second))))  # a NaN equals a NaN here
+    same = (first == second) | ((first != first) & (second != second))  # a NaN equals a NaN here
+    return bool(np.all(same)) and len({kind_of(each).name == "value" for each in values}) == 1  # but 1 is not 1.0
 
 
 def kind_of(value: object) -> Kind:
