@@ -2,7 +2,7 @@
 
 import ast
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
@@ -18,6 +18,10 @@ def digest_of(*files: Path) -> str:
     contents = with_helpers(files, _read, lambda name: [*folder.glob(f"{name}.py"), *folder.glob(f"{name}/**/*.py")])
     named = sorted((path.relative_to(folder).as_posix(), content) for path, content in contents.items())
     return hashlib.sha256(repr(named).encode()).hexdigest()
+
+
+def has_changed(digests: Mapping[Path, str]) -> bool:
+    return any(digest_of(file) != digest for file, digest in digests.items())
 
 
 def _read(file: Path) -> bytes:

@@ -1,7 +1,10 @@
 """`hw compare` and `hw check`, as jobs for the worker."""
 
+from pathlib import Path
+
 from hw_course.check import run as checker
 from hw_course.check.settings import Settings
+from hw_course.check.sources import has_changed
 from hw_course.check.verdict import Verdict
 from hw_course.compare import run as comparer
 from hw_course.compare.result import Comparison
@@ -24,9 +27,12 @@ def check(workshop: Workshop, names: list[str], folder: str) -> list[Verdict]:
     return verdicts
 
 
-def find_line(workshop: Workshop, verdict: Verdict) -> Verdict:
-    stage("Looking for the wrong line")
-    return checker.with_line(verdict, is_cancelled=tick)  # `tick` raises if the user has clicked on something
+def find_line(workshop: Workshop, verdict: Verdict, digests: dict[Path, str]) -> Verdict:
+    def is_cancelled() -> bool:
+        stage("Looking for the wrong line")  # this raises if the user has clicked on something
+        return has_changed(digests)
+
+    return checker.with_line(verdict, is_cancelled)
 
 
 def get_ready_to_check(workshop: Workshop) -> None:

@@ -11,11 +11,13 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
+from threading import Event
 from typing import Any
 
 from hw_course.check.course import exercise
+from hw_course.check.exercise import Exercise
 from hw_course.check.mistakes import Mistake
-from hw_course.check.sources import digest_of
+from hw_course.check.sources import digest_of, has_changed
 from hw_course.check.templates import starting_code
 from hw_course.check.verdict import Lead, Verdict
 from hw_course.harness.child import Child
@@ -28,16 +30,23 @@ from hw_kernels.errors import UserError
 WORKERS, TRIAL_SECONDS = 2, 1.5  # an edit can make a loop endless
 
 
-def searched(verdict: Verdict, lead: Lead, seconds: float, is_cancelled: Callable[[], Any]) -> Verdict:
-    own, deadline = exercise(lead.quick[0].op), time.monotonic() + seconds
+def own_code(source: bytes, own: Exercise) -> tuple[ast.Module, set[int]]:
+    """The functions that the student has changed, and the numbers of the lines that are still the template's."""
     untouched = {line.strip() for line in starting_code(own).splitlines()} if own.exists else set()
-    given = {number for number, line in enumerate(lead.source.splitlines(), 1) if line.strip() in untouched}
-    functions = [node for node in ast.parse(lead.source).body if isinstance(node, ast.FunctionDef)]
+    given = {number for number, line in enumerate(source.splitlines(), 1) if line.strip() in untouched}
+    functions = [node for node in ast.parse(source).body if isinstance(node, ast.FunctionDef)]
     changed = [each for each in functions if not given.issuperset(range(each.lineno, (each.end_lineno or 0) + 1))]
-    tree, idle, ended = ast.Module(rebuilt(changed, spelt_out), []), SimpleQueue[Child](), list[bool]()
+    return ast.Module(rebuilt(changed, spelt_out), []), given
+
+
+def searched(verdict: Verdict, lead: Lead, seconds: float, is_cancelled: Callable[[], Any]) -> Verdict:
+    own, deadline = exercise(verdict.name), time.monotonic() + seconds
+    tree, given = own_code(lead.source, own)
+    digests = {Path(verdict.file): digest_of(Path(verdict.file))} if verdict.file else {}
+    idle, ended = SimpleQueue[Child](), Event()
 
     def is_over() -> bool:
-        return bool(ended) or time.monotonic() > deadline
+        return ended.is_set() or time.monotonic() > deadline
 
     def run(source: str, case: int, trace: Any) -> tuple[float, Any]:
         child, result = idle.get(), (-1.0, trace)
@@ -54,16 +63,14 @@ def searched(verdict: Verdict, lead: Lead, seconds: float, is_cancelled: Callabl
         stack.callback(gc.enable)
         gc.disable()  # it would spend a quarter of the time on the syntax trees
         found = driver.submit(Search(run, lead, given, verdict.mistake).fixed, tree, pool, is_over)
-        stack.callback(ended.append, True)
-        digest = digest_of(file := Path(verdict.file or ""))
-        while wait([found], timeout=0.1).not_done and not is_cancelled() and digest_of(file) == digest:
+        stack.callback(ended.set)
+        while wait([found], timeout=0.2).not_done and not (is_cancelled() or has_changed(digests)):
             pass
-    fixed = found.result()
-    return with_fix(verdict, lead, tree, fixed) if fixed else verdict
+    return with_fix(verdict, lead, tree, fixed) if (fixed := found.result()) else verdict
 
 
 def with_fix(verdict: Verdict, lead: Lead, tree: ast.Module, fixed: Version) -> Verdict:
-    own, first = exercise(lead.quick[0].op), fixed.edits[0]
+    own, first = exercise(verdict.name), fixed.edits[0]
     slips = {edit.node.lineno: edit.slip for edit in reversed(fixed.edits)}
     changes = difflib.ndiff(ast.unparse(tree).splitlines(), ast.unparse(fixed.tree).splitlines())
     edit = "\n".join(line for line in changes if line[0] in "-+" and line[1:].strip() != "pass")

@@ -47,7 +47,7 @@ class Search:
         """The cheapest version that passes all the cases."""
         source, quick = ast.unparse(tree), range(len(self.lead.quick))
         scores, traces = zip(*pool.map(lambda case: self.run(source, case, Trace()), quick), strict=True)
-        self.steps, self.seen = [trace.steps for trace in traces], set[str]()
+        self.steps, self.seen = {case: trace.steps for case, trace in enumerate(traces)}, set[str]()
         self.cases = [*sorted(quick, key=self.steps.__getitem__), *range(len(quick), len(self.lead.questions))]
         passing = tuple(case for case in self.cases if case in quick and scores[case] == RIGHT)
         self.ran_when_right = {number for case in passing for number in traces[case].kinds}
@@ -71,7 +71,8 @@ class Search:
         for fresh, old in zip(ast.walk(tree), ast.walk(version.tree), strict=False):
             vars(fresh).update({key: getattr(old, key, None) or 0 for key in ("lineno", "end_lineno")})
         score, trace = self.run(source, version.failing, Trace())
-        version, numbers = replace(version, tree=tree, score=score), {x: i for i, x in enumerate(ast.walk(tree))}
+        version = replace(version, tree=tree, score=score)
+        numbers = {node: number for number, node in enumerate(ast.walk(tree))}
         for clues in (Clues(function, numbers, trace) for function in tree.body):
             yield from self.next_batch(version, source, clues, cheapest_first(self.groups(version, clues)))
 
@@ -91,7 +92,7 @@ class Search:
                 is_unrelated = clues.before_the_fault and (place not in clues.before_the_fault or is_no_address)
                 may_be_new = self.ran_when_right and not version.edits and isinstance(node, ast.expr)
                 runs_only_when_wrong = may_be_new and clues.numbers[node] not in self.ran_when_right
-                # The template's launcher was right, so a line that the student changed in it is a likely place.
+                # The template's launcher was right, so a line that the student has changed there is also likely.
                 extra = UNLIKELY if is_unrelated else -CLUE if runs_only_when_wrong or not clues.is_kernel else 0
                 yield from ((extra - bonus.get(group.slip, 0), group) for group in edits_at(node, kind, clues))
 
@@ -123,7 +124,7 @@ class Search:
         if (source := ast.unparse(new.tree)) in self.seen:
             return
         self.seen.add(source)
-        much_quicker = [x for x in old.passing[:1] if 3 * self.steps[x] < sum(self.steps[old.failing :][:1])]
+        much_quicker = [case for case in old.passing[:1] if 3 * self.steps[case] < self.steps.get(old.failing, 0)]
         for case in dict.fromkeys([*much_quicker, old.failing, *old.passing, *self.cases]):
             if (score := self.run(source, case, None)[0]) != RIGHT:
                 progress = gain(old.score, score) if case == old.failing else 0 if case in old.passing else 1

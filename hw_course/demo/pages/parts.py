@@ -14,7 +14,7 @@ from typing import Any, Literal, TypeVar
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from hw_course.check.sources import digest_of
+from hw_course.check.sources import has_changed
 from hw_course.demo.diff import differences
 from hw_course.demo.options import Options
 from hw_course.demo.plans import Usage, opening_plans, outline, slowness, vetted
@@ -23,7 +23,7 @@ from hw_kernels.errors import UserError
 
 T = TypeVar("T")
 SIDES = ("A", "B")
-WATCH_SECONDS = 0.5
+WATCH_SECONDS = 0.3
 
 
 @dataclass(frozen=True)
@@ -66,10 +66,13 @@ def faults_as_notices() -> Iterator[None]:
 
 def run(demo: Demo, job: Callable[..., T], *args: Any, draw: Callable[[Any], None] | None = None) -> T:
     """Run a job, and show how it is getting on. `draw` is given each draft that it publishes."""
-    canvas, line = st.empty(), st.empty()
+    canvas, line, st.session_state.working = st.empty(), st.empty(), ""
 
     def show(status: Status) -> None:
-        line.html(tag("p", tag("span", status.stage), f" {status.seconds:.0f} s", class_="working"))
+        working = tag("p", tag("span", status.stage), f" {status.seconds:.0f} s", class_="working")
+        if working != st.session_state.working:  # reading the state also lets Streamlit stop this script after a click
+            line.html(working)
+            st.session_state.working = working
         if draw and status.draft:
             with canvas.container():
                 draw(status.draft)
@@ -170,10 +173,6 @@ def is_current(digests: Mapping[Path, str]) -> bool:
         return False
     watch(digests)
     return True
-
-
-def has_changed(digests: Mapping[Path, str]) -> bool:
-    return any(digest_of(file) != digest for file, digest in digests.items())
 
 
 def watch(digests: Mapping[Path, str]) -> None:

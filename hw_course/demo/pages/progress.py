@@ -40,7 +40,8 @@ def page(demo: Demo) -> None:
     versions = {each.name: (folder, each.name, version_of(each)) for each in remembered}
     standing = {each.name: reached.get(versions[each.name], each) for each in remembered}
     before = st.session_state.setdefault("versions", {}).setdefault(folder, versions)
-    saved = [name for name in versions if before.get(name) != versions[name] and standing[name].status == "UNCHECKED"]
+    changed = (name for name in versions if before.get(name) != versions[name] and not exercise(name).is_speed)
+    saved = [name for name in changed if standing[name].status == "UNCHECKED"]
     if saved and st.session_state.get("exercise") not in saved:
         st.session_state.exercise = saved[0]
     if st.session_state.get("exercise") not in standing:
@@ -62,9 +63,9 @@ def page(demo: Demo) -> None:
         elif chosen.status in (FAIL, LOAD_ERROR, SLOW):
             parts.aside("That was the verdict of its last check. Check it again for the diagnosis.")
         if chosen.lead:
-            reached[versions[chosen.name]] = parts.run(demo, jobs.find_line, chosen)
+            reached[versions[chosen.name]] = parts.run(demo, jobs.find_line, chosen, digests)
             st.rerun()
-        show_hints(exercise(chosen.name), chosen.edit if shows_edits() else "")
+        show_hints(exercise(chosen.name), chosen.edit if chosen.edit and shows_edits() else "")
     if "is_warm" not in st.session_state:
         st.session_state.is_warm = parts.run(demo, jobs.get_ready_to_check)
     parts.watch(digests)
