@@ -263,8 +263,8 @@ class Examination:
         if self.settings.verbose:
             verdict.details.append(f"The same inputs again: --seed {self.seed}")
         verdict.line = fault.number if fault else None
-        is_a_case_here = marked.question.device == "cpu" and not (language_of(self.file) or marked.question.saved)
-        if is_a_case_here and not (marked.reply.violation or verdict.stopped) and (marked.reply.launches or fault):
+        can_search = (marked.question.device == "cpu" or marked.question.saved) and not language_of(self.file)
+        if can_search and not (marked.reply.violation or verdict.stopped) and (marked.reply.launches or fault):
             sentences = [*pattern_of(marked, marks)]
             if keyword_parameters(self.file):
                 sentences += self.child.ask(
@@ -278,7 +278,8 @@ class Examination:
         in_fp32 = [each for each in small if each.dtype == torch.float32]
         ragged = next(each for each in in_fp32 if each.case is self.entry.ragged_case)
         tilings = unequal_tilings([*self.blocks]) or [Tiling(dict.fromkeys(self.blocks, 32))]
-        quick = [failed.question, *in_fp32, *(replace(ragged, tiling=each) for each in tilings)]
+        first = [] if failed.question.saved else [failed.question]  # a model's call is too slow to try edits on
+        quick = [*first, *in_fp32, *(replace(ragged, tiling=each) for each in tilings)]
         others = [each for each in small if each not in quick]
         return Lead(self.kernels, self.source, quick, others, fault.kind if fault else None, self.settings.memory_gb)
 

@@ -3,7 +3,6 @@
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from shlex import quote
@@ -76,13 +75,7 @@ def check(
     def report(chosen: list[str], is_stale: Callable[[], bool] = bool) -> int:
         verdicts = [run.debug(chosen[0], kernels, settings)] if debug else run.check(chosen, kernels, settings, False)
         checked = tell(verdicts, as_json, verbose, solution)
-        with nullcontext() if watch else suppress(KeyboardInterrupt):  # Ctrl-C ends the search, and loses no verdict
-            for index, verdict in enumerate(checked):
-                if verdict.lead and not is_stale():
-                    remark(f"{verdict.name} fails. Looking for the wrong line, for up to 20 s; Ctrl-C stops.")
-                    checked[index] = run.with_line(verdict, is_stale)
-                    if not as_json:
-                        show_finding(checked[index], verdict, console())
+        checked = list(with_lines(checked, as_json, watch, is_stale))
         if as_json:
             print_json([(replace(x, seen=f"{NOT_YOURS} {x.seen}") if solution else x).as_json() for x in checked])
         if kernels in LANGUAGES and not as_json:
@@ -109,6 +102,24 @@ def tell(verdicts: Iterable[Verdict], as_json: bool, verbose: bool, solution: bo
     return told
 
 
+def with_lines(verdicts: list[Verdict], as_json: bool, watch: bool, is_stale: Callable[[], bool]) -> Iterator[Verdict]:
+    """Search each failure in turn. Ctrl-C ends all the searches and loses no verdict, but it also ends `--watch`."""
+    is_stopped = False
+    for verdict in verdicts:
+        found = verdict
+        if verdict.lead and not (is_stopped or is_stale()):
+            try:
+                remark(f"{verdict.name} fails. Looking for the wrong line, for up to 20 s; Ctrl-C stops.")
+                found = run.with_line(verdict, is_stale)
+            except KeyboardInterrupt:
+                if watch:
+                    raise
+                is_stopped = True
+        if verdict.lead and not as_json:
+            show_finding(found, verdict, console())
+        yield found
+
+
 def give_hints(names: list[str], kernels: str, settings: Settings, as_json: bool) -> int:
     exercises = [course()[name] for name in resolve(names, list(course()))]
     last = last_hint(exercises[0], kernels, settings, wait=not as_json) if len(exercises) == 1 else ()
@@ -126,7 +137,7 @@ def last_hint(chosen: Exercise, kernels: str, settings: Settings, wait: bool) ->
     """The edit that fixes the student's file. On a terminal, the student must press Enter to see it."""
     file = Path(kernels, f"{chosen.name}.py").expanduser()
     may_fail = file.is_file() and run.started(file) and remembered(file) != PASS
-    if may_fail and not chosen.is_step and run.can_run(chosen) and shows_edits():
+    if may_fail and not (chosen.is_step or chosen.is_speed) and run.can_run(chosen) and shows_edits():
         if wait and sys.stdin.isatty() and sys.stdout.isatty():
             input("\nThe last hint is an edit that fixes your file. Press Enter to look for one, or Ctrl-C to stop. ")
         (verdict,) = run.check([chosen.name], kernels, settings)

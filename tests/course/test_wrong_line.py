@@ -92,7 +92,8 @@ def test_fail_comes_first_and_ctrl_c_ends_the_search_cleanly(save):
         while len(children := psutil.Process(hw.pid).children(recursive=True)) < 4:  # two helpers, and two workers
             assert hw.poll() is None
         hw.send_signal(signal.SIGINT)
-        assert hw.stdout.read().startswith("Next: fix") and hw.wait() == 1
+        rest = hw.stdout.read()
+        assert hw.wait() == 1 and "no small edit" in rest and "Next: fix" in rest and "Traceback" not in rest
     assert all(each.status() == "zombie" for each in psutil.wait_procs(children, timeout=10)[1])
 
 

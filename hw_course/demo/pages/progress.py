@@ -38,12 +38,21 @@ def page(demo: Demo) -> None:
     remembered = list(progress(folder))
     digests = {Path(each.file): digest_of(Path(each.file)) for each in remembered if each.file}
     versions = {each.name: (folder, each.name, version_of(each)) for each in remembered}
-    standing = {each.name: reached.get(versions[each.name], each) for each in remembered}
+
+    def check(names: list[str]) -> None:
+        reached.update({versions[each.name]: each for each in parts.run(demo, jobs.check, names, folder)})
+
+    # A file that has just been saved is checked before the page is drawn, so that the page is drawn only once.
     before = st.session_state.setdefault("versions", {}).setdefault(folder, versions)
-    changed = (name for name in versions if before.get(name) != versions[name] and not exercise(name).is_speed)
-    saved = [name for name in changed if standing[name].status == "UNCHECKED"]
-    if saved and st.session_state.get("exercise") not in saved:
-        st.session_state.exercise = saved[0]
+    changed = (each for each in remembered if before.get(each.name) != versions[each.name])
+    panel = right.container(border=True, key="verdict")
+    if saved := [each.name for each in changed if each.status == "UNCHECKED" and not exercise(each.name).is_speed]:
+        with right:
+            check(saved)
+        if st.session_state.get("exercise") not in saved:
+            st.session_state.exercise = saved[0]
+    st.session_state.versions[folder] = versions
+    standing = {each.name: reached.get(versions[each.name], each) for each in remembered}
     if st.session_state.get("exercise") not in standing:
         st.session_state.exercise = next(iter(waiting(list(standing.values())) or standing.values())).name
     chosen = standing[st.session_state.exercise]
@@ -51,12 +60,9 @@ def page(demo: Demo) -> None:
     check_all = top.button("Check all")
     with left:
         show_course(list(standing.values()), chosen.name)
-    with right.container(border=True, key="verdict"):
-        check_one = show_exercise(chosen)
-        st.session_state.versions[folder] = versions
-        if check_all or check_one or saved:
-            verdicts = parts.run(demo, jobs.check, list(standing) if check_all else saved or [chosen.name], folder)
-            reached |= {versions[verdict.name]: verdict for verdict in verdicts}
+    with panel:
+        if show_exercise(chosen) or check_all:
+            check(list(standing) if check_all else [chosen.name])
             st.rerun()
         if versions[chosen.name] in reached:
             show_diagnosis(chosen)
