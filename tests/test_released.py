@@ -25,15 +25,16 @@ def released(file):
 
 
 def without_advice(verdicts):
-    """Advice may be reworded. The name of the mistake, and everything else, must stay the same."""
+    """Advice may be reworded or added to. The name of the mistake, and everything else, must stay the same."""
     return [
-        each | {"message": re.sub(r"(Likely mistake: [^.]+\.) .+", r"\1 ...", each["message"])} for each in verdicts
+        each | {"message": re.sub(r"(?s)(Likely mistake: [^.]+\.) .+", r"\1 ...", each["message"])} for each in verdicts
     ]
 
 
 def test_its_kernel_folder_gets_the_same_verdicts(hw):
     code, out, _ = hw("check", "masks", "gelu", "rms_norm", "--seed", 1, "--device", "cpu", "--json")
-    assert (code, without_advice(json.loads(out))) == (1, without_advice(released("check.json")))
+    verdicts = [{key: value for key, value in each.items() if key != "line"} for each in json.loads(out)]  # a later key
+    assert (code, without_advice(verdicts)) == (1, without_advice(released("check.json")))
 
 
 def test_its_kernel_folder_is_completed_and_not_overwritten(hw):
