@@ -181,9 +181,8 @@ class Attempts:
         needs_gpu = "not supported in interpreter" in site.reason
         known = known_error(trace, site.code)
         seen = str(site._replace(kind="", reason=known.says) if known.says else site)
-        is_here = site.file == self.file.name and (
-            not known.elsewhere or hasattr(error, "src")
-        )  # `src`: the compiler's
+        from_the_compiler = hasattr(error, "src")
+        is_here = site.file == self.file.name and (from_the_compiler or not known.elsewhere)
         fault = Fault("error", seen, trace, site.reason, site.code, refused=refused, needs_gpu=needs_gpu)
         return replace(fault, mistake=known.mistake, number=site.line if is_here else None)
 

@@ -93,7 +93,8 @@ def from_fault(symptoms: Symptoms) -> Mistakes:
         for name, value in question.entry.named(first.arguments).items():
             is_used = "NoneType" in fault.reason and name in fault.line
             yield Mistake("None not tested", value is None and is_used, f"`{name}`")
-        yield Mistake(fault.mistake or "", bool(fault.mistake))
+        if fault.mistake:
+            yield Mistake(fault.mistake)
 
 
 def from_gaps(symptoms: Symptoms) -> Mistakes:

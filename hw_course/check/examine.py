@@ -267,9 +267,8 @@ class Examination:
         if can_search and not (marked.reply.violation or verdict.stopped) and (marked.reply.launches or fault):
             sentences = [*pattern_of(marked, marks)]
             if keyword_parameters(self.file):
-                sentences += self.child.ask(
-                    first_wrong_part, marked.question, seconds=self.settings.seconds
-                ).evidence.get("part", ())
+                reply = self.child.ask(first_wrong_part, marked.question, seconds=self.settings.seconds)
+                sentences += reply.evidence.get("part", ())
             verdict.finding, verdict.lead = " ".join(sentences), self._lead(marked)
         return verdict
 

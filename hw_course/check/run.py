@@ -104,9 +104,10 @@ def check(
     for verdict in check_files(chosen, kernels, settings):
         # Tell the student that an exercise cannot run here before they start it, not after.
         cannot_run = verdict.name in names and not can_run(exercise(verdict.name))
-        yield (
-            unavailable(verdict.name, files[verdict.name]) if cannot_run else with_line(verdict) if search else verdict
-        )
+        if cannot_run:
+            yield unavailable(verdict.name, files[verdict.name])
+        else:
+            yield with_line(verdict) if search else verdict
 
 
 def with_line(verdict: Verdict, is_cancelled: Callable[[], object] = bool, seconds: float = SEARCH_SECONDS) -> Verdict:
