@@ -13,6 +13,13 @@ COURSE = f"exercises = {list(EXERCISES)}\n[limits]\nseconds = 8\nmemory_gb = 2\n
 GELU, SWIGLU, RMS_NORM = (exercise(name).answer.read_text() for name in EXERCISES)
 ANSWERS = {"gelu.py": GELU, "swiglu.py": SWIGLU, "rms_norm.py": RMS_NORM}
 TEMPLATES = {f"{name}.py": exercise(name).template.read_text() for name in EXERCISES}
+# Holds 3 GB, by mapping one small file many times. Filling new memory would race the time limit on a virtual machine.
+GLUTTON = """import mmap, tempfile, time
+file = tempfile.TemporaryFile(buffering=0)
+file.write(bytes(2**25))
+held = [mmap.mmap(file.fileno(), 0) for _ in range(96)]
+first_bytes = [each[:: mmap.PAGESIZE] for each in held]
+time.sleep(600)"""
 
 
 def edited(source, *pairs):
@@ -116,7 +123,7 @@ CLASS = [
     Student("hangs", {"gelu.py": with_launcher(own_gelu(10), "while True: pass"), "swiglu.py": SWIGLU}, "FPT",
             "still running", PUBLIC[1:2]),
     Student("crashes", {"gelu.py": with_launcher(own_gelu(11), "import os; os.abort()")}, "FTT", "crashed"),
-    Student("glutton", {"gelu.py": with_launcher(own_gelu(12), "held = b'x' * 2**32")}, "FTT", "2 GB"),
+    Student("glutton", {"gelu.py": with_launcher(own_gelu(12), GLUTTON)}, "FTT", "2 GB"),
     Student("exits", {"gelu.py": "import os\nos._exit(0)\n"}, "LTT"),
     # Badly zipped.
     Student("escapes.zip", zipped({"gelu.py": GELU, "../../escaped.py": ""}), None, "outside its folder"),

@@ -22,6 +22,7 @@ from hw_course.check.show import next_step
 from hw_course.check.templates import REGION, template_of
 from hw_course.check.verdict import FAIL, Verdict
 from hw_kernels.cards import RTX_4090
+from students import GLUTTON
 
 TODO = re.compile(r"^ *raise NotImplementedError.*\n", re.MULTILINE)
 
@@ -189,7 +190,7 @@ def test_a_crash_a_hang_and_a_glutton_each_cost_only_their_own_exercise(hw, mine
     monkeypatch.setattr(sys.modules["hw_course.cli.check"], "Settings", partial(Settings, memory_gb=1))
     (mine / "gelu.py").write_text("import os\ndef gelu(x):\n    os.abort()\n")
     fill(mine, "softmax", "    top = tl.max(x)\n", "    while row >= 0: pass\n    top = tl.max(x)\n")
-    (mine / "rope.py").write_text("def rope(*args):\n    held = [b'x' * 2**26 for _ in range(48)]\n")
+    (mine / "rope.py").write_text(f"def rope(*args):\n    exec({GLUTTON!r}, {{}})\n")
     (mine / "argmax.py").write_text("def argmax(:\n")
     fill(mine, "swiglu")
     code, verdicts = check(hw, "gelu", "softmax", "rope", "argmax", "swiglu", "--timeout", 6)

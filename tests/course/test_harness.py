@@ -18,6 +18,7 @@ from hw_course.harness.child import Child, Progress, Stopped
 from hw_course.harness.timing import Timing, time_in_turn
 from hw_kernels import pulse
 from hw_kernels.errors import KernelError, UnavailableError, UsageError
+from students import GLUTTON
 
 
 def throw(error):
@@ -57,7 +58,7 @@ def test_a_crash_or_a_hang_costs_one_call(function, argument, message):
 
 def test_a_child_that_takes_too_much_memory_is_stopped():
     with Child(memory_gb=1) as child, pytest.raises(Stopped, match="more than 1 GB"):
-        child.call(exec, "import time; x = b'x' * 2**31; time.sleep(600)")
+        child.call(exec, GLUTTON, {})
 
 
 @pytest.mark.parametrize(
