@@ -1,24 +1,22 @@
 """hw check"""
 
-import sys
-import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from shlex import quote
-from typing import Annotated, NoReturn
+from typing import Annotated
 
 from typer import Argument, Option
 
 from hw_course.check import run
-from hw_course.check.course import course, exercise, resolve, set_by
-from hw_course.check.exercise import Exercise
+from hw_course.check.course import course, set_by
 from hw_course.check.settings import Settings
-from hw_course.check.show import next_step, show_course, show_finding, show_hints, show_verdict
-from hw_course.check.verdict import PASS, Verdict, exit_code, remembered
+from hw_course.check.show import next_step, show_course, show_finding, show_verdict
+from hw_course.check.verdict import Verdict, exit_code
 from hw_course.cli import options
+from hw_course.cli.hints import give_hints
 from hw_course.cli.output import console, print_json, remark
-from hw_course.grade.syllabus import shows_edits
+from hw_course.cli.watch import keep_watching
 from hw_kernels.edition import require_answers
 from hw_kernels.errors import UsageError
 from hw_kernels.files import DEFAULT_FOLDER
@@ -118,53 +116,3 @@ def with_lines(verdicts: list[Verdict], as_json: bool, watch: bool, is_stale: Ca
         if verdict.lead and not as_json:
             show_finding(found, verdict, console())
         yield found
-
-
-def give_hints(names: list[str], kernels: str, settings: Settings, as_json: bool) -> int:
-    exercises = [course()[name] for name in resolve(names, list(course()))]
-    last = last_hint(exercises[0], kernels, settings, wait=not as_json) if len(exercises) == 1 else ()
-    if as_json:
-        print_json([{"name": x.name, "status": "HINT", "message": "\n".join([*x.hints, *last])} for x in exercises])
-    else:
-        for each in exercises:
-            show_hints(each, console())
-        for edit in last:
-            print(f"\n{edit}")
-    return 0
-
-
-def last_hint(chosen: Exercise, kernels: str, settings: Settings, wait: bool) -> Iterator[str]:
-    """The edit that fixes the student's file. On a terminal, the student must press Enter to see it."""
-    file = Path(kernels, f"{chosen.name}.py").expanduser()
-    may_fail = file.is_file() and run.started(file) and remembered(file) != PASS
-    if may_fail and not (chosen.is_step or chosen.is_speed) and run.can_run(chosen) and shows_edits():
-        if wait and sys.stdin.isatty() and sys.stdout.isatty():
-            input("\nThe last hint is an edit that fixes your file. Press Enter to look for one, or Ctrl-C to stop. ")
-        (verdict,) = run.check([chosen.name], kernels, settings)
-        found = f"{verdict.finding} This edit makes the cases pass:\n{verdict.edit}"
-        yield found if verdict.edit else f"There is no edit to show. The verdict on your file is {verdict.status}."
-
-
-def keep_watching(folder: Path, names: list[str], known: list[str], report: Callable[..., int]) -> NoReturn:
-    """Until Ctrl-C. With no exercises named, a save checks only the exercises that are in that file or import it."""
-    watched = [exercise(name) for name in resolve(names, known)]
-
-    def stamps() -> dict[str, tuple[int, str]]:
-        files = ((each, folder / f"{each.modules[0]}.py") for each in watched)
-        return {each.name: (file.stat().st_mtime_ns, each.digest(file)) for each, file in files if file.exists()}
-
-    def is_stale() -> bool:
-        return stamps() != seen
-
-    if any(not each.is_step and run.can_run(each) for each in watched):
-        run.import_the_kernel_checker()  # now, so that the first save does not wait for it
-    seen = stamps()
-    report(names, is_stale)
-    remark(f"Watching {folder}; Ctrl-C stops.")
-    while True:
-        time.sleep(0.1)
-        now = stamps()
-        if saved := [name for name, stamp in now.items() if seen.get(name) != stamp]:
-            seen = now
-            print()
-            report(names or [name for name in known if name in saved], is_stale)
