@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from torch import Tensor
 
@@ -15,6 +15,7 @@ from hw_llm_decode.session import Session, Watch
 class Transcript:
     text: str
     token_ids: list[int]  # the generated tokens, without the prompt and the end token
+    language: str | None = field(default=None, compare=False)  # the code that was given or detected, if there is one
 
 
 @dataclass
@@ -55,7 +56,8 @@ class Recognizer(Model, ABC):
                 answers = session.collect(session.stream(session.decoder.context, self.stops, watch))
             for piece, ids in zip(group, answers, strict=True):
                 heard[piece.clip.number].append(ids)
-        return [self.transcript(parts) for parts in heard]
+        languages = {piece.clip.number: piece.clip.language for piece in pieces}
+        return [self.transcript(parts, languages.get(number)) for number, parts in enumerate(heard)]
 
     def pieces(self, clips: Sequence[Tensor], language: str | None = None) -> Iterator[Piece]:
         code = self.language_code(language)
@@ -63,10 +65,10 @@ class Recognizer(Model, ABC):
             clip = ClipState(number, code)
             yield from (Piece(audio, clip) for audio in cut_at_pauses(samples, self.longest_piece))
 
-    def transcript(self, parts: Sequence[list[int]]) -> Transcript:
+    def transcript(self, parts: Sequence[list[int]], language: str | None = None) -> Transcript:
         tokenizer = self.weights.checkpoint.tokenizer
         texts = [tokenizer.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False) for ids in parts]
-        return Transcript("".join(spaced(texts)), [token for ids in parts for token in ids])
+        return Transcript("".join(spaced(texts)), [token for ids in parts for token in ids], language)
 
 
 def spaced(texts: Sequence[str]) -> Iterator[str]:

@@ -48,7 +48,7 @@ def transcribe(
                 activity.stage(f"Transcribing {seconds:.0f} s of audio")
                 transcripts = loaded.transcribe([audio for _, audio in held], language, batch, activity.tick)
                 for (each, _), transcript in zip(held, transcripts, strict=True):
-                    each |= vars(transcript)
+                    each |= {"text": transcript.text, "token_ids": transcript.token_ids}
                 held = []
 
     if as_json:
