@@ -1,11 +1,11 @@
 """Read an audio file, and convert it to the models' input format: one channel at 16 kHz."""
 
-import io
-import re
+import sys
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext, suppress
+from contextlib import suppress
+from itertools import chain, groupby
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import torch
@@ -15,120 +15,117 @@ from hw_kernels.errors import UserError
 
 SAMPLE_RATE = 16_000
 MAX_SECONDS = 4 * 60 * 60
+# With no protocol allowed, a playlist cannot make FFmpeg open a file or a URL. A WAV is read to the end of its file.
+FFMPEG_OPTIONS = {"protocol_whitelist": "none", "ignore_length": "1"}
 
-BLOCK = 65_536  # frames decoded at a time, so that memory use depends on the size of the result and not of the source
-DAMAGED = "the file is truncated or damaged"
-MP4_OR_MP3 = re.compile(rb"....ftyp|ID3|\xff[\xe0-\xfd]", re.DOTALL)
-
-# A program that writes to a pipe cannot go back to fill in the header. It leaves a length of zero, or a huge length.
-UNSIZED_WAV = (b"RIFF\0\0\0\0", b"RIFF\x24\0\0\0")
-ENDLESS = 0x7F00_0000
-UNKNOWN_FRAMES = 2**63 - 1
+Block = tuple[int, np.ndarray]  # a sample rate, and about a quarter of a second as float32 [frames, channels]
 
 
 def load_audio(path: str | Path) -> Tensor:
-    """WAV, FLAC, AIFF, Ogg, Opus, MP3 or the MP4 family -> float32 [samples]"""
+    """Any recording or video that FFmpeg can decode -> float32 [samples]"""
     try:
         with Path(path).open("rb") as file:
-            head = file.read(8)
-            if not head:
-                raise UserError("the file is empty")
-            file.seek(0)
-            if head in UNSIZED_WAV:  # a size of 8 is libsndfile's own mark for "read to the end"
-                return _read_soundfile(io.BytesIO(b"RIFF\x08\0\0\0" + file.read()[8:]))
-            return _read_av(file) if MP4_OR_MP3.match(head) else _read_soundfile(file)
+            return read_audio(file, str(path))
     except OSError as error:
         raise UserError(f"{path}: {error.strerror or error}") from error
-    except UserError as error:
-        raise UserError(f"{path}: {error}") from error
 
 
-def _read_soundfile(file: BinaryIO) -> Tensor:
+def read_audio(file: BinaryIO, name: str) -> Tensor:
+    """soundfile reads a WAV, AIFF or FLAC file whose header gives its length. PyAV reads whatever soundfile cannot."""
     import soundfile
 
     try:
-        sound = soundfile.SoundFile(file)
-    except (soundfile.SoundFileError, TypeError) as error:  # TypeError: a name that ends in .raw
-        raise UserError("not audio in a known format (WAV, FLAC, AIFF, Ogg, MP3, MP4), or truncated") from error
-
-    def blocks() -> Iterator[np.ndarray]:
-        while len(block := sound.read(BLOCK, dtype="float32", always_2d=True)):
-            yield block
-
-    with sound:
-        sound.seekable = lambda: False  # otherwise each read ends in a seek, which fails on a FLAC of unknown length
-        seconds = sound.frames / sound.samplerate if sound.frames != UNKNOWN_FRAMES else 0
-        _check_length(seconds)
-        try:
-            audio = _resample(blocks(), sound.samplerate)
-        except soundfile.SoundFileError as error:
-            raise UserError(DAMAGED) from error
-        if len(audio) + 1 < seconds * SAMPLE_RATE or _logs_truncation(sound.extra_info):
-            raise UserError(DAMAGED)
-        return audio
+        if not (signature := file.read(4)):
+            raise UserError("the file is empty")
+        file.seek(0)
+        if signature in (b"RIFF", b"RF64", b"FORM", b"fLaC"):  # soundfile would open an mp3 too, but may stop early
+            with suppress(soundfile.SoundFileError, TypeError), soundfile.SoundFile(file) as sound:  # TypeError: a.raw
+                if 0 < sound.frames < sys.maxsize:
+                    _check_length(sound.frames / sound.samplerate)
+                    return _convert(_soundfile_blocks(sound))
+        return _read_with_av(file, name)
+    except UserError as error:
+        raise UserError(f"{name}: {error}") from error
 
 
-def _logs_truncation(log: str) -> bool:
-    """libsndfile reads a truncated WAV, AIFF or Ogg file without an error, and reports the problem only in its log."""
-    if sizes := re.search(r"(?:data|SSND|Riff size) : (\d+) \(should be (\d+)\)", log):
-        promised, found = map(int, sizes.groups())
-        return found < promised < ENDLESS
-    return "Junk after the last page" in log  # part of an Ogg page
+def _soundfile_blocks(sound: Any) -> Iterator[Block]:
+    while len(block := sound.read(sound.samplerate // 4 + 1, dtype="float32", always_2d=True)):
+        yield sound.samplerate, block
 
 
-def _read_av(file: BinaryIO) -> Tensor:
-    """libsndfile cannot read MP4. It also stops early, with no error, in an MP3 whose length it has to guess."""
+def _read_with_av(file: BinaryIO, name: str) -> Tensor:
     import av
 
-    try:
-        with av.open(file, "r", metadata_errors="ignore") as container:
-            if not container.streams.audio:
-                raise UserError("the file has no sound track")
-            stream = container.streams.audio[0]
-            is_mp3 = container.format.name == "mp3"
-            guessed = is_mp3 and not stream.start_time  # only a Xing header gives an MP3 a start and a true length
-            seconds = 0 if guessed else float((stream.duration or 0) * (stream.time_base or 0))
-            _check_length(seconds)
-            to_float = av.AudioResampler("flt", rate=stream.rate)
-            sizes = []
+    def blocks(frames: Iterable[av.AudioFrame]) -> Iterator[Block]:
+        for (rate, *_), run in groupby(frames, lambda frame: (frame.rate, frame.layout.name, frame.format.name)):
+            to_float = av.AudioResampler("flt", frame_size=rate // 4 + 1)
+            for frame in chain.from_iterable(map(to_float.resample, chain(run, [None]))):  # None flushes the rest
+                yield rate, frame.to_ndarray().reshape(frame.samples, -1)
 
-            def blocks() -> Iterator[np.ndarray]:
-                for packet in container.demux(stream):
-                    with suppress(av.InvalidDataError) if is_mp3 else nullcontext():  # tags and padding among frames
-                        for decoded in packet.decode():
-                            sizes.append(packet.size)
-                            yield from (f.to_ndarray().reshape(f.samples, -1) for f in to_float.resample(decoded))
-
-            audio = _resample(blocks(), stream.rate)
-    except (av.FFmpegError, ValueError) as error:
-        raise UserError(DAMAGED) from error
-    too_short = len(audio) / SAMPLE_RATE < 0.99 * seconds - 0.25  # encoders pad, and a phone may drop a few frames
-    if too_short or (guessed and _ends_mid_frame(sizes)):
-        raise UserError(DAMAGED)
+    av.logging.set_level(av.logging.ERROR)
+    av.logging.set_skip_repeated(False)  # otherwise a second file with the same damage would get no warning
+    with av.logging.Capture() as errors:
+        audio = _convert(blocks(_decode(file, errors)))
+    if errors and not len(audio):
+        raise UserError("not audio in a known format, or too damaged to read")
+    if errors:
+        print(f"warning: {name}: the file may be truncated or damaged, so some sound may be missing", file=sys.stderr)
     return audio
 
 
-def _ends_mid_frame(sizes: list[int]) -> bool:
-    """At a constant bit rate, the frames of an MP3 differ in size by at most one byte."""
-    whole = sizes[:-1]
-    return not whole or (max(whole) - min(whole) <= 1 and sizes[-1] < min(whole) - 1)
+def _decode(file: BinaryIO, errors: list[Any]) -> Iterator[Any]:
+    """The frames of the sound track. An Ogg file may be a chain of recordings, and each needs a decoder of its own."""
+    import av
+
+    position, kind = 0, None
+    while True:
+        file.seek(0)
+        options = FFMPEG_OPTIONS | {"skip_initial_bytes": str(position)}
+        try:
+            with av.open(file, "r", container_options=options, metadata_errors="ignore") as container:
+                errors.clear()  # FFmpeg logs errors even when it opens a good file
+                if not container.streams.audio:
+                    raise UserError("not audio: the file has no sound track")
+                stream, kind = container.streams.best("audio"), container.format.name
+                is_guess = kind in ("aac", "avi") or (kind == "mp3" and not stream.start_time)  # from the bit rate
+                _check_length(0 if is_guess else (container.duration or 0) / av.time_base)
+                for packet in container.demux(stream):
+                    if kind == "ogg" and packet.has_sidedata("new_extradata"):  # the next recording has begun
+                        break
+                    position = packet.pos or position
+                    with suppress(av.FFmpegError):  # a damaged packet is skipped, and FFmpeg logs why
+                        yield from packet.decode()
+        except (av.FFmpegError, ValueError) as error:
+            errors.append(error)
+        file.seek(position + 1)
+        if kind != "ogg" or (gap := file.read(2**17).find(b"OggS\0\2")) < 0:  # these bytes begin the next recording
+            return
+        position += 1 + gap
 
 
-def _resample(blocks: Iterable[np.ndarray], rate: int) -> Tensor:
-    """Blocks of float32 [frames, channels] at `rate` -> [samples] at 16 kHz"""
+def _convert(blocks: Iterable[Block]) -> Tensor:
     import soxr
 
-    resampler = soxr.ResampleStream(rate, SAMPLE_RATE, num_channels=1)
     samples = bytearray()  # grows in place; joining a list of blocks would hold the result twice
-    frames = 0
-    for block in blocks:
-        frames += len(block)
-        _check_length(frames / rate)
-        if not np.isfinite(block).all():
-            raise UserError("some samples are NaN or infinite")
-        samples += resampler.resample_chunk(block.mean(axis=1)).tobytes()
-    samples += resampler.resample_chunk(np.zeros(0, np.float32), last=True).tobytes()
+    for rate, run in groupby(blocks, lambda block: block[0]):
+        resampler = soxr.ResampleStream(rate, SAMPLE_RATE, num_channels=1)
+        for _, block in run:
+            samples += resampler.resample_chunk(_mix(block)).tobytes()
+            _check_length(len(samples) / np.float32().nbytes / SAMPLE_RATE)
+        samples += resampler.resample_chunk(np.zeros(0, np.float32), last=True).tobytes()
     return torch.from_numpy(np.frombuffer(samples, np.float32))
+
+
+def _mix(block: np.ndarray) -> np.ndarray:
+    """The mean of the channels. A channel in opposite phase would cancel the others, so its sign is changed first."""
+    if not np.isfinite(block).all():
+        raise UserError("some samples are NaN or infinite")
+    total, *others = block.T
+    for channel in others:
+        a, b = total - total.mean(), channel - channel.mean()
+        is_opposite = a @ b < -0.9 * np.linalg.norm(a) * np.linalg.norm(b)  # their correlation is below -0.9
+        total = total - channel if is_opposite else total + channel
+    return total / block.shape[1]
 
 
 def _check_length(seconds: float) -> None:

@@ -20,7 +20,7 @@ NEEDED_FOR = {
     "huggingface_hub": "downloads",
     "soundfile": "audio files",
     "soxr": "resampling",
-    "av": "mp3 and m4a files",
+    "av": "audio files other than wav, aiff and flac",
     "jiwer": "word error rates",
 }
 

@@ -8,7 +8,11 @@ from hw_kernels.errors import UserError
 
 SAMPLES = Path(__file__).with_name("samples")
 PAGE = Path(__file__).with_name("page.txt")
-AUDIO_SUFFIXES = {".aif", ".aiff", ".flac", ".m4a", ".mov", ".mp3", ".mp4", ".oga", ".ogg", ".opus", ".wav"}
+AUDIO_SUFFIXES = {
+    ".3gp", ".aac", ".ac3", ".aif", ".aifc", ".aiff", ".amr", ".au", ".avi", ".caf", ".flac", ".m4a", ".m4b", ".m4v",
+    ".mka", ".mkv", ".mov", ".mp2", ".mp3", ".mp4", ".mpg", ".oga", ".ogg", ".opus", ".rf64", ".w64", ".wav", ".weba",
+    ".webm", ".wma", ".wmv", ".wv",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ HELD_SECONDS = 1800  # of audio in memory, at which the files read so far are tr
 
 
 def transcribe(
-    files: Annotated[list[str], Argument(help="Audio files: wav, flac, mp3, ogg, opus or m4a, of up to 4 hours.")],
+    files: Annotated[list[str], Argument(help="Audio or video (wav, mp3, m4a, webm...), of up to 4 hours.")],
     model: options.Model = None,
     kernels: options.Kernels = None,
     language: options.Language = None,
