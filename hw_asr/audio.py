@@ -84,9 +84,9 @@ def _decode(file: BinaryIO, errors: list[Any]) -> Iterator[Any]:
         try:
             with av.open(file, "r", container_options=options, metadata_errors="ignore") as container:
                 errors.clear()  # FFmpeg logs errors even when it opens a good file
-                if not container.streams.audio:
-                    raise UserError("not audio: the file has no sound track")
                 stream, kind = container.streams.best("audio"), container.format.name
+                if stream is None:
+                    raise UserError("not audio: the file has no sound track")
                 is_guess = kind in ("aac", "avi") or (kind == "mp3" and not stream.start_time)  # from the bit rate
                 _check_length(0 if is_guess else (container.duration or 0) / av.time_base)
                 for packet in container.demux(stream):
