@@ -9,6 +9,7 @@ from torch import Tensor
 
 from hw_asr.audio import SAMPLE_RATE
 from hw_asr.glm_asr import AFTER_AUDIO, BEFORE_AUDIO, tokens_for
+from hw_asr.recognizer import Transcript
 from hw_course.bench.row import Row
 from hw_course.harness.in_child import stage
 from hw_course.harness.model_workload import ModelWorkload, SpeechWorkload, TextWorkload
@@ -52,11 +53,29 @@ def measure_mode(workload: ModelWorkload, model: Any, generate: Generate, repeat
         row.step_ms = (total.ms - row.first_token_ms) / (workload.new_tokens - 1)
     row.enter_total(total, workload)
 
-    if transcribing:
+    if isinstance(workload, SpeechWorkload) and transcribing:
         tokenizer = workload.weights.checkpoint.tokenizer
-        workload.score(model, [tokenizer.decode(ids, skip_special_tokens=True) for ids in output], row)
+        transcripts = [
+            Transcript(tokenizer.decode(ids, skip_special_tokens=True), ids.tolist(), their_language(model, clip))
+            for ids, clip in zip(output, workload.audio, strict=True)
+        ]
+        workload.score(model, transcripts, row)
     elif isinstance(workload, TextWorkload) and workload.trained:
         row.perplexity = workload.perplexity(lambda ids: model(torch.tensor([ids], device=device)).logits[0])
+
+
+def their_language(model: Any, clip: Tensor) -> str | None:
+    """The language that a multilingual Whisper uses for a clip. `generate` does not return it."""
+    from transformers import WhisperFeatureExtractor
+
+    settings = model.generation_config
+    tokens = {number: token for token, number in getattr(settings, "lang_to_id", {}).items()}
+    if not tokens:
+        return None
+    extractor = WhisperFeatureExtractor(model.config.num_mel_bins)
+    mel = extractor(clip.numpy(), sampling_rate=SAMPLE_RATE, return_tensors="pt").input_features
+    token = getattr(settings, "language", None) or tokens[int(model.detect_language(mel.to(model.device, model.dtype)))]
+    return token.strip("<|>")
 
 
 def their_model(weights: Weights) -> Any:

@@ -9,6 +9,7 @@ from hw_course.bench.row import Row
 from hw_course.reports.document import Column, Document, Part, Span, Table, status
 from hw_course.reports.report import Report
 from hw_course.reports.units import duration, rate
+from hw_course.reports.worst_clips import worst_clips
 from hw_kernels.plan import UNFUSED
 
 WHY_NEVER_CALLED = "A fused kernel does their work, or this run does not need them."
@@ -76,6 +77,7 @@ def one_model(rows: Sequence[Row], verbose: bool) -> Iterator[Part]:
     yield Table(rows, ACCURACY)
     if any(row.mode for row in rows):
         yield Table(rows, SPEED)
+    yield worst_clips((row.kernels, row) for row in rows)
 
 
 def details(row: Row) -> Iterator[Span]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from hw_course.compare.result import Comparison, Trial
 from hw_course.reports.document import Column, Document, LabelledLines, Span, Table, status
 from hw_course.reports.units import duration, error, rate, share, signed, size
+from hw_course.reports.worst_clips import worst_clips
 
 MODES = {"graph": "in CUDA graphs", "eager": "launched from Python", "untimed": "not timed"}
 SWAP = Column("swap", "name", meaning="What is swapped into the baseline.", is_label=True)
@@ -23,6 +24,7 @@ def comparison_document(comparison: Comparison) -> Document:
         parts=[
             Table(rows, [SWAP, *speed_columns(comparison)], speed),
             Table(rows, [SWAP, RESULT, *accuracy_columns()], "Accuracy"),
+            worst_clips((row.name, row) for row in rows),
             *over_library(comparison),
             *lists([*rows, *comparison.over_library]),
         ],

@@ -70,6 +70,7 @@ class PlanUnderTest:
         scores = self.scores
         row = Trial(name, self.plan, scores.status, [*scores.failures])
         row.logit_error, row.wer, row.perplexity = scores.logit_error, scores.wer, scores.perplexity
+        row.wer_clip, row.wer_said, row.wer_heard = scores.wer_clip, scores.wer_said, scores.wer_heard
         if self.script.workload.on_gpu:
             timing = Timing(self.runs_ms)
             row.total_ms, row.spread_ms = timing.ms, timing.spread_ms

@@ -90,6 +90,10 @@ class Trial:
     predicted_change_ms: float | None = None
     predicted_tokens_per_s: float | None = None  # while decoding
 
+    wer_clip: str | None = None  # the clip with the most word errors
+    wer_said: str | None = None  # that clip's two texts, normalised
+    wer_heard: str | None = None
+
 
 @dataclass(frozen=True)
 class Advice:

@@ -1,23 +1,21 @@
 """One recording: read it, draw it, and time its transcription."""
 
 from dataclasses import dataclass
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from io import BytesIO
 
 import numpy as np
 import torch.nn.functional as F
 from torch import Tensor
 
-from hw_asr.audio import SAMPLE_RATE, load_audio
+from hw_asr.audio import SAMPLE_RATE, read_audio
 from hw_asr.mel import LogMel
 from hw_asr.transcribe import build_recognizer
 from hw_course.demo.plans import Usage, usage_of
 from hw_course.demo.workshop import Workshop, is_interpreted
 from hw_course.harness.in_child import stage, tick
-from hw_course.harness.model_workload import SpeechWorkload
 from hw_course.harness.timing import time_runs
+from hw_course.harness.word_errors import WordErrors, word_error_rate
 from hw_kernels.errors import UserError
-from hw_llm_decode.weights import Weights
 
 SHORTEST_SECONDS, LONGEST_SECONDS = 0.1, 300
 MELS = 80
@@ -30,19 +28,13 @@ class Heard:
     tokens: int
     seconds: float
     real_time_factor: float  # the time taken, over the recording's length
-    wer: float | None
+    errors: WordErrors | None  # None if the user has not typed what was said
     usage: Usage
 
 
 def read_upload(name: str, content: bytes) -> Tensor:
     """The sender chooses `name`, so it goes into messages and never into a path."""
-    with TemporaryDirectory() as folder:
-        file = Path(folder) / "upload"
-        file.write_bytes(content)
-        try:
-            audio = load_audio(file)
-        except UserError as error:
-            raise UserError(f"{name}: {str(error).removeprefix(f'{file}: ')}") from error
+    audio = read_audio(BytesIO(content), name)
     seconds = len(audio) / SAMPLE_RATE
     if seconds < SHORTEST_SECONDS:
         raise UserError(f"{name}: the recording is too short to hold a word")
@@ -72,13 +64,5 @@ def transcribe(workshop: Workshop, name: str, plan: str, audio: Tensor, said: st
     seconds = timing.ms / 1e3
 
     text, tokens = transcript.text.strip(), len(transcript.token_ids)
-    wer = word_error_rate(said, text, model.weights)
-    return Heard(text, tokens, seconds, seconds * SAMPLE_RATE / len(audio), wer, usage_of(model))
-
-
-def word_error_rate(said: str, heard: str, weights: Weights) -> float | None:
-    """The same score as the benchmark's. It is None if the user has not typed what was said."""
-    import jiwer
-
-    normalize = SpeechWorkload(weights, batch=1, new_tokens=0).normalize
-    return jiwer.wer(normalize(said), normalize(heard)) if normalize(said).strip() else None
+    errors = word_error_rate([said], [text], [transcript.language])
+    return Heard(text, tokens, seconds, seconds * SAMPLE_RATE / len(audio), errors, usage_of(model))

@@ -28,6 +28,7 @@ TAKEN = {  # a folder -> the files to take from it; ** is any depth
     "hw_course/check": "*.toml exercises/*.toml",
     "hw_course/search": "rules.toml",
     "hw_course/bench": "page.txt samples/*",
+    "hw_course/harness": "spelling/*",
     "hw_course/demo": "pages/*.py pages/*.css pages/*.js launcher/demo.py launcher/.streamlit/config.toml",
     "hw_course/lessons": "**/*.md **/*.svg **/*.txt",
     "kernels/hw_kernels": "*.py cpu/*.py library/*.py template/**/__init__.py",

@@ -58,6 +58,9 @@ class Accuracy:
     top1_agreement: float | None = None
     logit_error: float | None = None
     sample: str | None = None
+    wer_clip: str | None = None  # the clip with the most word errors
+    wer_said: str | None = None  # that clip's two texts, normalised
+    wer_heard: str | None = None
 
     def fail(self, reason: str) -> None:
         self.status = FAIL

@@ -14,12 +14,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from hw_asr.audio import SAMPLE_RATE, load_audio
-from hw_asr.recognizer import Recognizer
+from hw_asr.recognizer import Recognizer, Transcript
 from hw_asr.transcribe import build_recognizer
 from hw_course.bench.data import find_clips, read_text
 from hw_course.harness.accuracy import PERPLEXITY_MARGIN, WER_MARGIN, Accuracy, Steps
 from hw_course.harness.in_child import no_time_limit, tick
 from hw_course.harness.timing import Clock
+from hw_course.harness.word_errors import is_english, word_error_rate, words_of
 from hw_kernels.errors import UserError
 from hw_kernels.plan import Ops, Plan
 from hw_llm_decode.generate import LanguageModel
@@ -157,13 +158,6 @@ class SpeechWorkload(ModelWorkload):
     def audio_ms(self) -> float:
         return 1e3 * sum(map(len, self.audio)) / SAMPLE_RATE
 
-    @cached_property
-    def normalize(self) -> Callable[[str], str]:
-        """Whisper's normaliser: case, punctuation and the spelling of numbers are not errors."""
-        from transformers.models.whisper.english_normalizer import EnglishTextNormalizer
-
-        return EnglishTextNormalizer(self.weights.checkpoint.settings("normalizer.json"))
-
     def build(self, weights: Weights, plan: Plan) -> Recognizer:
         return build_recognizer(weights, plan)
 
@@ -172,10 +166,11 @@ class SpeechWorkload(ModelWorkload):
             noise = torch.Generator().manual_seed(0)
             self.audio = [0.1 * torch.randn(30 * SAMPLE_RATE, generator=noise) for _ in range(self.batch)]
             return
-        clips = find_clips(self.data)[: self.limit]
-        self.audio = [load_audio(clip.path) for clip in clips]
-        self.said = [self.normalize(clip.transcript) for clip in clips]
-        if not any(self.said) or not any(map(len, self.audio)):
+        self.clips = find_clips(self.data)[: self.limit]
+        self.audio = [load_audio(clip.path) for clip in self.clips]
+        self.said = [clip.transcript for clip in self.clips]
+        self.words = sum(len(words_of(text, is_english(self.language, text))) for text in self.said)
+        if not self.words or not any(map(len, self.audio)):
             raise UserError(f"{self.data}: the clips hold no words to score")
 
     def begin(self, model: Recognizer) -> Session:
@@ -184,16 +179,18 @@ class SpeechWorkload(ModelWorkload):
     def run(self, model: Recognizer, watch: Watch = tick) -> Any:
         if not self.trained:
             return super().run(model, watch)
-        return [transcript.text for transcript in model.transcribe(self.audio, self.language, self.batch, watch)]
+        return model.transcribe(self.audio, self.language, self.batch, watch)
 
-    def score(self, model: Any, output: Sequence[str], scores: Accuracy) -> None:
-        import jiwer
-
-        scores.wer, scores.sample = jiwer.wer(self.said, [self.normalize(text) for text in output]), output[0].strip()
+    def score(self, model: Any, output: Sequence[Transcript], scores: Accuracy) -> None:
+        heard, languages = [each.text for each in output], [self.language or each.language for each in output]
+        scores.sample = heard[0].strip()
+        if errors := word_error_rate(self.said, heard, languages):
+            scores.wer, scores.wer_said, scores.wer_heard = errors.rate, errors.said, errors.heard
+            scores.wer_clip = self.clips[errors.worst].path.name
 
     def judge(self, scores: Accuracy, torchs: Accuracy) -> None:
         if scores.wer is not None and torchs.wer is not None:
-            one_word = 1 / sum(len(text.split()) for text in self.said)
+            one_word = 1 / self.words
             if scores.wer > torchs.wer + max(WER_MARGIN, one_word) + 1e-9:
                 scores.fail(f"the word error rate is {scores.wer:.1%}, against torch's {torchs.wer:.1%}")
 

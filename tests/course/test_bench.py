@@ -108,6 +108,9 @@ def test_word_error_rate_counts_words_in_order(hw, tmp_path):
     (tmp_path / "a.txt").write_text("THE VILLAGE BAKERY OPENS EARLY EVERY MORNING SATURDAY")
     code, rows = bench(hw, "--data", tmp_path, "--kernels", "torch", "--against", "transformers")
     assert (code, [row["wer"] for row in rows]) == (0, [2 / 8, 2 / 8])
+    for row in rows:
+        assert (row["wer_clip"], row["wer_said"]) == ("a.flac", "the village bakery opens early every morning saturday")
+        assert row["wer_heard"] == "the village bakery opens early every saturday morning"
 
 
 def test_the_table_shows_a_plan_as_it_was_typed(hw, tmp_path):

@@ -14,6 +14,7 @@ from hw_course.demo.pages.parts import Html, aside, notice, tag
 from hw_course.reports.document import Table
 from hw_course.reports.page import render
 from hw_course.reports.spreadsheet import as_csv
+from hw_course.reports.worst_clips import worst_clips
 
 
 def show_comparison(comparison: Comparison) -> None:
@@ -22,6 +23,8 @@ def show_comparison(comparison: Comparison) -> None:
     aside(f"{document.notes[0]}. {' '.join(document.notes[1:])}")
     table = Table(comparison.rows, [SWAP, RESULT, *speed_columns(comparison), *accuracy_columns()])
     st.html(tag("div", Html(render("table.html", table=table)), class_="ablation"))
+    if (clips := worst_clips((row.name, row) for row in comparison.rows)).lines:
+        aside("\n".join([f"{clips.heading}:", *(f"{label}: {text}" for label, text in clips.lines)]))
     undone, never_called, failures = lists(comparison.rows)
     for name, failure in failures.lines:
         notice(f"{name}: {failure}", "error")

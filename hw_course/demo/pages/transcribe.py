@@ -61,10 +61,14 @@ def show_heard(demo: Demo, heard: Heard, other: str | None = None) -> None:
     parts.words(heard.text or "(no words)", other)
     parts.figures(
         {
-            **({} if heard.wer is None else {"word error rate": f"{heard.wer:.1%}"}),
+            **({"word error rate": f"{heard.errors.rate:.1%}"} if heard.errors else {}),
             "time": duration(1e3 * heard.seconds),
             "real-time factor": f"{heard.real_time_factor:.2g}",
             "tokens": str(heard.tokens),
         }
     )
+    if heard.errors:
+        parts.aside(
+            f"The rate compares these normalised texts.\nsaid: {heard.errors.said}\nheard: {heard.errors.heard}"
+        )
     parts.show_usage(demo, heard.usage)
