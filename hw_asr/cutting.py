@@ -21,14 +21,13 @@ def cut_at_pauses(audio: Tensor, longest: int) -> list[Tensor]:
     """audio [samples] -> views of at most `longest` samples, in order, each with something to hear"""
     pieces = []
     if len(audio) > longest:
-        # Whisper skips whole sentences in a full 30-second window, especially where the speaker changes. With pieces of
-        # 3 to 10 seconds, it loses about half as many words.
+        # Without timestamps, a model may skip whole sentences in audio of the longest length that it takes.
         least, most = longest // 10, longest // 3
         while len(audio) > most:
             cut = least + _quietest(audio[least : min(most, len(audio) - least)])
             pieces.append(audio[:cut])
             audio = audio[cut:]
-    return [piece for piece in (*pieces, audio) if _audible(piece)]
+    return [piece for piece in (*pieces, audio) if is_audible(piece)]
 
 
 def _quietest(audio: Tensor) -> int:
@@ -40,7 +39,7 @@ def _quietest(audio: Tensor) -> int:
     return int(loudness.argmin()) * FRAME + PAUSE * FRAME // 2
 
 
-def _audible(audio: Tensor) -> bool:
+def is_audible(audio: Tensor) -> bool:
     """Noise is steady, while speech, however quiet, rises well above its own background."""
     if len(audio) < SYLLABLE * FRAME:
         return False
@@ -53,6 +52,12 @@ def _audible(audio: Tensor) -> bool:
     power = torch.cat(powers)
     threshold = (4 * power.quantile(0.25)).clamp(INAUDIBLE, LOUD)
     return int((power > threshold).sum()) >= SYLLABLE
+
+
+def is_steady(audio: Tensor) -> bool:
+    """Whether the sound, however loud, has no syllables that rise above its background."""
+    power = _voice_power(audio)
+    return int((power > 4 * power.quantile(0.25)).sum()) < SYLLABLE
 
 
 def _voice_power(audio: Tensor) -> Tensor:

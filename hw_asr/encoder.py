@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from hw_asr.layers import FeedForward, read_linear, read_norm, read_projections
+from hw_asr.layers import Activation, FeedForward, read_linear, read_norm, read_projections
 from hw_asr.mel import LogMel
 from hw_kernels.plan import Ops, Plan
+from hw_llm_decode.attention import joined
 from hw_llm_decode.rotary import Rotary
 from hw_llm_decode.weights import Weights
 
@@ -34,25 +35,29 @@ class EncoderConfig:
     hidden: int
     heads: int
     layers: int
+    activation: Activation
     names: Names
     rope: dict[str, Any] | None
 
 
 class EncoderBlock:
     def __init__(self, config: EncoderConfig, weights: Weights, layer: int, plan: Plan) -> None:
-        uses = ("layer_norm_linear", "attention", "linear", *FeedForward.uses, *(["rope"] if config.rope else []))
+        activation, rope = config.activation, ["rope"] if config.rope else []
+        uses = ("layer_norm_linear", "attention", "linear", *FeedForward.uses(activation), *rope)
         self.ops, self.heads = plan.bind(f"encoder.{layer}", uses), config.heads
         names, width = config.names, config.width
         self.norm = read_norm(weights, names.attention_norm, width)
         self.qkv = read_projections(weights.under("self_attn"), "qkv", width)
         self.output = read_linear(weights, f"self_attn.{names.output}", width, width)
-        self.feed_forward = FeedForward(weights, names.mlp_norm, names.mlp_prefix, width, config.hidden, self.ops)
+        self.feed_forward = FeedForward(
+            weights, names.mlp_norm, names.mlp_prefix, width, config.hidden, activation, self.ops
+        )
 
-    def __call__(self, x: Tensor, angles: tuple[Tensor, Tensor] | None) -> Tensor:
+    def __call__(self, x: Tensor, angles: tuple[Tensor, Tensor] | None, most_queries: int) -> Tensor:
         qkv = self.ops.layer_norm_linear(x, *self.norm, *self.qkv).unflatten(2, (3 * self.heads, -1))
         qk, v = qkv.split([2 * self.heads, self.heads], dim=2)
         q, k = (self.ops.rope(qk, *angles) if angles else qk).chunk(2, dim=2)
-        mixed = self.ops.attention(q, k, v, q.shape[-1] ** -0.5)
+        mixed = joined([self.ops.attention(part, k, v, q.shape[-1] ** -0.5) for part in q.split(most_queries, 1)], 1)
         return self.feed_forward(self.ops.linear(mixed.flatten(2), *self.output, x))
 
 
@@ -74,8 +79,11 @@ class Encoder:
         else:
             self.positions = weights.tensor("embed_positions.weight", config.frames, config.width)
 
-    def __call__(self, audio: Tensor) -> Tensor:
-        """audio [batch, samples], padded with silence to a whole window -> [batch, frames, width]"""
+    def __call__(self, audio: Tensor, most_queries: int | None = None) -> Tensor:
+        """audio [batch, samples], padded with silence to a whole window -> [batch, frames, width]
+
+        By default, one call of `attention` takes all the queries.
+        """
         x = self.log_mel(audio).to(self.dtype)
         x = self.ops.gelu(self.ops.conv1d(x, *self.conv1, 1))
         x = self.ops.gelu(self.ops.conv1d(x, *self.conv2, 2))
@@ -85,7 +93,7 @@ class Encoder:
         else:
             x = x + self.positions
         for block in self.blocks:
-            x = block(x, angles)
+            x = block(x, angles, most_queries or x.shape[1])
         return self.ops.layer_norm(x, *self.norm)
 
 

@@ -7,16 +7,16 @@ from torch import Tensor
 
 from hw_asr.audio import SAMPLE_RATE
 from hw_asr.encoder import Encoder, EncoderConfig, Names
-from hw_asr.layers import read_linear
-from hw_asr.mel import HOP
+from hw_asr.layers import activation_of, read_linear
+from hw_asr.mel import HOP, MEL_SETTINGS
 from hw_asr.recognizer import Piece, Recognizer
 from hw_asr.windows import Windows
 from hw_kernels.errors import UsageError, UserError
 from hw_kernels.plan import Plan
-from hw_llm_decode.config import read_config, read_rope, stop_tokens
+from hw_llm_decode.config import read_config
 from hw_llm_decode.model import Decoder
-from hw_llm_decode.published import GLM_ASR
 from hw_llm_decode.session import Session, SpareSession
+from hw_llm_decode.settings import given, require, token_ids
 from hw_llm_decode.weights import Weights
 
 NAMES = Names("input_layernorm", "o_proj", "post_attention_layernorm", "mlp.", "norm")
@@ -31,32 +31,37 @@ class GlmAsr(Recognizer):
     def __init__(self, weights: Weights, plan: Plan) -> None:
         super().__init__(weights, plan)
         checkpoint = weights.checkpoint
-        audio, text = (GLM_ASR[part] | checkpoint.config.get(part, {}) for part in ("audio_config", "text_config"))
-        self.window = checkpoint.settings("preprocessor_config.json").get("chunk_length", 30) * SAMPLE_RATE
+        audio, text = checkpoint.config["audio_config"], checkpoint.config["text_config"]
+        require(preprocessor := checkpoint.settings("preprocessor_config.json"), MEL_SETTINGS)
+        heads = audio["num_attention_heads"]
+        require(audio, {"num_key_value_heads": (heads,), "head_dim": (audio["hidden_size"] // heads,)})
+        self.window = preprocessor.get("chunk_length", 30) * SAMPLE_RATE
         shape = EncoderConfig(
             mels=audio["num_mel_bins"],
             frames=self.window // HOP // 2,
             width=audio["hidden_size"],
             hidden=audio["intermediate_size"],
-            heads=audio["num_attention_heads"],
+            heads=heads,
             layers=audio["num_hidden_layers"],
+            activation=activation_of(audio, "hidden_act"),
             names=NAMES,
-            rope={"partial_rotary_factor": audio.get("partial_rotary_factor", 0.5)} | read_rope(audio),
+            rope=given(audio["rope_parameters"]),
         )
-        config = read_config(text | {"tie_word_embeddings": checkpoint.config.get("tie_word_embeddings", True)})
+        config = read_config(text | {"tie_word_embeddings": checkpoint.config["tie_word_embeddings"]})
         if config.vocabulary <= max(AFTER_AUDIO):
             raise UserError(f"{checkpoint.name}: a vocabulary of {config.vocabulary} cannot hold GLM-ASR's prompt")
 
-        self.stem = plan.bind("encoder.stem", (*Encoder.uses, "linear_gelu", "linear"))
+        self.activation = activation_of(checkpoint.config, "projector_hidden_act")
+        self.stem = plan.bind("encoder.stem", (*Encoder.uses, *([] if self.activation else ["linear_gelu"]), "linear"))
         self.encoder = Encoder(shape, weights.under("audio_tower"), plan, self.stem)
         self.up = read_linear(weights, "multi_modal_projector.linear_1", 2 * config.width, MERGED * shape.width)
         self.down = read_linear(weights, "multi_modal_projector.linear_2", config.width, 2 * config.width)
         self.decoder = Decoder(config, weights.under("language_model"), plan)
         self.scopes = [*self.encoder.scopes, *self.decoder.scopes]
-        self.stops = stop_tokens(checkpoint.generation, text)
+        self.stops = frozenset(token_ids(checkpoint.generation, "eos_token_id", config.vocabulary))
 
         # One prompt can hold many windows. Half of the context is reserved for the transcript.
-        self.longest_piece = max(1, config.context // (2 * shape.frames // MERGED)) * self.window
+        self.longest_pass = self.longest_piece = max(1, config.context // (2 * shape.frames // MERGED)) * self.window
         self.template = torch.tensor(BEFORE_AUDIO + AFTER_AUDIO).to(weights.device)
         self._windows: Windows[Tensor] = Windows(self, self.window)
         self._spare = SpareSession[Session]()
@@ -81,6 +86,8 @@ class GlmAsr(Recognizer):
     def audio_tokens(self, audio: Tensor) -> Tensor:
         """audio [windows, samples] -> [windows, frames / MERGED, the decoder's width]"""
         merged = self.encoder(audio).unflatten(1, (-1, MERGED)).flatten(2)
+        if self.activation:
+            return self.stem.linear(self.activation(self.stem.linear(merged, *self.up)), *self.down)
         return self.stem.linear(self.stem.linear_gelu(merged, *self.up), *self.down)
 
     def language_code(self, language: str | None) -> None:

@@ -1,11 +1,30 @@
 """The parts that Whisper's encoder, its decoder and GLM-ASR's encoder have in common."""
 
+from collections.abc import Callable
+from functools import partial
+
+import torch.nn.functional as F
 from torch import Tensor
 
 from hw_kernels.plan import Ops
+from hw_llm_decode.settings import Settings, require
 from hw_llm_decode.weights import Weights
 
 EPS = 1e-5
+
+# Every published model uses GELU, which is an op. The other activations are not exercises, and run in plain PyTorch.
+Activation = Callable[[Tensor], Tensor] | None
+ACTIVATIONS: dict[str, Activation] = {
+    "gelu": None,
+    "relu": F.relu,
+    **dict.fromkeys(("silu", "swish"), F.silu),
+    **dict.fromkeys(("gelu_new", "gelu_pytorch_tanh"), partial(F.gelu, approximate="tanh")),
+}
+
+
+def activation_of(config: Settings, key: str) -> Activation:
+    require(config, {key: tuple(ACTIVATIONS)})
+    return ACTIVATIONS[config.get(key, "gelu")]
 
 
 def read_norm(weights: Weights, name: str, width: int) -> tuple[Tensor, Tensor, float]:
@@ -25,12 +44,18 @@ def read_projections(weights: Weights, which: str, width: int) -> tuple[Tensor, 
 
 
 class FeedForward:
-    uses = ("gelu_mlp",)
+    @staticmethod
+    def uses(activation: Activation) -> tuple[str, ...]:
+        return ("layer_norm_linear", "linear") if activation else ("gelu_mlp",)
 
-    def __init__(self, weights: Weights, norm: str, prefix: str, width: int, hidden: int, ops: Ops) -> None:
-        self.ops, self.norm = ops, read_norm(weights, norm, width)
+    def __init__(
+        self, weights: Weights, norm: str, prefix: str, width: int, hidden: int, activation: Activation, ops: Ops
+    ) -> None:
+        self.ops, self.activation, self.norm = ops, activation, read_norm(weights, norm, width)
         self.up = read_linear(weights, f"{prefix}fc1", hidden, width)
         self.down = read_linear(weights, f"{prefix}fc2", width, hidden)
 
     def __call__(self, x: Tensor) -> Tensor:
+        if self.activation:
+            return self.ops.linear(self.activation(self.ops.layer_norm_linear(x, *self.norm, *self.up)), *self.down, x)
         return self.ops.gelu_mlp(x, *self.norm, *self.up, *self.down)

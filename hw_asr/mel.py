@@ -9,6 +9,7 @@ from hw_asr.audio import SAMPLE_RATE
 
 FFT = 400  # 25 ms
 HOP = 160  # 10 ms
+MEL_SETTINGS = {"sampling_rate": (SAMPLE_RATE,), "n_fft": (FFT,), "hop_length": (HOP,), "dither": (0,)}
 
 
 class LogMel:

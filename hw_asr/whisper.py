@@ -1,40 +1,57 @@
-"""Whisper, of any size: greedy transcription without timestamps."""
+"""Whisper, of any size: greedy transcription. Long audio is read one window at a time, with timestamps."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import cast
 
 import torch
 from torch import Tensor
 
+from hw_asr.audio import SAMPLE_RATE
+from hw_asr.cutting import is_audible, is_steady
 from hw_asr.encoder import Encoder, EncoderConfig, Names
-from hw_asr.mel import HOP
+from hw_asr.layers import activation_of
+from hw_asr.mel import HOP, MEL_SETTINGS
 from hw_asr.recognizer import Piece, Recognizer
+from hw_asr.timestamps import Timestamps, finished_part
 from hw_asr.whisper_decoder import WhisperCache, WhisperDecoder
+from hw_asr.whisper_prompt import Prompt
 from hw_asr.windows import Windows
-from hw_kernels.errors import UserError, suggest
 from hw_kernels.plan import Plan
-from hw_llm_decode.config import stop_tokens
 from hw_llm_decode.session import Session, SpareSession
+from hw_llm_decode.settings import require, token_ids
 from hw_llm_decode.weights import Weights
 
 NAMES = Names("self_attn_layer_norm", "out_proj", "final_layer_norm", "", "layer_norm")
+# A window starts where the one before it ended. Longer audio is cut into pieces, so that a GPU has a batch to work on.
+LONGEST_PIECE = 20 * 60 * SAMPLE_RATE
+QUERIES_ON_A_CPU = 250  # for long audio: the encoder is a fifth quicker when its scores fit in the CPU's cache
+LIKELY = 0.5  # a probability
 
 
 class WhisperSession(Session):
     """This session also owns the encoder's CUDA graph, because that graph writes into this session's cache."""
 
-    def __init__(self, model: "Whisper", batch: int) -> None:
+    def __init__(self, model: "Whisper", batch: int, is_timed: bool = False) -> None:
         decoder, encoder, never = model.decoder, model.encoder, model.never
-        super().__init__(model, decoder, batch, lambda logits, _: decoder.ops.argmax(logits + never))
-        cache, windows = cast(WhisperCache, self.cache), Windows[None](model, model.longest_piece)
-        self.listen = partial(windows.hear, encode=lambda audio: decoder.listen(encoder(audio), cache))
+        rules = Timestamps(batch, len(never), min(model.stops), model.time_zero, never.device) if is_timed else None
+
+        def choose(logits: Tensor, positions: Tensor) -> Tensor:
+            return decoder.ops.argmax(rules.after(previous, logits + never) if rules else logits + never)
+
+        super().__init__(model, decoder, batch, choose)
+        self.rules, previous = rules, self.tokens
+        cache, windows = cast(WhisperCache, self.cache), Windows[None](model, model.longest_pass)
+        most_queries = QUERIES_ON_A_CPU if is_timed and never.is_cpu else None
+        self.listen = partial(windows.hear, encode=lambda audio: decoder.listen(encoder(audio, most_queries), cache))
 
 
 class Whisper(Recognizer):
     def __init__(self, weights: Weights, plan: Plan) -> None:
         super().__init__(weights, plan)
-        config, settings = weights.checkpoint.config, weights.checkpoint.config | weights.checkpoint.generation
+        config, self.settings = weights.checkpoint.config, weights.checkpoint.generation
+        require(weights.checkpoint.settings("preprocessor_config.json"), MEL_SETTINGS)
+        require(config, {"is_encoder_decoder": (True,), "is_causal": (None,)})
         shape = EncoderConfig(
             mels=config["num_mel_bins"],
             frames=config["max_source_positions"],
@@ -42,58 +59,81 @@ class Whisper(Recognizer):
             hidden=config["encoder_ffn_dim"],
             heads=config["encoder_attention_heads"],
             layers=config["encoder_layers"],
+            activation=activation_of(config, "activation_function"),
             names=NAMES,
             rope=None,
         )
         self.encoder = Encoder(shape, weights.under("model.encoder"), plan, plan.bind("encoder.stem", Encoder.uses))
-        self.decoder = WhisperDecoder(config, weights.under("model.decoder"), plan)
+        self.decoder = WhisperDecoder(config, weights, plan)
         self.scopes = [*self.encoder.scopes, *self.decoder.scopes]
-        self.longest_piece = 2 * shape.frames * HOP
 
-        # The prompt is: start, language, task, no timestamps. English-only models leave out the middle two.
-        self.start, self.stops = settings["decoder_start_token_id"], stop_tokens(settings)
-        self.languages = {token.strip("<|>"): number for token, number in settings.get("lang_to_id", {}).items()}
-        self.task = [settings["task_to_id"]["transcribe"]] if self.languages else []
-        self.task += [settings["no_timestamps_token_id"]] if "no_timestamps_token_id" in settings else []
-        self.never = self._forbidding(settings.get("suppress_tokens") or [])
-        self.never_first = self.never + self._forbidding(settings.get("begin_suppress_tokens") or [])
+        vocabulary, self.prompt = config["vocab_size"], Prompt(weights.checkpoint)
+        self.stops = frozenset(token_ids(self.settings, "eos_token_id", vocabulary))
+        self.never = self._forbidding("suppress_tokens")
+        self.never_first = self.never + self._forbidding("begin_suppress_tokens")
         self._spare = SpareSession[WhisperSession]()
 
+        # The vocabulary ends with "no speech", "no timestamps", and a timestamp for each frame of the encoder.
+        self.time_zero = (self.prompt.no_timestamps or vocabulary) + 1
+        self.has_timestamps = bool(self.stops) and vocabulary - self.time_zero == shape.frames + 1
+        self.longest_pass = 2 * shape.frames * HOP
+        self.longest_piece = LONGEST_PIECE if self.has_timestamps else self.longest_pass
+
+    def pieces(self, clips: Sequence[Tensor], language: str | None = None) -> Iterator[Piece]:
+        for piece in super().pieces(clips, language):
+            wants_timestamps = len(piece.audio) > self.longest_pass or self.settings.get("return_timestamps")
+            piece.is_timed = self.has_timestamps and bool(wants_timestamps)
+            yield piece
+
     def begin(self, pieces: Sequence[Piece]) -> Session:
-        session = self._spare.take(len(pieces), lambda: WhisperSession(self, len(pieces)))
-        session.listen([piece.audio for piece in pieces])
+        seats, is_timed = len(pieces), pieces[0].is_timed
+        session = self._spare.take((seats, is_timed), lambda: WhisperSession(self, seats, is_timed))
+        session.listen([piece.audio[: self.longest_pass] for piece in pieces])
         session.restart()
-        session.step(torch.full((len(pieces),), self.start))
-        if self.languages:
-            session.step(self._language_tokens(pieces, session.logits))
-        for token in self.task:
-            session.step(torch.full((len(pieces),), token))
-        session.tokens.copy_(self.decoder.ops.argmax(session.logits + self.never_first)[:, None])
+        session.step(torch.full((seats,), self.prompt.start))
+        self._judge_the_audio(pieces, session.logits)
+        if languages := self.prompt.languages:
+            session.step(torch.tensor([languages[str(piece.clip.language)] for piece in pieces]))
+        for token in self.prompt.after_the_language(is_timed):
+            session.step(torch.full((seats,), token))
+
+        logits = session.logits + self.never_first
+        if session.rules:
+            logits = session.rules.first(logits, self.settings.get("max_initial_timestamp_index", len(self.never)))
+        session.tokens.copy_(self.decoder.ops.argmax(logits)[:, None])
         return session
 
+    def advance(self, piece: Piece, ids: list[int]) -> None:
+        window = piece.audio[: self.longest_pass]
+        words, covered = finished_part(ids, self.time_zero, len(window)) if piece.is_timed else (ids, len(window))
+        if piece.is_speech or not is_steady(window):  # neither test is reliable enough by itself
+            piece.heard += words
+        piece.audio = piece.audio[covered:]
+        while len(piece.audio) and not is_audible(piece.audio[: self.longest_pass]):
+            piece.audio = piece.audio[self.longest_pass :]
+
     def language_code(self, language: str | None) -> str | None:
-        """`language` is a code such as "de", or a name such as "German"."""
-        known = self.languages or {"en": None}
-        if language is None or language in known:
-            return language
-        from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
+        return self.prompt.language if language is None else self.prompt.code_of(language)
 
-        code = TO_LANGUAGE_CODE.get(language.lower(), language.lower())
-        if code not in known:
-            names = [name for name, each in TO_LANGUAGE_CODE.items() if each in known]
-            hint = suggest(language.lower(), [*known, *names], otherwise="give a code such as 'en'")
-            raise UserError(f"{self.weights.checkpoint.name} does not know the language '{language}'; {hint}")
-        return str(code)
+    def _judge_the_audio(self, pieces: Sequence[Piece], logits: Tensor) -> None:
+        """After the start token, Whisper writes the token of a language, or the token for "no speech".
 
-    def _language_tokens(self, pieces: Sequence[Piece], logits: Tensor) -> Tensor:
-        """To detect the language, take the most likely language token after the start token."""
-        if any(piece.clip.language is None for piece in pieces):
-            codes, guesses = list(self.languages), self.decoder.ops.argmax(logits[:, list(self.languages.values())])
-            for piece, guess in zip(pieces, guesses.tolist(), strict=True):
-                piece.clip.language = piece.clip.language or codes[guess]
-        return torch.tensor([self.languages[str(piece.clip.language)] for piece in pieces])
+        Noise makes no language likely. So a clip keeps the best guess so far, until a window makes one language likely.
+        """
+        chances, languages = logits.softmax(dim=-1), self.prompt.languages
+        if self.has_timestamps:
+            for piece, no_speech in zip(pieces, chances[:, self.time_zero - 2].tolist(), strict=True):
+                piece.is_speech = not no_speech > LIKELY
+        if languages and any(piece.clip.confidence < LIKELY for piece in pieces):
+            codes, ids = list(languages), list(languages.values())
+            guesses = self.decoder.ops.argmax(logits[:, ids]).tolist()
+            for piece, guess, row in zip(pieces, guesses, chances[:, ids].tolist(), strict=True):
+                clip = piece.clip
+                if clip.language is None or clip.confidence < min(row[guess], LIKELY):
+                    clip.language, clip.confidence = codes[guess], row[guess]
 
-    def _forbidding(self, tokens: Iterable[int]) -> Tensor:
-        """What to add to the logits so that these tokens are never chosen."""
-        forbidden = torch.isin(torch.arange(len(self.decoder.table)), torch.tensor(list(tokens), dtype=torch.int64))
-        return torch.where(forbidden, -torch.inf, 0.0).to(self.weights.device)
+    def _forbidding(self, key: str) -> Tensor:
+        """What to add to the logits so that the tokens of this setting are never chosen."""
+        added = torch.zeros(len(self.decoder.table))
+        added[token_ids(self.settings, key, len(added))] = -torch.inf
+        return added.to(self.weights.device)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hw_asr.layers import FeedForward, read_linear, read_norm, read_projections
+from hw_asr.layers import FeedForward, activation_of, read_linear, read_norm, read_projections
 from hw_kernels.errors import UsageError
 from hw_kernels.plan import Plan
 from hw_llm_decode.batch import Batch
@@ -40,11 +40,12 @@ class WhisperCache:
 
 
 class WhisperBlock:
-    uses = ("layer_norm_linear", "cached_attention", "decode_attention", "linear", *FeedForward.uses)
+    uses = ("layer_norm_linear", "cached_attention", "decode_attention", "linear")
 
     def __init__(self, config: dict[str, Any], weights: Weights, layer: int, plan: Plan) -> None:
-        self.ops, self.layer = plan.bind(f"decoder.{layer}", self.uses), layer
-        width, self.heads = config["d_model"], config["decoder_attention_heads"]
+        activation = activation_of(config, "activation_function")
+        self.ops, self.layer = plan.bind(f"decoder.{layer}", (*self.uses, *FeedForward.uses(activation))), layer
+        width, hidden, self.heads = config["d_model"], config["decoder_ffn_dim"], config["decoder_attention_heads"]
         self.scale = (width // self.heads) ** -0.5
         self.self_norm = read_norm(weights, "self_attn_layer_norm", width)
         self.self_qkv = read_projections(weights.under("self_attn"), "qkv", width)
@@ -53,7 +54,7 @@ class WhisperBlock:
         self.cross_q = read_projections(weights.under("encoder_attn"), "q", width)
         self.cross_kv = read_projections(weights.under("encoder_attn"), "kv", width)
         self.cross_output = read_linear(weights, "encoder_attn.out_proj", width, width)
-        self.feed_forward = FeedForward(weights, "final_layer_norm", "", width, config["decoder_ffn_dim"], self.ops)
+        self.feed_forward = FeedForward(weights, "final_layer_norm", "", width, hidden, activation, self.ops)
 
     def listen(self, encoded: Tensor, cache: WhisperCache) -> None:
         kv = self.ops.linear(encoded, *self.cross_kv).unflatten(2, (2, self.heads, -1))
@@ -80,7 +81,11 @@ class WhisperDecoder:
     def __init__(self, config: dict[str, Any], weights: Weights, plan: Plan) -> None:
         self.config, self.weights, self.context = config, weights, config["max_target_positions"]
         self.ops = plan.bind("decoder.head", ("embedding", "layer_norm_linear", "argmax"))
-        self.table = weights.tensor("embed_tokens.weight", config["vocab_size"], config["d_model"])
+        shape, tied = (config["vocab_size"], config["d_model"]), config.get("tie_word_embeddings", True)
+        self.table, self.head = weights.table_and_head(
+            "model.decoder.embed_tokens.weight", "proj_out.weight", shape, tied
+        )
+        weights = weights.under("model.decoder")
         self.positions = weights.tensor("embed_positions.weight", self.context, config["d_model"])
         self.blocks = [
             WhisperBlock(config, weights.under(f"layers.{n}"), n, plan) for n in range(config["decoder_layers"])
@@ -110,4 +115,4 @@ class WhisperDecoder:
         return x[:, 0]
 
     def logits(self, x: Tensor) -> Tensor:
-        return self.ops.layer_norm_linear(x, *self.norm, self.table, NO_BIAS, torch.float32)
+        return self.ops.layer_norm_linear(x, *self.norm, self.head, NO_BIAS, torch.float32)

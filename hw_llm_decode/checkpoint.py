@@ -2,7 +2,6 @@
 
 import json
 import math
-import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, partial
@@ -13,14 +12,15 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from hw_kernels.errors import UserError, suggest
+from hw_kernels.errors import UserError, suggest, warn
 from hw_llm_decode.hub import NoAnswerError, NoSuchFileError, Snapshot
 from hw_llm_decode.published import PUBLISHED, published
+from hw_llm_decode.settings import completed, generation_of, not_obeyed
 from scratch_reference.fp8 import DEPTH, FP8, cast_back
 
 SCALES = "_scale_inv"  # after an fp8 matrix's name; they multiply its values, whatever the name suggests
 SINGLE, INDEX = "model.safetensors", "model.safetensors.index.json"
-SETTINGS_FILES = ["generation_config.json", "preprocessor_config.json", "normalizer.json"]
+SETTINGS_FILES = ["generation_config.json", "preprocessor_config.json"]
 VOCABULARIES = ["tokenizer.json", "vocab.json", "tokenizer.model"]
 # The vocabularies and tokenizer_config.json are fetched last, so having them shows that the rest were fetched.
 TOKENIZER_FILES = ["chat_template.jinja", "special_tokens_map.json", "added_tokens.json", "merges.txt"]
@@ -43,10 +43,12 @@ class Checkpoint:
             if not self.random and not all(map(self._has, self._shards())):
                 for file in SETTINGS_FILES + TOKENIZER_FILES:
                     self.snapshot.fetch_optional(file)
-        self.config = self.settings("config.json")
-        self.generation = self.settings("generation_config.json")
-        if not self.config:
+        if not (stored := self.settings("config.json")):
             raise UserError(f"{self.name} has no config.json with settings in it, so it is not a model's folder")
+        self.config = completed(stored)
+        self.generation = generation_of(stored, self.settings("generation_config.json"))
+        if (unused := ", ".join(not_obeyed(self.config, self.generation))) and not self.random:
+            warn(f"these settings of {self.name} are not used, so transformers may give other text: {unused}")
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy in another process opens the files and the tokenizer for itself."""
@@ -59,7 +61,7 @@ class Checkpoint:
                 self.snapshot.fetch_optional(file)
             except NoAnswerError:  # another program filled the cache, and did not record whether the file exists
                 problem = f"{file} is not in the cache, and the hub cannot be reached"
-                print(f"warning: {problem}. If {self.name} has that file, results may differ.", file=sys.stderr)
+                warn(f"{problem}. If {self.name} has that file, results may differ.")
         return self._read_json(file)
 
     def _has(self, file: str) -> bool:
@@ -83,6 +85,11 @@ class Checkpoint:
         if stored.dtype == FP8 != out.dtype:
             stored = cast_back(stored.flatten(0, -2), self.scales_by_row(name).flatten(0, -2), 1, DEPTH, out.dtype)
         out.copy_(stored.view(out.shape))
+
+    def distinct(self, first: str, second: str) -> list[str]:
+        """Which of two tensors have to be read: those that are stored, but only the first if the two are equal."""
+        stored = [name for name in (first, second) if name in self._readers] or [first]
+        return [first] if stored[1:] and self._readers[first]().equal(self._readers[second]()) else stored
 
     def has_scales(self, name: str) -> bool:
         return name + SCALES in self._readers
@@ -192,6 +199,9 @@ class RandomCheckpoint(Checkpoint):
     @property
     def is_fp8(self) -> bool:
         return False
+
+    def distinct(self, first: str, second: str) -> list[str]:
+        return [first]
 
     def has_scales(self, name: str) -> bool:
         return False

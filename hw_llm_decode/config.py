@@ -5,16 +5,20 @@ from typing import Any
 
 from hw_kernels.errors import UserError
 from hw_llm_decode.rotary import yarn_mscale
+from hw_llm_decode.settings import given, require
 from hw_llm_decode.tensor_names import FAMILIES, TensorNames
 from scratch_reference.moe import Routing
 
-# Settings that change a layer's mathematics, and the one value of each that the layers here implement.
-ASSUMED = {
-    "hidden_act": "silu",
-    "attention_bias": False,
-    "mlp_bias": False,
-    "rope_interleave": True,
-    "moe_layer_freq": 1,
+# Settings that change a layer's mathematics, and the values of each that the layers here implement.
+SUPPORTED = {
+    "hidden_act": ("silu", "swish"),
+    "topk_method": ("greedy", "group_limited_greedy", "noaux_tc"),
+    "moe_layer_freq": (1,),
+    "partial_rotary_factor": (None, 1),
+    "rope_interleave": (True,),
+    "is_causal": (True,),
+    **dict.fromkeys(("attention_bias", "mlp_bias", "is_encoder_decoder"), (False,)),
+    **dict.fromkeys(("sliding_window", "attention_chunk_size", "per_layer_config"), (None,)),
 }
 
 
@@ -69,15 +73,15 @@ class DecoderConfig:
 
 
 def read_config(config: dict[str, Any]) -> DecoderConfig:
+    """`config` has the keys of transformers' config classes, as `settings.completed` gives them."""
     family = config.get("model_type")
     if not isinstance(family, str) or family not in FAMILIES:
         raise UserError(
             f"the architecture '{family}' is not a language model that we support; use one of: {', '.join(FAMILIES)}"
         )
-    for key, assumed in ASSUMED.items():
-        if config.get(key, assumed) != assumed:
-            raise UserError(f"a {family} model with {key} = {config[key]} is not supported")
-    rope, granite = read_rope(config), config if family == "granitemoe" else {}
+    require(config | config["rope_parameters"], SUPPORTED)
+    config, rope = given(config), given(config["rope_parameters"])
+    granite = config if family == "granitemoe" else {}
     return DecoderConfig(
         vocabulary=config["vocab_size"],
         width=config["hidden_size"],
@@ -96,23 +100,17 @@ def read_config(config: dict[str, Any]) -> DecoderConfig:
     )
 
 
-def read_rope(config: dict[str, Any]) -> dict[str, Any]:
-    """Newer config files keep RoPE's settings together. Older files spread them out, and use the key `type`."""
-    given = config.get("rope_parameters") or config.get("rope_scaling") or {}
-    return {"rope_theta": config.get("rope_theta", 10000.0), "rope_type": given.get("type", "default"), **given}
-
-
 def read_grouped(config: dict[str, Any]) -> Grouped:
     heads = config["num_attention_heads"]
     head_width = config.get("head_dim") or config["hidden_size"] // heads
-    scale = config.get("attention_multiplier", head_width**-0.5)
+    scale = config["attention_multiplier"] if config["model_type"] == "granitemoe" else head_width**-0.5
     return Grouped(heads, config.get("num_key_value_heads") or heads, head_width, float(scale))
 
 
 def read_latent(config: dict[str, Any], rope: dict[str, Any]) -> Latent:
     nope, rotary = config["qk_nope_head_dim"], config["qk_rope_head_dim"]
     scale = (nope + rotary) ** -0.5
-    if rope["rope_type"] == "yarn" and rope.get("mscale_all_dim"):
+    if rope["rope_type"] != "default" and rope.get("mscale_all_dim"):
         scale *= yarn_mscale(rope["factor"], rope["mscale_all_dim"]) ** 2
     heads, query_rank = config["num_attention_heads"], config.get("q_lora_rank")
     return Latent(heads, query_rank, config["kv_lora_rank"], nope, rotary, config["v_head_dim"], scale)
@@ -127,7 +125,7 @@ def read_granite_experts(config: dict[str, Any]) -> Experts:
 def read_experts(config: dict[str, Any]) -> Experts:
     v3 = config["model_type"] == "deepseek_v3"
     grouped = v3 or config.get("topk_method") == "group_limited_greedy"
-    normalize = bool(config.get("norm_topk_prob", v3))
+    normalize = bool(config.get("norm_topk_prob"))
     routing = Routing(
         top_k=config["num_experts_per_tok"],
         sigmoid=v3,
@@ -140,9 +138,3 @@ def read_experts(config: dict[str, Any]) -> Experts:
     )
     first_layer = config.get("first_k_dense_replace", 0)
     return Experts(config["n_routed_experts"], config["moe_intermediate_size"], routing, first_layer)
-
-
-def stop_tokens(*settings: dict[str, Any]) -> frozenset[int]:
-    """The tokens that end an answer. They come from the first settings with an `eos_token_id`: one id, or a list."""
-    ids: int | list[int] = next((each["eos_token_id"] for each in settings if each.get("eos_token_id") is not None), [])
-    return frozenset([ids] if isinstance(ids, int) else ids)

@@ -14,11 +14,12 @@ from torch import Tensor
 
 from hw_kernels.errors import UserError
 from hw_kernels.plan import Plan
-from hw_llm_decode.config import read_config, stop_tokens
+from hw_llm_decode.config import read_config
 from hw_llm_decode.loading import Model, load, open_weights
 from hw_llm_decode.model import Decoder
 from hw_llm_decode.sampling import GREEDY, Sampling
 from hw_llm_decode.session import Session, SpareSession, Watch
+from hw_llm_decode.settings import token_ids
 from hw_llm_decode.variant import AS_PUBLISHED, Variant
 from hw_llm_decode.weights import Weights
 
@@ -38,7 +39,7 @@ class LanguageModel(Model):
         self.checkpoint = weights.checkpoint
         self.decoder = Decoder(read_config(self.checkpoint.config), weights, plan, variant)
         self.scopes = self.decoder.scopes
-        self.stops = stop_tokens(self.checkpoint.generation, self.checkpoint.config)
+        self.stops = frozenset(token_ids(self.checkpoint.generation, "eos_token_id", len(self.decoder.table)))
         self._spare = SpareSession[Session]()
 
     def rebuilt(self, plan: Plan) -> Self:
@@ -54,7 +55,7 @@ class LanguageModel(Model):
     ) -> list[Completion]:
         """Answer the prompts as one batch. With `raw`, skip the chat template and simply continue each prompt."""
         with self.begin([self.encode(prompt, raw) for prompt in prompts], sampling) as session:
-            answers = session.collect(session.stream(max_new_tokens, self.stops, watch))
+            answers = session.collect(session.stream(max_new_tokens, self.stops, watch, refuse_nan=True))
         return [Completion(prompt, self.decode(ids), ids) for prompt, ids in zip(prompts, answers, strict=True)]
 
     def stream(
@@ -68,7 +69,7 @@ class LanguageModel(Model):
 
         pieces, tokenizer = DecodeStream(skip_special_tokens=True), self.checkpoint.tokenizer.backend_tokenizer
         with self.begin([self.encode(prompt, raw)], sampling) as session:
-            for step in session.stream(max_new_tokens, self.stops):
+            for step in session.stream(max_new_tokens, self.stops, refuse_nan=True):
                 yield pieces.step(tokenizer, step[0]) or ""
 
     def begin(self, prompts: Sequence[Sequence[int]], sampling: Sampling = GREEDY) -> Session:

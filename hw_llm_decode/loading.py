@@ -68,7 +68,7 @@ def sketch(build: Callable[[Weights, Plan], M], weights: Weights, plan: Plan) ->
     try:
         model = build(weights.sketch(), plan)
     except KeyError as missing:
-        raise UserError(f"{name}: config.json has no {missing}") from missing
+        raise UserError(f"{name}: config.json has no value for {missing}") from missing
     needed, free = model.weights.nbytes - weights.nbytes, free_memory(weights.device)
     if needed > free:
         raise UnavailableError(

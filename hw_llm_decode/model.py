@@ -46,12 +46,12 @@ class Decoder:
             )
         names = config.names
         self.ops = plan.bind("decoder.head", ("embedding", "norm_linear", "argmax"))
-        self.table = weights.tensor(names.embedding, config.vocabulary, config.width)
+        size = config.vocabulary, config.width
+        self.table, self.head = weights.table_and_head(names.embedding, names.head, size, config.tied)
         self.blocks = [
             Block(config, weights.under(names.layer.format(n)), n, plan, variant) for n in range(config.layers)
         ]
         self.gain = weights.tensor(names.final_norm, config.width)
-        self.head = self.table if config.tied else weights.tensor(names.head, *self.table.shape)
         shape = config.attention
         self.rotary = Rotary(
             config.rope, shape.rotary if isinstance(shape, Latent) else shape.head_width, weights.device

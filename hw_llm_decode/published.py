@@ -29,6 +29,10 @@ def whisper(size: str, width: int, layers: int, decoder_layers: int | None = Non
     return Published(f"openai/whisper-{size}", config, generation)
 
 
+def plain_rope(theta: float) -> dict[str, Any]:
+    return {"rope_type": "default", "rope_theta": theta}
+
+
 def yarn(mscale: float) -> dict[str, Any]:
     return {
         "rope_type": "yarn", "rope_theta": 10000.0, "factor": 40.0, "original_max_position_embeddings": 4096,
@@ -41,25 +45,25 @@ GLM_ASR: dict[str, Any] = {
     "model_type": "glmasr", "tie_word_embeddings": True,
     "audio_config": {
         "num_mel_bins": 128, "hidden_size": 1280, "intermediate_size": 5120, "num_hidden_layers": 32,
-        "num_attention_heads": 20,
+        "num_attention_heads": 20, "rope_parameters": plain_rope(1e4) | {"partial_rotary_factor": 0.5},
     },
     "text_config": {
         "model_type": "llama", "vocab_size": 59264, "hidden_size": 2048, "intermediate_size": 6144,
         "num_hidden_layers": 28, "num_attention_heads": 16, "num_key_value_heads": 4, "rms_norm_eps": 1e-5,
-        "max_position_embeddings": 8192, "eos_token_id": [59246, 59253, 59255],
+        "max_position_embeddings": 8192, "rope_parameters": plain_rope(1e4),
     },
 }
 SMOLLM2 = {
     "model_type": "llama", "vocab_size": 49152, "hidden_size": 576, "intermediate_size": 1536, "num_hidden_layers": 30,
-    "num_attention_heads": 9, "num_key_value_heads": 3, "rms_norm_eps": 1e-5, "rope_theta": 100000.0,
+    "num_attention_heads": 9, "num_key_value_heads": 3, "rms_norm_eps": 1e-5, "rope_parameters": plain_rope(1e5),
     "max_position_embeddings": 8192, "tie_word_embeddings": True,
 }
 GRANITE = {
     "model_type": "granitemoe", "vocab_size": 49155, "hidden_size": 1024, "intermediate_size": 512,
     "num_hidden_layers": 24, "num_attention_heads": 16, "num_key_value_heads": 8, "rms_norm_eps": 1e-6,
-    "num_local_experts": 32, "num_experts_per_tok": 8, "rope_theta": 1500000.0, "max_position_embeddings": 131072,
+    "num_local_experts": 32, "num_experts_per_tok": 8, "rope_parameters": plain_rope(1.5e6),
     "attention_multiplier": 0.015625, "residual_multiplier": 0.22, "embedding_multiplier": 12.0, "logits_scaling": 6.0,
-    "tie_word_embeddings": True,
+    "max_position_embeddings": 131072, "tie_word_embeddings": True,
 }
 V2_LITE = {
     "model_type": "deepseek_v2", "vocab_size": 102400, "hidden_size": 2048, "intermediate_size": 10944,
@@ -72,7 +76,7 @@ V2_LITE = {
 MOONLIGHT = V2_LITE | {
     "model_type": "deepseek_v3", "vocab_size": 163840, "intermediate_size": 11264, "rms_norm_eps": 1e-5,
     "topk_method": "noaux_tc", "norm_topk_prob": True, "routed_scaling_factor": 2.446,
-    "rope_parameters": {"rope_type": "default", "rope_theta": 50000.0}, "max_position_embeddings": 8192,
+    "rope_parameters": plain_rope(5e4), "max_position_embeddings": 8192,
 }
 V3 = V2_LITE | {
     "model_type": "deepseek_v3", "vocab_size": 129280, "hidden_size": 7168, "intermediate_size": 18432,
@@ -96,7 +100,7 @@ PUBLISHED = {
     "whisper-medium": whisper("medium", 1024, 24),
     "whisper-large-v3": whisper("large-v3", 1280, 32),
     "whisper-large-v3-turbo": whisper("large-v3-turbo", 1280, 32, 4),
-    "glm-asr-nano": Published("zai-org/GLM-ASR-Nano-2512", GLM_ASR, {}),
+    "glm-asr-nano": Published("zai-org/GLM-ASR-Nano-2512", GLM_ASR, {"eos_token_id": [59246, 59253, 59255]}),
     "smollm2": Published("HuggingFaceTB/SmolLM2-135M-Instruct", SMOLLM2, {}),
     "granite": Published("ibm-granite/granite-3.1-1b-a400m-instruct", GRANITE, {}),
     "deepseek-v2-lite": Published("deepseek-ai/DeepSeek-V2-Lite-Chat", V2_LITE, {}),

@@ -24,8 +24,9 @@ class Rotary:
             case "yarn":
                 slowed, self.magnitude = yarn_ramp(rope, width), yarn_magnitude(rope)
             case other:
-                raise UserError(f"RoPE of the type '{other}' is not supported")
-        self.frequencies = frequencies.lerp(frequencies / rope.get("factor", 1), slowed.clamp(0, 1)).to(device)
+                raise UserError(f"a model with rope_type = {other} is not supported")
+        factor = 1 if rope["rope_type"] == "default" else rope["factor"]
+        self.frequencies = frequencies.lerp(frequencies / factor, slowed.clamp(0, 1)).to(device)
 
     def __call__(self, positions: Tensor) -> tuple[Tensor, Tensor]:
         """positions [...] -> fp32 cos and sin [..., pairs]"""
@@ -42,14 +43,16 @@ def yarn_ramp(rope: dict[str, Any], width: int) -> Tensor:
         wavelength = rope["original_max_position_embeddings"] / times
         return width / 2 * math.log(wavelength / math.tau, rope["rope_theta"])
 
-    low = max(math.floor(pair_that_turns(rope.get("beta_fast") or 32)), 0)
-    high = min(math.ceil(pair_that_turns(rope.get("beta_slow") or 1)), width - 1)
+    low, high = pair_that_turns(rope.get("beta_fast") or 32), pair_that_turns(rope.get("beta_slow") or 1)
+    if rope.get("truncate", True):
+        low, high = math.floor(low), math.ceil(high)
+    low, high = max(low, 0), min(high, width - 1)
     return (torch.arange(width // 2) - low) / (high - low or 0.001)
 
 
 def yarn_magnitude(rope: dict[str, Any]) -> float:
     """The factor on cos and sin. DeepSeek's factor is 1, because it sharpens attention with the softmax scale."""
-    if rope.get("attention_factor"):
+    if "attention_factor" in rope:
         return float(rope["attention_factor"])
     if rope.get("mscale") and rope.get("mscale_all_dim"):
         return yarn_mscale(rope["factor"], rope["mscale"]) / yarn_mscale(rope["factor"], rope["mscale_all_dim"])

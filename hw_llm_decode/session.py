@@ -35,6 +35,12 @@ GRAPH_PROMPT = 512
 # With more prompts than this, or longer prompts, the kernels take longer than their launches, so a graph does not help.
 GRAPH_BATCH = 4
 
+NO_TOKEN = -(2**62)
+NAN_LOGITS = (
+    "the logits for token {} are NaN or infinite. The cause is a wrong kernel (`hw check` finds it), "
+    "a number too large for fp16 (try another --dtype), or damaged weights"
+)
+
 
 class AnyDecoder(Protocol):
     context: int
@@ -157,12 +163,15 @@ class Session:
             successor.lengths, self.lengths, self.closed = {}, {}, True
             self.on_close(successor)
 
-    def stream(self, limit: int, stops: Collection[int] = (), watch: "Watch | None" = None) -> Iterator[dict[int, int]]:
+    def stream(
+        self, limit: int, stops: Collection[int] = (), watch: "Watch | None" = None, refuse_nan: bool = False
+    ) -> Iterator[dict[int, int]]:
         """Yield each step's tokens by seat, until all sequences stop, or `limit` or the end of the context is reached.
 
         The stream starts with the tokens that were chosen last. Its final tokens have not been through the decoder,
         so call `step` before you start another stream. A sequence that stops is released. `watch` is called with the
-        session and the step's number, before that step's tokens and logits are overwritten.
+        session and the step's number, before that step's tokens and logits are overwritten. With `refuse_nan`, logits
+        that are NaN raise an error; that test costs a few launches in each step.
         """
         self._check_open()
         steps = min(limit, self.decoder.context - self.longest)
@@ -170,11 +179,13 @@ class Session:
             if watch:
                 watch(self, number)
             is_last = number == steps - 1
-            wait_for_tokens = self._fetch_tokens()
+            wait_for_tokens = self._fetch_tokens(refuse_nan)
             # Under graphs, queue the next step before waiting for this one, so the GPU never waits for Python.
             if self.graphed and not is_last:
                 self.step()
             tokens = wait_for_tokens()
+            if any(tokens[seat] == NO_TOKEN for seat in self.lengths):
+                raise UserError(NAN_LOGITS.format(number + 1))
             for seat in [seat for seat in self.lengths if tokens[seat] in stops]:
                 self.release(seat)
             if not self.lengths:
@@ -183,6 +194,8 @@ class Session:
             yield {seat: tokens[seat] for seat in self.lengths}
             if any(before.get(seat) != length for seat, length in self.lengths.items()):
                 raise UsageError("during a stream, a sequence may only be released; to do more, call `step` yourself")
+            if not self.lengths:
+                return
             if not (self.graphed or is_last):
                 self.step()
 
@@ -267,9 +280,12 @@ class Session:
         self.tokens.copy_(self.choose(logits, self.positions)[:, None])
         return logits
 
-    def _fetch_tokens(self) -> Callable[[], list[int]]:
+    def _fetch_tokens(self, refuse_nan: bool) -> Callable[[], list[int]]:
         """Start copying the tokens to the host. Return a function that waits for that copy, and for no later work."""
-        tokens = self.tokens[:, 0].to("cpu", non_blocking=True)
+        chosen = self.tokens[:, 0]
+        if refuse_nan:
+            chosen = chosen.where(self.logits.amax(dim=1).isfinite(), NO_TOKEN)  # one NaN makes the maximum NaN
+        tokens = chosen.to("cpu", non_blocking=True)
         if not self.tokens.is_cuda:
             return tokens.tolist
         copied = torch.cuda.current_stream().record_event()

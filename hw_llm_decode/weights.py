@@ -56,6 +56,15 @@ class Weights:
     def tensor(self, name: str, *shape: int, dtype: torch.dtype | None = None) -> Tensor:
         return self.assembled(name, shape, lambda out: [(name, out)], dtype)
 
+    def table_and_head(self, table: str, head: str, shape: tuple[int, int], tied: bool) -> tuple[Tensor, Tensor]:
+        """The embeddings and the head. A tied model stores either one, or both; if they differ, both are used."""
+        if tied and self.device.type == "meta":
+            head = table
+        elif tied:
+            names = self.checkpoint.distinct(self.prefix + table, self.prefix + head)
+            table, head = (name.removeprefix(self.prefix) for name in (names[0], names[-1]))
+        return self.tensor(table, *shape), self.tensor(head, *shape)
+
     def packed(self, rows: dict[str | None, int], *row_shape: int) -> Tensor:
         """Pack several tensors one after another, so that one launch can use them all. The name None means zeros."""
         return self.assembled(*packing(rows, row_shape))

@@ -29,6 +29,8 @@ def decode_attention(q: Tensor, keys: Tensor, values: Tensor, lengths: Tensor, s
 
     q [batch, heads, D], keys and values [batch, capacity, kv_heads, D], lengths [batch] -> [batch, heads, D]
     """
+    if q.is_cpu and len(q) == 1 and (length := int(lengths[0])):  # a slice is quicker, but a GPU would have to wait
+        return weighted_sum(softmax(attention_scores(q[:, None], keys[:, :length], scale)), values[:, :length])[:, 0]
     unused = torch.arange(keys.shape[1], device=q.device) >= lengths[:, None]  # [batch, capacity]
     scores = attention_scores(q[:, None], keys, scale).masked_fill(unused[:, None, None], -torch.inf)
     return weighted_sum(softmax(scores), values.masked_fill(unused[:, :, None, None], 0))[:, 0]

@@ -1,5 +1,6 @@
 """Errors that the user has to fix. Each is shown as one line, and sets the exit code."""
 
+import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -24,6 +25,11 @@ class UnavailableError(UserError):
 
 class KernelError(UserError):
     """A student's code failed: it could not be imported, or it raised an error, crashed or hung."""
+
+
+def warn(problem: str) -> None:
+    """Tell the user of a problem that does not stop the work."""
+    print(f"warning: {problem}", file=sys.stderr)
 
 
 def first_line(error: BaseException) -> str:

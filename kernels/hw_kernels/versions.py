@@ -1,8 +1,9 @@
 """The releases of Triton that we have tried. `hw_kernels.cpu` uses private names, which any release may change."""
 
-import sys
 from functools import cache
 from importlib import import_module
+
+from hw_kernels.errors import warn
 
 TRIED = ("3.6", "3.7", "3.8", "3.9")  # scripts/tritons.sh tests each of them; pyproject.toml has the same range
 REQUIREMENT = "triton>=3.6,<3.10"
@@ -20,4 +21,4 @@ def untried_triton() -> str | None:
 def warn_of_untried_triton() -> None:
     """Print the warning at most once per process."""
     if line := untried_triton():
-        print(f"warning: {line}", file=sys.stderr)
+        warn(line)

@@ -10,6 +10,7 @@ from transformers.models.whisper.english_normalizer import EnglishTextNormalizer
 
 from families import our_run, relative_error, their_logits
 from hw_asr.audio import SAMPLE_RATE
+from hw_asr.recognizer import Transcript
 from hw_asr.transcribe import load_audio, load_recognizer
 from hw_course.bench.data import find_clips, read_text
 from hw_llm_decode.generate import LanguageModel, load_language_model
@@ -39,7 +40,7 @@ def test_whisper_gives_transformers_logits(whisper):
 def test_whisper_gives_the_recorded_tokens(whisper, shared):
     recorded, clips = json.loads((shared / "speech/whisper-tiny.json").read_text()), find_clips(shared / "speech")
     transcripts = whisper.transcribe([load_audio(clip.path) for clip in clips], "en", batch=3)
-    assert {clip.path.stem: vars(each) for clip, each in zip(clips, transcripts, strict=True)} == recorded
+    assert {clip.path.stem: {"text": each.text, "token_ids": each.token_ids} for clip, each in zip(clips, transcripts, strict=True)} == recorded
 
 
 @pytest.mark.slow
@@ -62,7 +63,7 @@ def test_audio_as_people_save_it(whisper, shared):
 
 @pytest.mark.parametrize("samples", [0, 100, 5 * SAMPLE_RATE])
 def test_nothing_to_hear_gives_no_text(whisper, samples):
-    assert vars(whisper.transcribe([torch.zeros(samples)])[0]) == {"text": "", "token_ids": []}
+    assert whisper.transcribe([torch.zeros(samples)]) == [Transcript("", [])]
 
 
 @pytest.mark.parametrize("seconds", [30, 30.3, pytest.param(75, marks=pytest.mark.slow)])
