@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hw_kernels.errors import UserError
+from hw_kernels.errors import UserError, warn
 
 SAMPLE_RATE = 16_000
 MAX_SECONDS = 4 * 60 * 60
@@ -69,7 +69,7 @@ def _read_with_av(file: BinaryIO, name: str) -> Tensor:
     if errors and not len(audio):
         raise UserError("not audio in a known format, or too damaged to read")
     if errors:
-        print(f"warning: {name}: the file may be truncated or damaged, so some sound may be missing", file=sys.stderr)
+        warn(f"{name}: the file may be truncated or damaged, so some sound may be missing")
     return audio
 
 

@@ -16,7 +16,7 @@ from hw_kernels.plan import Plan
 from hw_llm_decode.config import read_config
 from hw_llm_decode.model import Decoder
 from hw_llm_decode.session import Session, SpareSession
-from hw_llm_decode.settings import given, require, token_ids
+from hw_llm_decode.settings import given, require, require_multiple, token_ids
 from hw_llm_decode.weights import Weights
 
 NAMES = Names("input_layernorm", "o_proj", "post_attention_layernorm", "mlp.", "norm")
@@ -33,6 +33,7 @@ class GlmAsr(Recognizer):
         checkpoint = weights.checkpoint
         audio, text = checkpoint.config["audio_config"], checkpoint.config["text_config"]
         require(preprocessor := checkpoint.settings("preprocessor_config.json"), MEL_SETTINGS)
+        require_multiple(audio, "hidden_size", "num_attention_heads")
         heads = audio["num_attention_heads"]
         require(audio, {"num_key_value_heads": (heads,), "head_dim": (audio["hidden_size"] // heads,)})
         self.window = preprocessor.get("chunk_length", 30) * SAMPLE_RATE

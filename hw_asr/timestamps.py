@@ -14,6 +14,7 @@ from torch import Tensor
 from hw_asr.mel import HOP
 
 TICK = 2 * HOP  # samples from one timestamp to the next: 20 ms
+LEAST_ADVANCE = 50 * TICK  # so that a confused model cannot crawl through a recording
 SHORT_REST = 200 * TICK  # if Whisper stops more than 4 s before the end of a window, it may have missed some speech
 
 
@@ -57,6 +58,6 @@ def finished_part(ids: Sequence[int], zero: int, window: int) -> tuple[list[int]
     ends = times[1::2]
     covered = (ids[ends[-1]] - zero) * TICK if ends else 0
     is_unfinished = len(times) % 2 == 1
-    if covered > 0 and (is_unfinished or window - covered > SHORT_REST):
+    if covered >= LEAST_ADVANCE and (is_unfinished or window - covered > SHORT_REST):
         return [token for token in ids[: ends[-1]] if token < zero], covered
     return [token for token in ids if token < zero], window

@@ -19,7 +19,7 @@ from hw_asr.whisper_prompt import Prompt
 from hw_asr.windows import Windows
 from hw_kernels.plan import Plan
 from hw_llm_decode.session import Session, SpareSession
-from hw_llm_decode.settings import require, token_ids
+from hw_llm_decode.settings import require, require_multiple, token_ids
 from hw_llm_decode.weights import Weights
 
 NAMES = Names("self_attn_layer_norm", "out_proj", "final_layer_norm", "", "layer_norm")
@@ -52,6 +52,8 @@ class Whisper(Recognizer):
         config, self.settings = weights.checkpoint.config, weights.checkpoint.generation
         require(weights.checkpoint.settings("preprocessor_config.json"), MEL_SETTINGS)
         require(config, {"is_encoder_decoder": (True,), "is_causal": (None,)})
+        for heads in ("encoder_attention_heads", "decoder_attention_heads"):
+            require_multiple(config, "d_model", heads)
         shape = EncoderConfig(
             mels=config["num_mel_bins"],
             frames=config["max_source_positions"],

@@ -18,7 +18,7 @@ class Prompt:
         self.name, settings = checkpoint.name, checkpoint.generation
         if "no_timestamps_token_id" not in settings and not checkpoint.random:
             settings = special_tokens(checkpoint) | settings
-        self.start = settings.get("decoder_start_token_id", checkpoint.config["decoder_start_token_id"])
+        self.start: int = (checkpoint.config | settings)["decoder_start_token_id"]
         self.no_timestamps: int | None = settings.get("no_timestamps_token_id")
         self.languages = {token.strip("<|>"): number for token, number in settings.get("lang_to_id", {}).items()}
         tasks = settings.get("task_to_id", {}) if self.languages else {}

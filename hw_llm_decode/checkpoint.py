@@ -15,7 +15,7 @@ from torch import Tensor
 from hw_kernels.errors import UserError, suggest, warn
 from hw_llm_decode.hub import NoAnswerError, NoSuchFileError, Snapshot
 from hw_llm_decode.published import PUBLISHED, published
-from hw_llm_decode.settings import completed, generation_of, not_obeyed
+from hw_llm_decode.settings import completed, generation_of, require, warn_of_differences
 from scratch_reference.fp8 import DEPTH, FP8, cast_back
 
 SCALES = "_scale_inv"  # after an fp8 matrix's name; they multiply its values, whatever the name suggests
@@ -47,8 +47,9 @@ class Checkpoint:
             raise UserError(f"{self.name} has no config.json with settings in it, so it is not a model's folder")
         self.config = completed(stored)
         self.generation = generation_of(stored, self.settings("generation_config.json"))
-        if (unused := ", ".join(not_obeyed(self.config, self.generation))) and not self.random:
-            warn(f"these settings of {self.name} are not used, so transformers may give other text: {unused}")
+        if not self.random:
+            require(stored, {"transformers_weights": (None, SINGLE, INDEX)})
+            warn_of_differences(self.name, self.config, self.generation)
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy in another process opens the files and the tokenizer for itself."""

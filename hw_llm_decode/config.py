@@ -5,7 +5,7 @@ from typing import Any
 
 from hw_kernels.errors import UserError
 from hw_llm_decode.rotary import yarn_mscale
-from hw_llm_decode.settings import given, require
+from hw_llm_decode.settings import given, require, require_multiple
 from hw_llm_decode.tensor_names import FAMILIES, TensorNames
 from scratch_reference.moe import Routing
 
@@ -52,6 +52,11 @@ class Experts:
     routing: Routing
     first_layer: int  # the layers before this one are dense
 
+    def __post_init__(self) -> None:
+        top_k, groups, top_groups = self.routing.top_k, self.routing.groups, self.routing.top_groups
+        if not (top_groups <= groups and top_k <= self.routed // groups * top_groups and self.routing.shared >= 0):
+            raise UserError("config.json has an impossible num_experts_per_tok, topk_group or n_shared_experts")
+
 
 @dataclass(frozen=True)
 class DecoderConfig:
@@ -81,6 +86,8 @@ def read_config(config: dict[str, Any]) -> DecoderConfig:
         )
     require(config | config["rope_parameters"], SUPPORTED)
     config, rope = given(config), given(config["rope_parameters"])
+    if "original_max_position_embeddings" in config:  # transformers prefers this copy to the one among RoPE's settings
+        rope["original_max_position_embeddings"] = config["original_max_position_embeddings"]
     granite = config if family == "granitemoe" else {}
     return DecoderConfig(
         vocabulary=config["vocab_size"],
@@ -101,10 +108,11 @@ def read_config(config: dict[str, Any]) -> DecoderConfig:
 
 
 def read_grouped(config: dict[str, Any]) -> Grouped:
+    require_multiple(config, "num_attention_heads", "num_key_value_heads")
     heads = config["num_attention_heads"]
     head_width = config.get("head_dim") or config["hidden_size"] // heads
     scale = config["attention_multiplier"] if config["model_type"] == "granitemoe" else head_width**-0.5
-    return Grouped(heads, config.get("num_key_value_heads") or heads, head_width, float(scale))
+    return Grouped(heads, config["num_key_value_heads"], head_width, float(scale))
 
 
 def read_latent(config: dict[str, Any], rope: dict[str, Any]) -> Latent:
@@ -125,6 +133,8 @@ def read_granite_experts(config: dict[str, Any]) -> Experts:
 def read_experts(config: dict[str, Any]) -> Experts:
     v3 = config["model_type"] == "deepseek_v3"
     grouped = v3 or config.get("topk_method") == "group_limited_greedy"
+    if grouped:
+        require_multiple(config, "n_routed_experts", "n_group")
     normalize = bool(config.get("norm_topk_prob"))
     routing = Routing(
         top_k=config["num_experts_per_tok"],

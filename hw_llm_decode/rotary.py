@@ -11,6 +11,8 @@ from hw_kernels.errors import UserError
 
 class Rotary:
     def __init__(self, rope: dict[str, Any], width: int, device: torch.device) -> None:
+        if width % 2:
+            raise UserError(f"RoPE rotates pairs, but config.json gives it a head_dim or qk_rope_head_dim of {width}")
         frequencies = 1 / rope["rope_theta"] ** (torch.arange(0, width, 2) / width)
         self.magnitude = 1.0
         match rope["rope_type"]:

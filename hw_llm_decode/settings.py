@@ -4,11 +4,12 @@ A setting that would change a layer's mathematics is refused. A setting that wou
 chosen gets a warning, and the model runs without it.
 """
 
+import re
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from typing import Any
 
-from hw_kernels.errors import UserError
+from hw_kernels.errors import UserError, warn
 
 Settings = dict[str, Any]
 
@@ -35,6 +36,13 @@ NEUTRAL = {
     "top_k": 50,
 }
 
+# transformers' config classes check a setting's type, but seldom its value. These settings must be positive numbers.
+POSITIVE = re.compile(
+    r"(vocab|hidden|.*intermediate)_size|.*(head|ffn)_dim|.*(hidden|coder)_layers|.*_heads|.*_lora_rank|.*_positions"
+    r"|.*max_position_embeddings|d_model|num_mel_bins|n_routed_experts|num_local_experts|num_experts_per_tok"
+    r"|rope_theta|.*factor|logits_scaling"
+)
+
 
 def completed(config: Settings) -> Settings:
     """The contents of config.json, with defaults filled in and old spellings replaced by the family's config class."""
@@ -43,9 +51,22 @@ def completed(config: Settings) -> Settings:
     if not isinstance(family := config.get("model_type"), str) or family not in CONFIG_MAPPING:
         return config  # whoever builds the model refuses it, and lists the families that are supported
     try:
-        return CONFIG_MAPPING[family].from_dict(deepcopy(config)).to_dict()
+        config = CONFIG_MAPPING[family].from_dict(deepcopy(config)).to_dict()
     except Exception as error:  # a config class has no error type of its own
         raise UserError(f"config.json is not valid: {' '.join(str(error).split())}") from error
+    if problem := next(impossible_values(given(config)), None):
+        raise UserError(f"config.json is not valid: {problem}")
+    return config
+
+
+def impossible_values(config: Settings) -> Iterator[str]:
+    for key, value in config.items():
+        if key in ("audio_config", "text_config", "rope_parameters"):
+            yield from impossible_values(given(value))
+        elif key.startswith(("mscale", "beta_")) and not isinstance(value, int | float):
+            yield f"{key} = {value} is not a number"
+        elif POSITIVE.fullmatch(key) and not (isinstance(value, int | float) and value > 0):
+            yield f"{key} = {value} is not a positive number"
 
 
 def generation_of(config: Settings, stored: Settings) -> Settings:
@@ -56,6 +77,13 @@ def generation_of(config: Settings, stored: Settings) -> Settings:
     config = (text if isinstance(text, dict) else {}) | given(config)
     keys = ALSO_IN_CONFIG if stored else (*ALSO_IN_CONFIG, *vars(GenerationConfig()))
     return {key: config[key] for key in keys if config.get(key) is not None} | given(stored)
+
+
+def warn_of_differences(name: str, config: Settings, generation: Settings) -> None:
+    if unused := ", ".join(not_obeyed(config, generation)):
+        warn(f"these settings of {name} are not used, so transformers may give other text: {unused}")
+    if config.get("model_type") == "deepseek_v2" and config["norm_topk_prob"]:
+        warn(f"{name} sets norm_topk_prob, which is obeyed as in DeepSeek's own code; transformers ignores it")
 
 
 def not_obeyed(config: Settings, generation: Settings) -> Iterator[str]:
@@ -82,6 +110,11 @@ def require(settings: Settings, supported: Mapping[str, tuple[Any, ...]]) -> Non
     for key, values in supported.items():
         if key in settings and settings[key] not in values:
             raise UserError(f"a model with {key} = {settings[key]} is not supported")
+
+
+def require_multiple(settings: Settings, whole: str, part: str) -> None:
+    if settings[part] < 1 or settings[whole] % settings[part]:
+        raise UserError(f"config.json is not valid: {whole} = {settings[whole]} is not a multiple of {part}")
 
 
 def given(settings: Settings) -> Settings:

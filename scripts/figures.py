@@ -9,6 +9,7 @@ from class_figures import class_sizes
 from course_figures import LESSONS, PARTS, fusion_lab, glossary, launches_lab, matmul_lab, readiness, roofline
 from language_figures import attentions, rungs, softmaxes
 from library_figures import rival
+from long_speech import long_speech
 from prediction_figures import predictions, scatter_plot
 from rungs import TRACK
 from tables import ROOT, ms, result, svg, table
@@ -208,6 +209,7 @@ FIGURES |= {
     figure.__name__: figure
     for figure in (softmaxes, rungs, attentions, class_sizes, rival, predictions, track_rungs, nsight, wrong_lines)
 }
+FIGURES["long_speech"] = long_speech
 FIGURES |= {exercise.name: partial(targets_of, exercise.name) for exercise in TRACK}
 FIGURES |= {part: partial(readiness, part) for part in PARTS}
 CHARTS = {

@@ -23,7 +23,7 @@ MODEL, FIRST, SECOND = "course/model", "1" * 40, "2" * 40
 SMALL = {
     "config.json": b'{"model_type": "llama"}',
     "generation_config.json": b'{"eos_token_id": 1}',
-    "normalizer.json": b'{"colour": "color"}',
+    "special_tokens_map.json": b"{}",
     "chat_template.jinja": b"{{ messages[0].content }}",
     "tokenizer.json": Tokenizer(models.WordLevel({"a": 0, "b": 1}, "a")).to_str().encode(),
     "tokenizer_config.json": b'{"tokenizer_class": "PreTrainedTokenizerFast"}',
@@ -109,7 +109,6 @@ def load():
     checkpoint = Checkpoint(MODEL)
     weights = {path.name: path.read_bytes() for path in checkpoint.fetch_weights()}
     assert checkpoint.generation == {"eos_token_id": 1}
-    assert checkpoint.settings("normalizer.json") == {"colour": "color"}
     assert checkpoint.tokenizer.chat_template == "{{ messages[0].content }}"
     return weights
 
@@ -176,7 +175,7 @@ def test_another_programs_cache_is_used_without_a_request_or_a_write(server, wei
     [
         ["config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json"],
         ["config.json", SINGLE],
-        set(SMALL | WHOLE) - {"normalizer.json"},
+        set(SMALL | WHOLE) - {"generation_config.json"},
     ],
 )
 def test_a_partial_cache_is_completed(server, cached):
@@ -185,14 +184,14 @@ def test_a_partial_cache_is_completed(server, cached):
 
 
 def test_fetching_the_weights_prepares_for_a_run_without_a_network(server, disconnect):
-    fill_cache(["config.json", "normalizer.json", SINGLE])
+    fill_cache(["config.json", SINGLE])
     Checkpoint(MODEL).fetch_weights()
     disconnect()
     assert load() == WHOLE
 
 
 def test_a_tokenizer_that_is_not_cached_is_not_called_absent(server, disconnect):
-    fill_cache(["config.json", "generation_config.json", "normalizer.json", SINGLE])
+    fill_cache(["config.json", "generation_config.json", SINGLE])
     disconnect()
     assert [path.name for path in Checkpoint(MODEL).fetch_weights()] == [SINGLE]
     assert "is not downloaded" in failure()

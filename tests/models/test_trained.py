@@ -39,8 +39,11 @@ def test_whisper_gives_transformers_logits(whisper):
 @pytest.mark.slow
 def test_whisper_gives_the_recorded_tokens(whisper, shared):
     recorded, clips = json.loads((shared / "speech/whisper-tiny.json").read_text()), find_clips(shared / "speech")
-    transcripts = whisper.transcribe([load_audio(clip.path) for clip in clips], "en", batch=3)
-    assert {clip.path.stem: {"text": each.text, "token_ids": each.token_ids} for clip, each in zip(clips, transcripts, strict=True)} == recorded
+    transcripts = whisper.transcribe([load_audio(clip.path) for clip in clips], "en", batch=4)
+    assert {
+        clip.path.stem: {"text": each.text, "token_ids": each.token_ids}
+        for clip, each in zip(clips, transcripts, strict=True)
+    } == recorded
 
 
 @pytest.mark.slow
