@@ -43,6 +43,7 @@ class Speed:
 class Limits:
     seconds: Number = 20  # for each case
     memory_gb: Number = 6
+    gradescope_minutes: Number = 10  # the timeout in the assignment's settings on Gradescope
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,7 @@ COURSE_FILE = {
     "limits": ["{}"],
     "limits.seconds": NUMBERS[3:8],
     "limits.memory_gb": NUMBERS[3:8],
+    "limits.gradescope_minutes": NUMBERS[3:8],
     "own_folder": [],
 }
 EXERCISE_FILE = {

@@ -37,7 +37,7 @@ def autograder(hw, tmp_path):
 
 
 def results_of(root):
-    subprocess.run([root / "run_autograder"], env=os.environ | {"PYTHON": sys.executable})
+    subprocess.run([root / "run_autograder"], env=os.environ | {"PYTHON": sys.executable}, check=True)
     return json.loads((root / "results/results.json").read_text())
 
 
@@ -79,7 +79,21 @@ def test_a_wrong_kernel_costs_only_its_own_points(autograder):
 
 
 def test_a_crash_of_the_grader_still_leaves_results(autograder):
-    half_written = "import os, sys\nprint('{', file=open(sys.argv[2], 'w'), flush=True)\nos._exit(137)"
-    (autograder / "source/kit/hw_course/grade/gradescope.py").write_text(half_written)
+    (autograder / "source/kit/hw_course/grade/gradescope.py").write_text("import os\nos._exit(137)")
     results = results_of(autograder)
     assert results["score"] == 0 and "Tell your instructor" in results["output"]
+
+
+def test_a_run_that_its_alarm_ends_keeps_the_points_so_far(autograder):
+    one_mark_and_the_alarm = """import signal
+from hw_course.grade.records import Mark
+def mark_files(*arguments):
+    yield Mark("masks", "PASS", "")
+    assert 0 < signal.alarm(0) <= 540
+    signal.raise_signal(signal.SIGALRM)
+"""
+    (autograder / "source/kit/hw_course/grade/marking.py").write_text(one_mark_and_the_alarm)
+    results = results_of(autograder)
+    assert (results["score"], [test["score"] for test in results["tests"]]) == (20, [20, 0, 0])
+    assert "before it had marked 'gelu' and 'mlp'" in results["output"]
+    assert "out of time or memory" in results["tests"][1]["output"]
