@@ -63,10 +63,11 @@ class Student:
     statuses: str | None  # a letter for each exercise: PASS, FAIL, TODO, LOAD ERROR. None if it is refused.
     told: str = ""  # part of the feedback
     flags: list = field(default_factory=list)
+    called: str = ""  # the name in the reports, if it is not the entry's
 
     @property
     def name(self):
-        return unicodedata.normalize("NFC", self.entry.removesuffix(".zip"))
+        return self.called or unicodedata.normalize("NFC", self.entry.removesuffix(".zip"))
 
     @property
     def correctness(self):
@@ -96,7 +97,8 @@ CLASS = [
     Student("top folder.zip", zipped({"gelu.py": own_gelu(2)}, "homework 1/my_kernels/"), "PTT", "no swiglu.py"),
     Student("Zoe\u0308 Mac.zip", zipped({"hw/gelu.py": own_gelu(3), "__MACOSX/hw/._gelu.py": b"\0\5"}), "PTT"),
     Student("Windows.zip", zipped({"hw\\GELU.PY": "\ufeff" + own_gelu(4).replace("\n", "\r\n")}), "PTT"),
-    Student("Doe, J=1_assignsubmission_file_", {"work.zip": zipped({"gelu.py": own_gelu(5)})}, "PTT"),
+    Student("Doe, J=1_77_assignsubmission_file_", {"work.zip": zipped({"gelu.py": own_gelu(5)})}, "PTT",
+            called="Doe, J=1 (Moodle 77)"),
     Student("whole clone", inside("my_kernels", TEMPLATES | {"gelu.py": own_gelu(6)})
             | inside("kernels/hw_kernels/example", ANSWERS), "PTT", "still a TODO"),
     Student("two files", {"lib/a.py": KERNEL, "gelu.py": f"from my_kernels.lib.a import *\n@launcher{LAUNCHER}"},

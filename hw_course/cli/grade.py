@@ -15,7 +15,10 @@ if TYPE_CHECKING:
 
 
 def grade(
-    submissions: Annotated[Path, Argument(help="A folder that has a folder or a zip for each student.")],
+    submissions: Annotated[
+        Path,
+        Argument(help="A folder that has a folder or a zip for each student, or a download from Canvas or Moodle."),
+    ],
     course: options.Course = None,
     out: Annotated[Path, Option(help="Where the marks go. Name it again to resume.")] = Path("marks"),
     jobs: Annotated[

@@ -32,6 +32,7 @@ def totals(row: StudentRow, syllabus: Syllabus) -> Iterator[str]:
 
 
 def comment(mark: Mark, syllabus: Syllabus) -> str:
+    mark = mark.shortened()
     seen = [fill(line, 116) for line in mark.message.splitlines()]
     lines = [*seen, *mark.details, *wrap(mark.likely_mistake, 116)]
     if mark.ratio:

@@ -1,8 +1,5 @@
 """Turn records into points and flags, and write them as a spreadsheet."""
 
-import csv
-import io
-import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,10 +7,11 @@ from statistics import fmean
 from typing import Any
 
 from hw_course.check.verdict import PASS, UNAVAILABLE
+from hw_course.grade.instructor import COLUMNS, Line
 from hw_course.grade.likeness import published
 from hw_course.grade.records import Mark, Record
 from hw_course.grade.syllabus import Syllabus
-from hw_course.reports.spreadsheet import as_cell, as_csv
+from hw_course.reports.spreadsheet import as_csv
 
 MOST_NAMED = 3  # a flag names at most this many of the classmates who have the same kernel
 
@@ -73,14 +71,14 @@ def flag_likenesses(rows: Sequence[StudentRow], syllabus: Syllabus) -> None:
             row.flags.append(f"{mark.name} matches {' and '.join(named)}" + (f" and {rest} more" if rest else ""))
 
 
-def instructors_points(gradebook: str) -> dict[str, float | str]:
-    """What the instructor has typed into an earlier gradebook, by name."""
-    lines = csv.DictReader(io.StringIO(gradebook), restval="")
-    typed = {line["name"]: line["instructor"] for line in lines if line.get("name") and line.get("instructor")}
-    return {name: float(text) if re.fullmatch(r"-?\d+(\.\d+)?", text) else text for name, text in typed.items()}
-
-
-def gradebook_csv(rows: Sequence[StudentRow], syllabus: Syllabus, given: Mapping[str, float | str]) -> str:
-    keys = ["name", "correctness", "speed", "subtotal", "instructor", "problem", "flags", "gpu", *syllabus.exercises]
-    lines = [dict.fromkeys(keys) | row.as_json() | {mark.name: mark.status for mark in row.marks} for row in rows]
-    return as_csv([line | {"instructor": given.get(as_cell(line["name"]))} for line in lines], keys)
+def gradebook_csv(
+    rows: Sequence[StudentRow], syllabus: Syllabus, given: Mapping[str, float | str], unplaced: Sequence[Line] = ()
+) -> str:
+    """Points that belong to none of the rows keep lines of their own, so that a later run finds them."""
+    keys = [*COLUMNS, *syllabus.exercises]
+    lines = [
+        row.as_json() | {mark.name: mark.status for mark in row.marks} | {"instructor": given.get(row.name)}
+        for row in rows
+    ]
+    lines += [{"name": line.name, "instructor": line.points, "problem": line.problem} for line in unplaced]
+    return as_csv([dict.fromkeys(keys) | line for line in lines], keys)

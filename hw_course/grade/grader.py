@@ -9,13 +9,13 @@ from threading import Event
 
 from hw_course.check.run import import_the_kernel_checker
 from hw_course.grade.gradebook import StudentRow, scored
-from hw_course.grade.listing import Refused, readable, some
+from hw_course.grade.listing import Refused, cut_short, readable, some
 from hw_course.grade.records import Record, Records, digest_of
 from hw_course.grade.submissions import Submission
 from hw_course.grade.syllabus import Syllabus
 from hw_course.grade.work import Work
 from hw_course.harness.child import kill_all_children
-from hw_kernels.errors import first_line
+from hw_kernels.errors import UserError, first_line
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,21 @@ class Grader:
 
     def record(self, name: str, work: Work) -> Record | None:
         return self.records.current(name, digest_of(work.files, self.syllabus))
+
+    def set_aside_damaged(self, submission: Submission) -> str | None:
+        """If the student's record cannot be used, put it out of the way, and return a note on it."""
+        try:
+            work = submission.work(self.syllabus.modules)
+            record = self.record(submission.name, work)
+            if not record or sorted(mark.name for mark in record.marks) == sorted(self.syllabus.exercises):
+                return None
+            cause = "it does not have one mark for each exercise"
+        except Refused:
+            return None
+        except UserError as error:
+            cause = str(error)
+        self.records.set_aside(submission.name, digest_of(work.files, self.syllabus))
+        return f"The record of {submission.name} was damaged ({cause}), so it was set aside, to mark them again."
 
     def is_enough(self, marked: Record | StudentRow | None) -> bool:
         """A GPU's marks have all that a CPU's would."""
@@ -68,7 +83,7 @@ class Grader:
             try:
                 self.mark(submission, stopping)
             except Exception as error:  # whatever a student's process sends back must cost only that student
-                errors[submission.name] = f"marking stopped at {type(error).__name__}: {first_line(error)}"
+                errors[submission.name] = cut_short(f"marking stopped at {type(error).__name__}: {first_line(error)}")
 
         try:
             for done, _ in enumerate(as_completed(pool.submit(attempt, each) for each in submissions), 1):
@@ -85,7 +100,7 @@ class Grader:
         try:
             work = submission.work(self.syllabus.modules)
         except Refused as refusal:
-            return StudentRow(submission.name, problem=str(refusal))
+            return StudentRow(submission.name, problem=cut_short(str(refusal)), flags=[*submission.flags])
         record = self.record(submission.name, work)
         row = scored(submission.name, record, self.syllabus) if record else StudentRow(submission.name)
         if not self.is_enough(record):
@@ -94,5 +109,6 @@ class Grader:
             row.flags.append("no work on any exercise was found")
         elif work.others:
             row.flags.append(f"{some([work.folder])} was marked, and not {some(work.others)}")
+        row.flags += submission.flags
         row.folder = readable(str(work.folder)) if work.folder else None
         return row

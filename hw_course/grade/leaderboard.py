@@ -3,12 +3,13 @@
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import geometric_mean
 from typing import NamedTuple
 
 from hw_course.check.verdict import PASS
 from hw_course.grade.gradebook import StudentRow
+from hw_course.grade.names import student_called
 from hw_course.grade.syllabus import Syllabus
 from hw_course.reports.page import render
 
@@ -27,7 +28,7 @@ class Board:
 
 
 def leaderboard_html(rows: Sequence[StudentRow], syllabus: Syllabus) -> str:
-    marked = [row for row in rows if row.marks]
+    marked = [replace(row, name=student_called(row.name).name) for row in rows if row.marks]  # without their ids
     passes = Counter(mark.name for row in marked for mark in row.marks if mark.status == PASS)
     found = list(boards(marked, syllabus))
     return render(

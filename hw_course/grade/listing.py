@@ -14,6 +14,7 @@ from hw_kernels.errors import UserError
 
 MEGABYTE = 10**6
 ZIP_LIMIT, FILE_LIMIT, MOST_INNER_ZIPS = 100 * MEGABYTE, MEGABYTE, 4
+LONGEST_TEXT = 4000
 ARCHIVE = re.compile(r"(\.tar)?\.(7z|bz2|gz|rar|tar|tgz|xz|zip|zst)$", re.IGNORECASE)
 IGNORED = re.compile(r"\..*|__MACOSX|__pycache__|site-packages")
 HAND_IN_LESS = "hand in only the kernels, without .venv or weights"
@@ -81,6 +82,12 @@ def readable(name: str) -> str:
     """A name that is safe to print. macOS stores an accent as a separate character, and a name may not be text."""
     composed = unicodedata.normalize("NFC", name)
     return "".join(each if each.isprintable() else " " if each.isspace() else "�" for each in composed)
+
+
+def cut_short(text: str) -> str:
+    """The start and the end of a long text. A student's code can raise an error of any length."""
+    half, extra = LONGEST_TEXT // 2, len(text) - LONGEST_TEXT
+    return text if extra < 100 else f"{text[:half]} [{extra:,} characters are left out] {text[-half:]}"
 
 
 def some(paths: Collection[PurePosixPath | str]) -> str:

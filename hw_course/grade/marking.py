@@ -54,7 +54,7 @@ def mark_files(files: Files, syllabus: Syllabus, device: str) -> Iterator[Mark]:
                 mark.fingerprint = fingerprint(exercise, files[name], with_imports([name], files, bytes).values())
             elif mark.status == PASS:
                 mark.fingerprint = fingerprint_of_files([files[name] for name in exercise.ops if name in files])
-            yield mark
+            yield mark.shortened()
 
 
 def file_to_check(exercise: Exercise, folder: Path) -> Path:

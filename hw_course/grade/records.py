@@ -6,13 +6,20 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import Annotated, Self
 
+from hw_course.check.verdict import EXIT_CODES, PASS
+from hw_course.grade.listing import cut_short
+from hw_course.grade.names import student_called, students_called
 from hw_course.grade.syllabus import Syllabus
-from hw_course.harness.files import read_file
+from hw_course.harness.files import MustBe, read_file
 
 SCHEMA = 1
+
+Status = Annotated[str, MustBe("a status of the checker", lambda status: status in (PASS, *EXIT_CODES))]
+Time = Annotated[float | None, MustBe("a time above 0", lambda us: us is None or us > 0)]
 
 
 @dataclass
@@ -20,20 +27,24 @@ class Mark:
     """The result for one exercise. The first fields are the checker's verdict."""
 
     name: str
-    status: str
+    status: Status
     message: str
     mistake: str | None = None
     details: list[str] = field(default_factory=list)
     seed: int | None = None
     fingerprint: str | None = None
     for_speed: bool = False  # if true, this kernel is timed when it is correct
-    time_us: float | None = None
-    example_us: float | None = None
+    time_us: Time = None
+    example_us: Time = None
     likely_mistake: str = ""  # the checker's advice
 
     @property
     def ratio(self) -> float | None:
         return self.time_us / self.example_us if self.time_us and self.example_us else None
+
+    def shortened(self) -> Self:
+        message, details, advice = map(cut_short, (self.message, "\n".join(self.details), self.likely_mistake))
+        return replace(self, message=message, details=details.splitlines(), likely_mistake=advice)
 
 
 @dataclass
@@ -62,10 +73,21 @@ class Records:
         """The digest is in the name, so a run with the wrong course file overwrites no record."""
         return self.folder / f"{name}.{digest}.json"
 
+    def find(self, name: str, digest: str) -> Path | None:
+        """A student who has an id may have been marked under another name."""
+        if (file := self.file(name, digest)).exists():
+            return file
+        student, ending = student_called(name), f".{digest}.json"
+        earlier = students_called(file.name.removesuffix(ending) for file in self.folder.glob(f"*{ending}"))
+        return next((self.file(old, digest) for old, each in earlier.items() if each.key == student.key), None)
+
     def current(self, name: str, digest: str) -> Record | None:
-        file = self.file(name, digest)
-        advice = "this record is damaged; delete it, and the student is marked again"
-        return read_file(file, Record, "JSON", schema=SCHEMA, if_invalid=advice) if file.exists() else None
+        file = self.find(name, digest)
+        return read_file(file, Record, "JSON", schema=SCHEMA) if file else None
+
+    def set_aside(self, name: str, digest: str) -> None:
+        if file := self.find(name, digest):
+            file.replace(file.with_suffix(".damaged"))
 
     def save(self, name: str, digest: str, record: Record) -> None:
         with (unfinished := self.folder / f".{name}.part").open("w", encoding="utf-8") as file:

@@ -65,6 +65,9 @@ def grade(
     except OSError as error:
         raise UserError(f"cannot write to {out}: {error.strerror}") from error
 
+    for submission in submissions:
+        while note := grader.set_aside_damaged(submission):  # there may be another, under an earlier name
+            notes.append(note)
     waiting = list(filter(grader.is_waiting, submissions))
     errors: dict[str, str] = {}
 

@@ -24,7 +24,6 @@ from hw_course.grade.records import Mark, Record, Records, digest_of
 from hw_course.grade.submissions import Submission
 from hw_course.grade.syllabus import Speed, Syllabus, read_syllabus
 from hw_course.harness.machine import Ceilings
-from hw_kernels.errors import UserError
 from students import GELU, edited, write
 
 SYLLABUS = Syllabus(exercises=("gelu", "swiglu", "mlp"), speed=Speed(full=1, zero=4))
@@ -54,6 +53,13 @@ def test_points(ratios, gpu, points):
     row = student("Ada", *ratios, gpu=gpu)
     assert (row.correctness, row.speed, row.subtotal) == points
     assert ("Speed: not scored" in feedback(row, SYLLABUS)) == (gpu is None)
+
+
+def test_a_huge_message_keeps_its_start_and_its_end():
+    row, huge = student("Ada", 1, None), f"ValueError: {'x ' * 10**6}at gelu.py:7"
+    row.marks[1] = Mark("swiglu", "FAIL", huge, details=["again"] * 10**5, likely_mistake=huge)
+    text = feedback(row, SYLLABUS)
+    assert len(text) < 20_000 and "ValueError" in text and "gelu.py:7" in text and "left" in text
 
 
 def test_only_right_kernels_are_ranked_and_only_within_one_gpu():
@@ -119,9 +125,6 @@ def test_a_cpus_record_stands_until_a_gpus_replaces_it(tmp_path):
     assert gpu.row(ada, None).correctness == 60 and "run again" in gpu.row(ada, None).problem
     records.save("Ada", digest, replace(record, gpu="H100"))
     assert (cpu.is_waiting(ada), gpu.is_waiting(ada)) == (False, False)
-    records.file("Ada", digest).write_text("{")
-    with pytest.raises(UserError, match="damaged"):
-        cpu.is_waiting(ada)
 
 
 def test_a_time_is_believed_only_with_the_right_result_and_near_enough_the_floor(monkeypatch):
