@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
-from hw_llm_decode.cache import PAGE_SIZE, pages_for
+from hw_llm_decode.pages import PAGE_SIZE, pages_for
 
 
 class Chunk(NamedTuple):

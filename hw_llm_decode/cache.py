@@ -1,19 +1,14 @@
 """The decoder's KV cache: one row for each layer and token, stored in pages."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 import torch
 from torch import Tensor
 
 from hw_kernels.errors import UserError
+from hw_llm_decode.pages import PAGE_SIZE, PagePool, pages_for
 from hw_llm_decode.weights import Weights
-
-PAGE_SIZE = 64
-
-
-def pages_for(tokens: int) -> int:
-    return -(-tokens // PAGE_SIZE)
 
 
 class Cache(Protocol):
@@ -39,8 +34,8 @@ class PagedCache:
         self.pages = torch.zeros(layers, 1, PAGE_SIZE, width, dtype=weights.dtype, device=weights.device)
         self.block_table = torch.zeros(seats, 0, dtype=torch.int32, device=weights.device)
         self.owned: list[list[int]] = [[] for _ in range(seats)]
-        self.free: list[int] = []
-        self.most_pages = most_pages
+        self.pool, self.most_pages, self.least_pages = PagePool(), most_pages, 0
+        self._table_is_stale = False
 
     @property
     def capacity(self) -> int:
@@ -57,23 +52,36 @@ class PagedCache:
         After a move, a CUDA graph must be recorded again. To make moves rare, the pool and the table both start with
         room for a sequence of `least` tokens.
         """
+        for seat in range(len(self.owned)):
+            self.trim(seat, lengths.get(seat, 0))
         wanted = [pages_for(lengths.get(seat, 0)) for seat in range(len(self.owned))]
-        columns = max(*wanted, pages_for(least), 1)
-        pool_moves, table_moves = sum(wanted) >= self.pages.shape[1], columns > self.block_table.shape[1]
-        if not table_moves and wanted == [len(own) for own in self.owned]:
+        missing = sum(wanted) - sum(map(len, self.owned))
+        needed, columns = len(self.pool.users) + missing, max(*wanted, pages_for(least), 1)
+        pool_moves, table_moves = needed >= self.pages.shape[1], columns > self.block_table.shape[1]
+        if not (missing or table_moves or self._table_is_stale):
             return False
         if pool_moves:
-            self._enlarge_pool(sum(wanted), pages_for(least))
+            self._enlarge_pool(needed, max(pages_for(least), self.least_pages))
         if table_moves:  # grow to a power of two, so that the total cost of moves is proportional to the final length
             self.block_table = self.block_table.new_empty(len(self.owned), 1 << (columns - 1).bit_length())
         for own, count in zip(self.owned, wanted, strict=True):
-            self.free += own[count:]
-            del own[count:]
-        for own, count in zip(self.owned, wanted, strict=True):
-            own += [self.free.pop() for _ in range(count - len(own))]
+            own += [self.pool.take() for _ in range(count - len(own))]
         width = self.block_table.shape[1]
         write_from_host(self.block_table, [own + [0] * (width - len(own)) for own in self.owned])
+        self._table_is_stale = False
         return pool_moves or table_moves
+
+    def trim(self, seat: int, length: int) -> None:
+        """Take back the pages that a seat does not need for this many tokens."""
+        if surplus := self.owned[seat][pages_for(length) :]:
+            self.pool.give_back(surplus)
+            del self.owned[seat][pages_for(length) :]
+            self._table_is_stale = True
+
+    def share(self, seat: int, pages: Sequence[int]) -> None:
+        """Start an empty seat with full pages that another sequence has written."""
+        self.owned[seat] = [self.pool.share(page) for page in pages]
+        self._table_is_stale = True
 
     def _enlarge_pool(self, needed: int, least: int) -> None:
         """Allocate a quarter more pages than are needed, so that the cost of copying the pool is small per page."""
@@ -87,7 +95,7 @@ class PagedCache:
         layers, held, *page = self.pages.shape
         old, self.pages = self.pages, self.pages.new_empty(layers, size, *page)
         self.pages[:, :held] = old
-        self.free += reversed(range(held, size))
+        self.pool.empty += reversed(range(held, size))
 
 
 def write_from_host(tensor: Tensor, values: list[list[int]]) -> None:

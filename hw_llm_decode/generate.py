@@ -5,7 +5,7 @@
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
@@ -54,7 +54,7 @@ class LanguageModel(Model):
         watch: Watch | None = None,
     ) -> list[Completion]:
         """Answer the prompts as one batch. With `raw`, skip the chat template and simply continue each prompt."""
-        with self.begin([self.encode(prompt, raw) for prompt in prompts], sampling) as session:
+        with self.begin([self.prompt_ids(prompt, raw) for prompt in prompts], sampling) as session:
             answers = session.collect(session.stream(max_new_tokens, self.stops, watch, refuse_nan=True))
         return [Completion(prompt, self.decode(ids), ids) for prompt, ids in zip(prompts, answers, strict=True)]
 
@@ -65,19 +65,20 @@ class LanguageModel(Model):
 
         A character that spans tokens is yielded once it is complete.
         """
+        with self.begin([self.prompt_ids(prompt, raw)], sampling) as session:
+            yield from self.pieces_of(step[0] for step in session.stream(max_new_tokens, self.stops, refuse_nan=True))
+
+    def pieces_of(self, ids: Iterable[int]) -> Iterator[str]:
         from tokenizers.decoders import DecodeStream
 
         pieces, tokenizer = DecodeStream(skip_special_tokens=True), self.checkpoint.tokenizer.backend_tokenizer
-        with self.begin([self.encode(prompt, raw)], sampling) as session:
-            for step in session.stream(max_new_tokens, self.stops, refuse_nan=True):
-                yield pieces.step(tokenizer, step[0]) or ""
+        return (pieces.step(tokenizer, token) or "" for token in ids)
 
     def begin(self, prompts: Sequence[Sequence[int]], sampling: Sampling = GREEDY) -> Session:
         """Read prompts of token ids in a session of their own, and choose the first token of each answer."""
         if not prompts:
             raise UserError("there is no prompt, so there is nothing to continue")
-        if (longest := max(map(len, prompts))) >= (context := self.decoder.context):
-            raise UserError(f"a prompt of {longest} tokens leaves no room in the model's context of {context}")
+        self.check_room(max(map(len, prompts)))
         session = self.session(len(prompts), sampling)
         session.extend({session.admit(): prompt for prompt in prompts})
         return session
@@ -90,6 +91,20 @@ class LanguageModel(Model):
     def session(self, batch: int, sampling: Sampling = GREEDY) -> Session:
         """An empty session with `batch` seats. Close it, or use `with`, so the next session can reuse its graphs."""
         return self._spare.take((batch, sampling), partial(self._new_session, batch, sampling))
+
+    def check_room(self, prompt_tokens: int) -> None:
+        if prompt_tokens >= (context := self.decoder.context):
+            raise UserError(f"a prompt of {prompt_tokens} tokens leaves no room in the model's context of {context}")
+
+    def prompt_ids(self, prompt: str, raw: bool = False) -> list[int]:
+        """Like `encode`, but a text that is far too long for the context is refused before all of it is tokenised."""
+        context = self.decoder.context
+        characters = 8 * context
+        while 2 * characters < len(prompt):
+            if len(self.encode(prompt[:characters], raw=True)) > context:
+                raise UserError(f"a prompt of {len(prompt):,} characters does not fit the model's context of {context}")
+            characters *= 2
+        return self.encode(prompt, raw)
 
     def encode(self, prompt: str, raw: bool = False) -> list[int]:
         if re.search("[\ud800-\udfff]", prompt):  # how Python keeps the bytes that it could not decode

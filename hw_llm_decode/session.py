@@ -207,6 +207,12 @@ class Session:
                 sequences[seat].append(token)
         return sequences
 
+    def check_tokens(self, ids: Sequence[int]) -> None:
+        if not len(ids):
+            raise UserError("a prompt is empty, so there is nothing to continue")
+        if not 0 <= min(ids) <= max(ids) < (vocabulary := len(self.decoder.table)):
+            raise UserError(f"a prompt has a token outside the model's vocabulary of {vocabulary}")
+
     def _check_open(self) -> None:
         if self.closed:
             raise UsageError("the session is closed; ask the model for a new one")
@@ -217,11 +223,9 @@ class Session:
             raise UsageError(f"there is no sequence in seat {seat}; `admit` gives a seat")
 
     def _embedded(self, ids: Mapping[int, Sequence[int]]) -> tuple[Tensor, dict[int, int]]:
-        packed, vocabulary = [token for each in ids.values() for token in each], len(self.decoder.table)
-        if not (ids and all(map(len, ids.values()))):
-            raise UserError("a prompt is empty, so there is nothing to continue")
-        if not 0 <= min(packed) <= max(packed) < vocabulary:
-            raise UserError(f"a prompt has a token outside the model's vocabulary of {vocabulary}")
+        for each in ids.values() or [[]]:
+            self.check_tokens(each)
+        packed = [token for each in ids.values() for token in each]
         counts = {seat: len(each) for seat, each in ids.items()}
         return self.decoder.embed(torch.tensor(packed, device=self.device)), counts
 
@@ -243,8 +247,11 @@ class Session:
         room = GRAPH_CAPACITY if self.batch <= GRAPH_BATCH else MANY_SEATS_CAPACITY
         tensors_moved = self.cache.fit(lengths, least=min(room, context) if self.graphed else 0)
         if tensors_moved:
-            self._replay_step.forget()
-            self._replay_prompts.forget()
+            self._forget_graphs()
+
+    def _forget_graphs(self) -> None:
+        self._replay_step.forget()
+        self._replay_prompts.forget()
 
     def _send_lengths(self) -> None:
         if self.lengths != self._lengths_on_device:
@@ -282,9 +289,7 @@ class Session:
 
     def _fetch_tokens(self, refuse_nan: bool) -> Callable[[], list[int]]:
         """Start copying the tokens to the host. Return a function that waits for that copy, and for no later work."""
-        chosen = self.tokens[:, 0]
-        if refuse_nan:
-            chosen = chosen.where(self.logits.amax(dim=1).isfinite(), NO_TOKEN)  # one NaN makes the maximum NaN
+        chosen = refusing_nan(self.tokens[:, 0], self.logits) if refuse_nan else self.tokens[:, 0]
         tokens = chosen.to("cpu", non_blocking=True)
         if not self.tokens.is_cuda:
             return tokens.tolist
@@ -295,6 +300,11 @@ class Session:
             return tokens.tolist()
 
         return wait
+
+
+def refusing_nan(tokens: Tensor, logits: Tensor) -> Tensor:
+    """Put NO_TOKEN in the place of each token whose logits are NaN or infinite. One NaN makes the maximum NaN."""
+    return tokens.long().where(logits.amax(dim=1).isfinite(), NO_TOKEN)
 
 
 Watch = Callable[[Session, int], None]

@@ -2,9 +2,10 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterator
+import textwrap
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TextIO, TypeVar
 
 from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
@@ -40,6 +41,18 @@ def print_json(document: Any) -> None:
     print(json.dumps(document, indent=2))
 
 
+def print_json_list(rows: Iterable[Any], file: TextIO) -> None:
+    """Print each row as it comes. If an error ends the rows early, those printed so far are still a whole document."""
+    before = "["
+    try:
+        for row in rows:
+            print(before, textwrap.indent(json.dumps(row, indent=2), "  "), sep="\n", end="", file=file, flush=True)
+            before = ","
+    finally:
+        if before == ",":
+            print("\n]", file=file)
+
+
 class Activity:
     """What is being done now, for how long, and how many steps it has taken. In a log, a line for each stage."""
 
@@ -59,6 +72,16 @@ class Activity:
         if self.progress.disable and scope not in self.scopes:
             self.scopes.add(scope)
             remark(f"  {scope} ...")
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Take the progress line off the terminal while a result is printed there."""
+        if self.progress.disable:
+            yield
+            return
+        self.progress.stop()
+        yield
+        self.progress.start()
 
     def tick(self, *_: Any) -> None:
         self.steps += 1

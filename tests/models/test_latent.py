@@ -36,7 +36,7 @@ def test_unequal_prompts_hold_only_their_pages_in_any_order(small, name, latent,
     in_order = cache.block_table.clone()
 
     cache.fit({})
-    random.Random(0).shuffle(cache.free)
+    random.Random(0).shuffle(cache.pool.empty)
     cache.pages.fill_(torch.nan)
     assert all(map(torch.equal, our_run(model, PROMPTS, steps=4), (tokens, logits)))
     assert not cache.block_table.equal(in_order)

@@ -169,8 +169,9 @@ def test_a_generation_setting_that_is_not_used_is_named(copy_of, capsys, file):
 
 
 def test_logits_that_are_nan_get_a_message(small):
+    noise = sample_input("whisper", 9)
     for name, run in (("llama", lambda m: m.generate(["t5"], raw=True)), ("whisper", lambda m: m.transcribe([noise]))):
-        model, noise = load(small(name)[1], "torch"), sample_input("whisper", 9)
+        model = load(small(name)[1], "torch")
         model.decoder.head[7, 0] = torch.nan
         with pytest.raises(UserError, match="NaN"):
             run(model)

@@ -1,0 +1,164 @@
+"""Continuous batching: a request takes a seat as soon as one is free, and leaves as soon as it has finished.
+
+>>> server = Server(load_language_model("smollm2"))
+>>> first, second = server.add("Name a colour."), server.add("Name a river.")
+>>> print("".join(server.stream(first)))   # the second request runs meanwhile
+>>> server.cancel(second)
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from hw_kernels.errors import UsageError, UserError
+from hw_llm_decode.generate import LanguageModel
+from hw_llm_decode.loading import free_memory
+from hw_llm_decode.pages import PAGE_SIZE, pages_for
+from hw_llm_decode.sampling import GREEDY, Sampling
+from hw_llm_decode.serving.drafts import Drafter, Lookup, SmallerModel, accepted
+from hw_llm_decode.serving.request import Finish, Request
+from hw_llm_decode.serving.scheduler import Scheduler
+from hw_llm_decode.serving.session import ServingSession
+from hw_llm_decode.session import NAN_LOGITS, NO_TOKEN
+
+SHARE_OF_MEMORY = 0.4  # for the cache; while the cache grows, the old copy and the new copy both exist
+LEAST_PAGES = 64  # the cache keeps this many pages, so that a prefix outlives the request that brought it
+
+
+class Server:
+    """`chunk` is the most prompt tokens in one pass. With `reuse`, requests share the pages of a common prefix."""
+
+    def __init__(
+        self,
+        model: LanguageModel,
+        max_batch: int | None = None,
+        sampling: Sampling = GREEDY,
+        speculate: Literal["lookup"] | LanguageModel | None = None,
+        chunk: int | None = None,
+        reuse: bool = True,
+    ) -> None:
+        on_gpu, variant = model.weights.device.type == "cuda", model.decoder.variant
+        seats = (128 if on_gpu else 16) if max_batch is None else max_batch
+        chunk = (2048 if on_gpu else 512) if chunk is None else chunk
+        if min(seats, chunk) < 1:
+            raise UsageError("a server needs a batch of at least one request, and a chunk of at least one token")
+        if speculate and variant.sparse:
+            raise UsageError("--speculate cannot go with --sparse, because a draft would be read as a sparse prompt")
+
+        self.model, self.session = model, ServingSession(model, seats, sampling)
+        cache = self.session.cache
+        page_bytes, memory = cache.pages[:, 0].nbytes, free_memory(model.weights.device)
+        self.most_pages = cache.most_pages = variant.cache_pages or int(SHARE_OF_MEMORY * memory / page_bytes)
+        cache.least_pages = LEAST_PAGES
+        self.scheduler = Scheduler(self.session, self.most_pages, chunk, reuse)
+        self.drafter: Drafter | None = Lookup() if speculate == "lookup" else None
+        if isinstance(speculate, LanguageModel):
+            self.drafter = SmallerModel(speculate, model, seats, sampling)
+        self.passes = 0  # of the model, not counting a smaller model's
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.scheduler.waiting or self.scheduler.running)
+
+    def add(self, prompt: str | Sequence[int], max_new_tokens: int = 128, raw: bool = False) -> Request:
+        """Queue a text, or token ids. A request that can never run raises an error, and does not affect the others."""
+        tokens = self.model.prompt_ids(prompt, raw) if isinstance(prompt, str) else list(prompt)
+        self.model.check_room(len(tokens))
+        self.session.check_tokens(tokens)
+        if max_new_tokens < 1:
+            raise UserError(f"max_new_tokens must be at least 1, not {max_new_tokens}")
+        if problem := self._too_many_pages(len(tokens)):
+            raise UserError(problem)
+        request = Request(tokens, len(tokens), min(len(tokens) + max_new_tokens, self.model.decoder.context))
+        self.scheduler.waiting.append(request)
+        return request
+
+    def cancel(self, request: Request) -> None:
+        if not request.finish:
+            self._finish(request, "cancelled")
+
+    def step(self) -> list[Request]:
+        """Read the next chunks of prompts, and then decode. Returns the requests that gained a token or finished."""
+        self.scheduler.make_room()
+        decoding = [seat for seat in self.scheduler.running if self.scheduler.is_decoding(seat)]
+        return [*self._read_prompts(), *self._decode(decoding)]
+
+    def stream(self, request: Request) -> Iterator[str]:
+        """Run the server, and yield this request's answer, with one piece of text for each token."""
+        return self.model.pieces_of(self._tokens_of(request))
+
+    def _tokens_of(self, request: Request) -> Iterator[int]:
+        for index in range(request.prompt_length, request.most_tokens):
+            while index == len(request.tokens) and not request.finish:
+                self.step()
+            if index == len(request.tokens):
+                break
+            yield request.tokens[index]
+        if request.error:
+            raise UserError(request.error)
+
+    def _read_prompts(self) -> Iterator[Request]:
+        if chunks := self.scheduler.next_chunks():
+            self.passes += 1
+            for seat, token in self.session.read(chunks).items():
+                since = self.session.lengths[seat] - len(chunks[seat])
+                if self.scheduler.unread(seat):  # the prompt goes on, so the token after this chunk is not needed
+                    self.scheduler.offer_pages(seat, since)
+                else:
+                    yield self._append(seat, [token], since)
+
+    def _decode(self, seats: list[int]) -> Iterator[Request]:
+        if not seats:
+            return
+        self.passes += 1
+        before, drafts = self.session.lengths.copy(), self._drafts(seats)
+        last = {seat: self.scheduler.running[seat].tokens[-1] for seat in seats}
+        if any(drafts.values()):
+            chosen = self.session.verify({seat: [last[seat], *drafts[seat]] for seat in seats})
+        else:
+            chosen = {seat: [token] for seat, token in self.session.decode(last).items()}
+        for seat in seats:
+            tokens = accepted(drafts[seat], chosen[seat])
+            self.session.rewind(seat, len(chosen[seat]) - len(tokens))
+            yield self._append(seat, tokens, before[seat])
+
+    def _drafts(self, seats: list[int]) -> dict[int, list[int]]:
+        """A draft never takes a page that a request needs, and never runs past the request's limit."""
+        if self.drafter is None:
+            return {seat: [] for seat in seats}
+        most, spare = {}, max(self.scheduler.spare_pages(), 0)
+        for request in (self.scheduler.running[seat] for seat in seats):
+            length = len(request.tokens)
+            room = (pages_for(length) + spare) * PAGE_SIZE - length
+            most[request] = min(self.drafter.length, request.most_tokens - length - 1, room)
+            spare -= pages_for(length + most[request]) - pages_for(length)
+        drafts = self.drafter.propose(most)
+        return {seat: drafts.get(self.scheduler.running[seat], []) for seat in seats}
+
+    def _append(self, seat: int, tokens: list[int], since: int) -> Request:
+        request = self.scheduler.running[seat]
+        end = next((token for token in tokens if token == NO_TOKEN or token in self.model.stops), None)
+        request.tokens += tokens if end is None else tokens[: tokens.index(end)]
+        if end == NO_TOKEN:
+            return self._finish(request, "error", NAN_LOGITS.format(len(request.token_ids) + 1))
+        self.scheduler.offer_pages(seat, since)
+        if end is not None:
+            return self._finish(request, "stop")
+        if len(request.tokens) == request.most_tokens:
+            return self._finish(request, "length")
+        if problem := self._too_many_pages(len(request.tokens)):
+            return self._finish(request, "error", problem)
+        return request
+
+    def _finish(self, request: Request, finish: Finish, error: str | None = None) -> Request:
+        self.scheduler.remove(request)
+        request.finish, request.error = finish, error
+        return request
+
+    def _too_many_pages(self, tokens: int) -> str | None:
+        if (needed := pages_for(tokens)) <= self.most_pages:
+            return None
+        limit = "--cache-pages allows" if self.model.decoder.variant.cache_pages else "the memory has room for"
+        return (
+            f"the cache has run out of pages: this request alone needs {needed}, of {PAGE_SIZE} tokens each, "
+            f"and {limit} {self.most_pages}"
+        )
