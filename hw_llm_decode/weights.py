@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from hw_kernels.guard import protected
 from hw_llm_decode.checkpoint import Checkpoint
 from hw_llm_decode.quantize import Pieces, as_published, quantized
 
@@ -71,7 +72,7 @@ class Weights:
 
     def assembled(self, key: str, shape: tuple[int, ...], pieces: Pieces, dtype: torch.dtype | None = None) -> Tensor:
         """A tensor whose `pieces` are read straight into their places, so that no second copy is ever held."""
-        return self.derived(key, lambda: self._read(shape, pieces, dtype))
+        return self._once(key, lambda: self._read(shape, pieces, dtype))
 
     def packed_weight(self, rows: dict[str | None, int], columns: int) -> Weight:
         return self.weight(*packing(rows, (columns,)))
@@ -87,6 +88,9 @@ class Weights:
         return Weight(self.made[keys[0]], self.made[keys[1]], Format.FP8)
 
     def derived(self, key: str, make: Callable[[], Tensor]) -> Tensor:
+        return self._once(key, lambda: protected(make()))
+
+    def _once(self, key: str, make: Callable[[], Tensor]) -> Tensor:
         if self.prefix + key not in self.made:
             self.made[self.prefix + key] = make()
         return self.made[self.prefix + key]
@@ -96,7 +100,7 @@ class Weights:
         if not out.is_meta:
             for name, piece in pieces(out):
                 self.checkpoint.read_into(self.prefix + name, piece)
-        return out
+        return protected(out)
 
     def _read_fp8(self, shape: tuple[int, ...], pieces: Pieces) -> tuple[Tensor, Tensor]:
         def in_full(out: Tensor) -> list[tuple[str, Tensor]]:
@@ -104,8 +108,10 @@ class Weights:
 
         names = (name for name, _ in in_full(torch.empty(shape, device="meta")))
         if self.device.type != "meta" and all(map(self.checkpoint.has_scales, names)):
-            return as_published(self.checkpoint, shape, in_full, self.device)
-        return quantized(self._read(shape, pieces))
+            values, scales = as_published(self.checkpoint, shape, in_full, self.device)
+        else:
+            values, scales = quantized(self._read(shape, pieces))
+        return protected(values), protected(scales)
 
 
 def packing(rows: dict[str | None, int], row_shape: tuple[int, ...]) -> tuple[str, tuple[int, ...], Pieces]:

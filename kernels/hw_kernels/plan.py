@@ -20,6 +20,7 @@ from hw_kernels import pulse
 from hw_kernels.backends import LIBRARY, Backend, is_built_in, open_backend
 from hw_kernels.errors import UsageError, suggest
 from hw_kernels.files import keyword_parameters
+from hw_kernels.guard import guarded
 from scratch_reference import OPS, WAITS_FOR_DEVICE, Op, all_parts, parts_of
 
 SCOPE = re.compile(r"(?P<side>encoder|decoder)(\.(?P<first>\d+)(-(?P<last>\d+))?)?|encoder\.stem|decoder\.head")
@@ -142,7 +143,10 @@ class Plan:
             if op not in functions:
                 owner = owners[op]
                 code = owner.load(op) if owner else OPS[op]
-                functions[op] = self._counted(slots[op], partial(code, **{p: function(p) for p in parts_of(code)}))
+                code = partial(code, **{part: function(part) for part in parts_of(code)})
+                if owner and owner.is_folder:
+                    code = guarded(code, owner.files[op], scope)
+                functions[op] = self._counted(slots[op], code)
             return functions[op]
 
         for op in uses:
