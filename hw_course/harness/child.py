@@ -27,7 +27,7 @@ import hw_course
 import hw_kernels
 from hw_course.harness.in_child import CANCEL, ERRORS, WHERE, serve
 from hw_kernels import pulse
-from hw_kernels.errors import KernelError
+from hw_kernels.errors import KernelError, warn
 
 T = TypeVar("T")
 
@@ -159,6 +159,8 @@ class Child:
             if self.progress:
                 if kind in ("stage", "tick", "draft"):
                     getattr(self.progress, kind)(*value)
+                elif kind == "warning":
+                    warn(value)
                 if not self.pipe.poll():
                     self.progress.wait()
             if time.monotonic() > deadline:

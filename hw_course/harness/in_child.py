@@ -15,12 +15,21 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
 from hw_kernels import pulse
-from hw_kernels.errors import KernelError, UnavailableError, UsageError, UserError, first_line, out_of_memory
+from hw_kernels.errors import (
+    KernelError,
+    UnavailableError,
+    UsageError,
+    UserError,
+    first_line,
+    out_of_memory,
+    warnings_to,
+)
 from hw_kernels.files import MODULE_NAME
 
 WHERE, CANCEL = b"where", b"cancel"  # what the parent may send during a call
@@ -109,9 +118,10 @@ def serve(pipe: Any, setup: bytes, dumps: Callable[[Any], bytes], environment: d
         try:
             function, arguments = pickle.loads(_parent.calls.get())
             _parent.send("alive")  # the time limit starts here
-            if make_state and not state:
-                state.append(make_state())
-            _parent.send("result", function(*state, *arguments))
+            with warnings_to(partial(_parent.send, "warning")):
+                if make_state and not state:
+                    state.append(make_state())
+                _parent.send("result", function(*state, *arguments))
         except (Exception, Cancelled) as error:
             _parent.send(*report_of(error))
         if not silent:

@@ -1,7 +1,9 @@
 """Errors that the user has to fix. Each is shown as one line, and sets the exit code."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from difflib import get_close_matches
 
 
@@ -27,9 +29,25 @@ class KernelError(UserError):
     """A student's code failed: it could not be imported, or it raised an error, crashed or hung."""
 
 
+_listener: ContextVar[Callable[[str], None] | None] = ContextVar("listener", default=None)
+
+
 def warn(problem: str) -> None:
     """Tell the user of a problem that does not stop the work."""
-    print(f"warning: {problem}", file=sys.stderr)
+    if listener := _listener.get():
+        listener(problem)
+    else:
+        print(f"warning: {problem}", file=sys.stderr)
+
+
+@contextmanager
+def warnings_to(listener: Callable[[str], None]) -> Iterator[None]:
+    """Hand this thread's warnings to `listener`, in place of the terminal."""
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
 
 
 def first_line(error: BaseException) -> str:
