@@ -11,7 +11,7 @@ from hw_course.harness.child import warm_up
 from hw_course.reports.terminal import show
 from hw_kernels.errors import UsageError
 
-BENCHMARKS = ("asr", "llm", "ops")
+BENCHMARKS = ("asr", "llm", "ops", "serve")
 
 
 class Peer(StrEnum):
@@ -20,7 +20,7 @@ class Peer(StrEnum):
 
 def bench(
     which: Annotated[
-        str | None, Argument(help="asr, llm, or ops to time each op alone.", show_default="asr and llm")
+        str | None, Argument(help="asr, llm, serve, or ops to time each op alone.", show_default="asr and llm")
     ] = None,
     model: options.Model = None,
     kernels: Annotated[
@@ -64,7 +64,9 @@ def bench(
     from hw_course.bench.ops import benchmark_ops
     from hw_course.bench.request import Request
     from hw_course.bench.run import benchmark
+    from hw_course.bench.serve import benchmark_serving
     from hw_course.bench.show import benchmark_document, ops_document
+    from hw_course.bench.show_serving import serving_document
 
     if op and which != "ops":
         raise UsageError("--op is for `hw bench ops`")
@@ -101,6 +103,17 @@ def bench(
         cache_pages=cache_pages,
         timeout=timeout,
     )
+    if which == "serve":
+        if slurm or portable or repeats:
+            raise UsageError("`hw bench serve` has no --slurm, --portable or --repeats")
+        with working() as activity:
+            served = benchmark_serving(request, activity.stage, activity.tick)
+        if as_json:
+            print_json(served.as_json())
+        else:
+            show(serving_document(served), console())
+        return served.exit_code
+
     with working() as activity:
         report = (
             benchmark_on_slurm(request, activity.stage) if slurm else benchmark(request, activity.stage, activity.tick)

@@ -13,7 +13,7 @@ class Request:
     tokens: list[int]  # the prompt, and then the answer so far
     prompt_length: int
     most_tokens: int  # the limit on the length of `tokens`
-    seat: int | None = None  # None while the request waits, and after it has finished
+    seat: int = -1  # the seat that it has, or had last
     finish: Finish | None = None
     error: str | None = None
     cached_tokens: int | None = None  # how many of the prompt's tokens were in the cache when it first got a seat

@@ -56,12 +56,11 @@ class Scheduler:
                 self.pool.remember(keys[index], pages[index])
 
     def remove(self, request: Request) -> None:
-        if request.seat is None:
-            self.waiting.remove(request)
-        else:
+        if self.running.get(request.seat) is request:
             self.session.release(request.seat)
             del self.running[request.seat]
-            request.seat = None
+        else:
+            self.waiting.remove(request)
 
     def _admit(self, chunks: dict[int, list[int]]) -> int | None:
         """Give a seat to the first waiting request, if there are a seat and enough pages for it."""

@@ -4,6 +4,7 @@ import gc
 import json
 import tracemalloc
 from functools import cache
+from itertools import pairwise
 from random import Random
 
 import pytest
@@ -169,3 +170,14 @@ def test_a_bad_line_fails_alone(hw, small, tmp_path):
     assert (code, len(first["token_ids"]), len(last["token_ids"]), last["finish"]) == (1, 2, 3, "length")
     assert [row["error"].split(": ")[0] for row in bad] == [f"{file}, line {number}" for number in (2, 4, 5, 6, 7, 8)]
     assert err.count("error: ") == 6
+
+
+def test_the_benchmark_seats_every_request_and_no_seat_holds_two(hw):
+    code, out, _ = hw("bench", "serve", "--device", "cpu", "--limit", 7, "--batch", 3, "--json")
+    (row,) = json.loads(out)["rows"]
+    assert (code, row["status"], row["weights"]) == (0, "PASS", "random")
+    assert sorted(stay["request"] for stay in row["stays"]) == list(range(7))
+    assert 0 < row["first_token_ms"] <= row["first_token_p99_ms"] and row["fixed_batch_tokens_per_s"] > 0
+    for seat in range(3):
+        stays = [stay for stay in row["stays"] if stay["seat"] == seat]
+        assert all(earlier["end_ms"] <= later["start_ms"] for earlier, later in pairwise(stays))

@@ -1,0 +1,175 @@
+"""`hw bench serve`: many requests of unequal lengths arrive at once, and a server answers them."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from random import Random
+
+import numpy as np
+import torch
+
+from hw_course.bench.request import SMALL_MODEL, Request
+from hw_course.bench.run import Job, check_kernels, check_plans
+from hw_course.harness.child import Child, Progress, ignore
+from hw_course.harness.in_child import tick
+from hw_course.harness.machine import describe_machine
+from hw_course.harness.model_workload import TextWorkload
+from hw_course.harness.timing import time_runs
+from hw_course.reports.report import FAIL, PASS, Report
+from hw_kernels.errors import KernelError, UsageError
+from hw_kernels.plan import Plan
+from hw_llm_decode.generate import DEFAULT_MODEL, LanguageModel
+from hw_llm_decode.loading import choose_device, default_plan
+from hw_llm_decode.serving.server import Server
+
+CHECKED_REQUESTS, TOP, LEAST_AGREEMENT = 2, 5, 0.8  # in 16 bits, a near tie may go either way
+
+
+@dataclass
+class Stay:
+    """One request's time in one seat. A request that is put back has several stays."""
+
+    request: int
+    seat: int
+    start_ms: float
+    end_ms: float
+
+
+@dataclass
+class ServingRow:
+    model: str
+    weights: str
+    kernels: str
+    requests: int
+    batch: int
+    status: str = PASS
+    tokens_per_s: float | None = None
+    fixed_batch_tokens_per_s: float | None = None
+    first_token_ms: float | None = None
+    first_token_p99_ms: float | None = None
+    between_tokens_ms: float | None = None
+    between_tokens_p99_ms: float | None = None
+    stays: list[Stay] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class ServingWorkload(TextWorkload):
+    """`limit` requests of random tokens. Each length is drawn from a tenth of its maximum up to that maximum."""
+
+    def prepare(self) -> None:
+        config, random = self.weights.checkpoint.config, Random(0)
+        if self.prompt_tokens + self.new_tokens > (context := config["max_position_embeddings"]):
+            raise UsageError(f"{self.prompt_tokens} + {self.new_tokens} tokens are past the context of {context}")
+
+        def length(most: int) -> int:
+            return random.randint(max(most // 10, 1), most)
+
+        vocabulary, count = range(config["vocab_size"]), self.limit or 1
+        self.prompts = [random.choices(vocabulary, k=length(self.prompt_tokens)) for _ in range(count)]
+        self.lengths = [length(self.new_tokens) for _ in range(count)]
+
+
+def benchmark_serving(
+    request: Request, stage: Callable[[str], None] = ignore, tick: Callable[[], None] = ignore
+) -> Report[ServingRow]:
+    """`request.limit` is the number of requests, and `request.batch` the number of seats; 1 asks for the default."""
+    if request.data or request.against_transformers or request.language:
+        raise UsageError("`hw bench serve` makes its own requests, and has no --data, --language or --against")
+    on_gpu = (device := choose_device(request.device)).type == "cuda"
+    is_small = not (request.model or on_gpu)
+    weights = request.open(SMALL_MODEL if is_small else request.model or DEFAULT_MODEL, random=is_small)
+    count, seats, prompt, answer = (256, 128, 1024, 1024) if on_gpu else (12, 4, 40, 20)
+    workload = ServingWorkload(
+        weights,
+        batch=request.batch if request.batch > 1 else seats,
+        new_tokens=request.new_tokens or answer,
+        limit=request.limit or count,
+        prompt_tokens=request.prompt_tokens or prompt,
+        variant=request.variant,
+    )
+    job = Job(workload, request.plans or [default_plan(device)])
+    check_plans([job])
+    workload.prepare()
+    failed = check_kernels([job], stage)
+
+    report = Report[ServingRow](describe_machine(device, weights.dtype), [])
+    with Child(workload.load, Progress(stage, tick)) as child:
+        for text in job.asked_for:
+            stage(f"{weights.checkpoint.name} on {text}")
+            kind = workload.description["weights"]
+            row = ServingRow(weights.checkpoint.name, kind, text, len(workload.prompts), workload.batch)
+            row.failures = [str(kernel) for kernel in failed if kernel.is_in(workload.tables(Plan(text)))]
+            if not row.failures:
+                child.start()
+                try:
+                    row = child.call(measure, row, not request.eager, seconds=request.seconds(on_gpu))
+                except KernelError as error:
+                    row.failures = [str(error)]
+            report.rows.append(replace(row, status=FAIL if row.failures else PASS))
+    return report
+
+
+def measure(workload: ServingWorkload, row: ServingRow, graphs: bool) -> ServingRow:
+    model = workload.build(workload.weights, Plan(row.kernels, graphs=graphs))
+    model.stops = frozenset()  # so that every plan does the same work
+    server = Server(model, workload.batch, reuse=False)  # otherwise the warm-up would leave the prompts in the cache
+    for _ in range(2 if workload.on_gpu else 1):  # on a GPU, the first round compiles kernels and records graphs
+        sequences, arrivals, row.stays = served(server, workload)
+    row.tokens_per_s = 1e3 * sum(workload.lengths) / max(times[-1] for times in arrivals)
+    row.first_token_ms, row.first_token_p99_ms = percentiles([times[0] for times in arrivals])
+    if gaps := [later - earlier for times in arrivals for earlier, later in pairwise(times)]:
+        row.between_tokens_ms, row.between_tokens_p99_ms = percentiles(gaps)
+    del server
+
+    if workload.variant.cache_pages is None:  # a fixed batch cannot wait for pages
+        timing, _ = time_runs(lambda: in_fixed_batches(model, workload), workload.weights.device, 1 + workload.on_gpu)
+        row.fixed_batch_tokens_per_s = 1e3 * sum(workload.lengths) / timing.runs_ms[-1]
+    if (share := agreement(model.with_plan("torch"), workload, sequences)) < LEAST_AGREEMENT:
+        row.failures.append(f"only {share:.0%} of the tokens are among the {TOP} that `torch` finds most likely")
+    return row
+
+
+def served(server: Server, workload: ServingWorkload) -> tuple[list[list[int]], list[list[float]], list[Stay]]:
+    """Each request's tokens, the time at which each token of its answer arrived, and who held which seat when."""
+    requests = {server.add(*each): n for n, each in enumerate(zip(workload.prompts, workload.lengths, strict=True))}
+    arrivals: list[list[float]] = [[] for _ in requests]
+    stays, seated = list[Stay](), dict[int, Stay]()
+    start, before = time.perf_counter(), 0.0
+    while server.is_busy:
+        changed, now = server.step(), 1e3 * (time.perf_counter() - start)
+        for request in changed:
+            if request.error:
+                raise KernelError(request.error)
+            arrivals[requests[request]].append(now)
+        for request in (*changed, *server.scheduler.running.values()):
+            stay = seated.get(number := requests[request])
+            if stay is None or stay.end_ms < before or stay.seat != request.seat:
+                stays.append(stay := Stay(number, request.seat, before, now))
+            seated[number], stay.end_ms = stay, now
+        before = now
+        tick()
+    return [request.tokens for request in requests], arrivals, stays
+
+
+def in_fixed_batches(model: LanguageModel, workload: ServingWorkload) -> None:
+    """The same requests without a server: each batch runs until its longest answer has ended."""
+    for first in range(0, len(workload.prompts), workload.batch):
+        batch = slice(first, first + workload.batch)
+        with model.begin(workload.prompts[batch]) as session:
+            session.collect(session.stream(max(workload.lengths[batch]), watch=tick))
+
+
+def agreement(reference: LanguageModel, workload: ServingWorkload, sequences: Sequence[list[int]]) -> float:
+    """The share of the timed run's tokens that the reference, given the same earlier tokens, finds likely."""
+    hits = []
+    for prompt, tokens in zip(workload.prompts[-CHECKED_REQUESTS:], sequences[-CHECKED_REQUESTS:], strict=True):
+        likely = reference.score(tokens[:-1])[len(prompt) - 1 :].topk(TOP).indices.cpu()
+        hits.append((likely == torch.tensor(tokens[len(prompt) :])[:, None]).any(dim=1))
+    return torch.cat(hits).float().mean().item()
+
+
+def percentiles(times: Sequence[float]) -> list[float]:
+    """The median, and the 99th percentile."""
+    return list(np.percentile(times, [50, 99]).tolist())
