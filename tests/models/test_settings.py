@@ -168,6 +168,14 @@ def test_a_generation_setting_that_is_not_used_is_named(copy_of, capsys, file):
     assert all(f"{key} = " in warning for key in GENERATION)
 
 
+@pytest.mark.parametrize("value", ["text", [1], [[1, 999]], {"a": "b"}])
+@pytest.mark.parametrize("key", ["decoder_start_token_id", "lang_to_id", "forced_decoder_ids", "task", "language"])
+def test_a_malformed_part_of_whispers_prompt_is_named(copy_of, key, value):
+    rewrite((folder := copy_of("whisper")) / "generation_config.json", {key: value})
+    with pytest.raises(UserError, match=key):
+        load(folder, "torch")
+
+
 def test_logits_that_are_nan_get_a_message(small):
     noise = sample_input("whisper", 9)
     for name, run in (("llama", lambda m: m.generate(["t5"], raw=True)), ("whisper", lambda m: m.transcribe([noise]))):
