@@ -18,7 +18,7 @@ def demo(
         Repeatable, Option(help="A speech model to offer; repeatable.", show_default="whisper-tiny")
     ] = None,
     llm_model: Annotated[
-        Repeatable, Option(help="A language model to offer; repeatable.", show_default="granite, smollm2")
+        Repeatable, Option(help="A language model to offer; repeatable.", show_default="smollm2, granite")
     ] = None,
     port: Annotated[int | None, Option(min=1, max=65535, help="On localhost.", show_default="8501, if free")] = None,
     device: options.Device = None,

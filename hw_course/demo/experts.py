@@ -16,7 +16,14 @@ def experts_chart(routes: Routes, scope: str) -> alt.Chart:
         for column, token, experts in zip(columns, routes.tokens, routes.chosen[scope], strict=True)
         for rank, expert in enumerate(experts, 1)
     ]
-    tokens = alt.Axis(title=None, orient="top", labelExpr="slice(datum.value, 4)", labelAngle=-45, labelFontSize=14)
+    tokens = alt.Axis(
+        title=None,
+        orient="top",
+        labelExpr="slice(datum.value, 4)",
+        labelAngle=-60,
+        labelFontSize=14,
+        labelOverlap=False,
+    )
     experts = alt.Axis(labelFlush=False, values=list(range(0, routes.experts, max(routes.experts // 8, 1))))
     legend = alt.Legend(
         title="the router's choice", orient="bottom", format="d", values=[1, len(choices) // len(columns)]

@@ -11,7 +11,7 @@ from hw_kernels.errors import UsageError
 from hw_kernels.files import DEFAULT_FOLDER
 
 ASR_MODELS = ("whisper-tiny",)
-LLM_MODELS = ("granite", "smollm2")
+LLM_MODELS = ("smollm2", "granite")
 
 
 @dataclass(frozen=True)

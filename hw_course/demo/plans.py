@@ -1,20 +1,21 @@
 """Plans that are typed into the page. Each plan is checked before any of its code is loaded."""
 
+import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from hw_asr.transcribe import FAMILIES, build_recognizer
-from hw_course.check.in_plans import FailedKernel, failed_kernels
-from hw_course.check.sources import digest_of
-from hw_course.harness.in_child import stage
+from hw_course.check.in_plans import FailedKernel
+from hw_course.demo.workshop import failed_in, open_model
 from hw_kernels.backends import TRITON, Backend, has_triton, open_backend
 from hw_kernels.edition import EDITION
 from hw_kernels.errors import UsageError
 from hw_kernels.plan import UNFUSED, Ops, Plan, Slot, parse_rule
 from hw_llm_decode.generate import LanguageModel
-from hw_llm_decode.loading import Model, open_weights
+from hw_llm_decode.loading import Model
 
 
 @dataclass(frozen=True)
@@ -31,16 +32,21 @@ def usage_of(model: Model) -> Usage:
     for (_, backend), count in model.plan.calls.items():
         if count and backend != UNFUSED:
             calls[backend] = calls.get(backend, 0) + count
-    device = model.weights.device
-    failed = failed_kernels(model.plan, model.scopes, str(device), stage)
-    return Usage(calls, model.eager_because if device.type == "cuda" else None, failed)
+    return Usage(calls, model.eager_because if model.weights.device.type == "cuda" else None, failed_in(model))
 
 
-def digests(*plans: str) -> dict[Path, str]:
-    """The digests of the student's files in these plans. A result is out of date when one of these files changes."""
-    rules = (rule for plan in map(Plan, plans) for rule in plan.rules if rule.backend.name in plan.folders)
-    files = (file for rule in rules for op, file in rule.backend.files.items() if rule.op in (None, op))
-    return {file: digest_of(file) for file in files}
+def own_files(text: str) -> list[Path]:
+    """The student's files that a plan names."""
+    rules = (rule for rule in Plan(text).rules if rule.backend.is_folder)
+    return [file for rule in rules for op, file in rule.backend.files.items() if rule.op in (None, op)]
+
+
+def unquoted(text: str) -> str:
+    """The Swap page quotes a plan for a shell, if it has to. Such a plan may be pasted into a page too."""
+    with suppress(ValueError):
+        if text.strip().startswith(("'", '"')):
+            return "".join(shlex.split(text))
+    return text
 
 
 def built_in_backends() -> list[str]:
@@ -50,7 +56,7 @@ def built_in_backends() -> list[str]:
 @cache
 def outline(model: str) -> Sequence[Ops]:
     """A model's scopes and their ops, from its config alone."""
-    weights = open_weights(model, "cpu").sketch()
+    weights = open_model(model, "cpu").sketch()
     build = build_recognizer if weights.checkpoint.config.get("model_type") in FAMILIES else LanguageModel
     return build(weights, Plan("torch")).scopes
 

@@ -53,16 +53,16 @@ def spectrogram(audio: Tensor, height: int = 320, width: int = 1400) -> np.ndarr
 
 def transcribe(workshop: Workshop, name: str, plan: str, audio: Tensor, said: str = "") -> Heard:
     """The second of two runs is timed, since the first compiles and records. The interpreter does neither."""
-    model = workshop.model(build_recognizer, name, plan)
-    if not is_interpreted(model):
-        stage("Warming up")
-        model.transcribe([audio], watch=tick)
-        model.plan.calls.clear()
+    with workshop.model(build_recognizer, name, plan) as model:
+        if not is_interpreted(model):
+            stage("Warming up")
+            model.transcribe([audio], watch=tick)
+            model.plan.calls.clear()
 
-    stage("Transcribing")
-    timing, (transcript,) = time_runs(lambda: model.transcribe([audio], watch=tick), model.weights.device)
-    seconds = timing.ms / 1e3
+        stage("Transcribing")
+        timing, (transcript,) = time_runs(lambda: model.transcribe([audio], watch=tick), model.weights.device)
+        usage = usage_of(model)
 
-    text, tokens = transcript.text.strip(), len(transcript.token_ids)
+    text, tokens, seconds = transcript.text.strip(), len(transcript.token_ids), timing.ms / 1e3
     errors = word_error_rate([said], [text], [transcript.language])
-    return Heard(text, tokens, seconds, seconds * SAMPLE_RATE / len(audio), errors, usage_of(model))
+    return Heard(text, tokens, seconds, seconds * SAMPLE_RATE / len(audio), errors, usage)

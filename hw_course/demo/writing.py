@@ -24,6 +24,7 @@ class Routes:
 class Answer:
     text: str = ""
     arrivals: list[float] = field(default_factory=list)  # of each token, in seconds since the prompt was given
+    is_cut_off: bool = False
     usage: Usage | None = None
     routes: Routes | None = None
 
@@ -39,7 +40,11 @@ class Answer:
 
 
 def generate(workshop: Workshop, name: str, plan: str, prompt: str, limit: int, raw: bool = False) -> Answer:
-    model = workshop.model(LanguageModel, name, plan)
+    with workshop.model(LanguageModel, name, plan) as model:
+        return write_answer(model, prompt, limit, raw)
+
+
+def write_answer(model: LanguageModel, prompt: str, limit: int, raw: bool) -> Answer:
     if model.weights.device.type == "cuda":
         stage("Warming up")
         model.generate([prompt], max_new_tokens=3, raw=raw, watch=tick)
@@ -49,13 +54,14 @@ def generate(workshop: Workshop, name: str, plan: str, prompt: str, limit: int, 
     answer, given, written = Answer(), model.encode(prompt, raw), list[int]()
     clock, published = Clock(), 0.0
     with model.begin([given]) as session:
-        for step in session.stream(limit, model.stops, tick):
+        for step in session.stream(limit, model.stops, tick, refuse_nan=True):
             now = clock.ms_so_far() / 1e3
             written.append(step[0])
             answer.arrivals.append(now)
             if now - published > REFRESH_SECONDS:  # a GPU writes tokens faster than they could be sent
                 answer.text, published = model.decode(written).rstrip("\ufffd"), now  # without a half character
                 draft(answer)
+        answer.is_cut_off = bool(session.lengths)  # a sequence that reaches its end token gives up its seat
 
     answer.text, answer.usage = model.decode(written), usage_of(model)
     draft(answer)

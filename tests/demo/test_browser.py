@@ -57,7 +57,7 @@ def server(browser, home, small):
 @pytest.fixture
 def visit(browser, server):
     """Opens a page in a new tab. No tab may show a traceback, or ask another machine for anything."""
-    context, hosts = browser.new_context(viewport={"width": 1440, "height": 1200}), set()
+    context, hosts = browser.new_context(viewport={"width": 1280, "height": 720}), set()
     context.set_default_timeout(PATIENCE)
     context.on("request", lambda request: hosts.add(urlparse(request.url).hostname))
 
@@ -105,6 +105,10 @@ def result(page, side):
     return page.locator(f".st-key-result-{side}").last
 
 
+def bar(page):
+    return page.get_by_test_id("stBottom")
+
+
 def test_it_listens_on_this_machine_only_and_limits_uploads(server, visit, tmp_path):
     listening = [each for each in psutil.Process(server[0].pid).net_connections() if each.status == "LISTEN"]
     assert listening and {each.laddr.ip for each in listening} <= {"127.0.0.1", "::1"}
@@ -119,7 +123,7 @@ def test_real_speech_is_uploaded_and_transcribed(visit, shared):
     upload(page, shared / "speech/1089/134686/1089-134686-0000.flac")
     expect(page.get_by_text("10.4 s across")).to_be_visible()
     press(page, "Transcribe")
-    expect(result(page, "B")).to_contain_text("He hoped there would be stew for dinner")
+    expect(result(page, "B").get_by_text("He hoped there would be stew for dinner")).to_be_in_viewport(ratio=1)
 
 
 def test_a_bad_upload_is_named_as_text_and_a_good_one_is_scored(visit, tmp_path):
@@ -135,6 +139,12 @@ def test_a_bad_upload_is_named_as_text_and_a_good_one_is_scored(visit, tmp_path)
     expect(result(page, "B")).to_contain_text(re.compile(r"bakery.*word error rate0\.0%.*\d to example", re.DOTALL))
     expect(page.get_by_test_id("stImage")).to_be_visible()
 
+    page.reload()  # the upload, the typed words and the result all last
+    expect(result(page, "B")).to_contain_text("word error rate0.0%")
+    type_in(page, "What is said", "other words")
+    expect(bar(page)).to_contain_text("Your choices have changed")
+    expect(page.locator(".words")).to_have_count(0)
+
 
 def test_the_microphone_gives_a_recording(visit):
     page = visit()
@@ -148,6 +158,7 @@ def test_the_microphone_gives_a_recording(visit):
 
 def test_a_plan_is_looked_over_before_it_runs(visit, save):
     page = visit()
+    button = page.get_by_role("button", name="Transcribe", exact=True)
     for plan, told in {
         str(EXAMPLES): "is not a backend here",
         MARKUP: f"'{MARKUP}' is not a backend here",
@@ -155,8 +166,14 @@ def test_a_plan_is_looked_over_before_it_runs(visit, save):
         "example": "That can take minutes.",
     }.items():
         type_in(page, "Plan B", plan)
-        expect(page.locator(".notice")).to_contain_text(told)
-        expect(page.get_by_role("button", name="Transcribe", exact=True)).to_be_enabled(enabled=plan == "example")
+        expect(page.locator(".notice").first).to_contain_text(told)
+        expect(button).to_be_enabled(enabled=plan == "example")
+
+    save((TEMPLATES / "layer_norm.py").read_text())
+    type_in(page, "Plan B", "layer_norm=my_kernels")
+    expect(button).to_be_disabled()
+    save(LAYER_NORM)
+    expect(button).to_be_enabled()
 
 
 def test_a_broken_kernel_is_a_message_and_a_saved_edit_shows(visit, save):
@@ -168,6 +185,7 @@ def test_a_broken_kernel_is_a_message_and_a_saved_edit_shows(visit, save):
     expect(result(page, "A")).to_contain_text("bakery")
 
     save("def layer_norm(x, *args):\n    return x.flip(-1)")
+    expect(bar(page)).to_contain_text("A kernel file has changed")
     press(settled(page), "Transcribe")
     expect(page.get_by_text("The words that differ are marked.")).to_be_visible()
     expect(result(page, "A").locator("mark").first).to_be_visible()
@@ -183,20 +201,26 @@ def test_a_second_tab_waits_until_the_first_is_closed(visit, save):
     expect(first.get_by_text("Interpreting layer_norm in decoder")).to_be_visible()
     press(second, "Transcribe")
     expect(second.get_by_text("Waiting for another run")).to_be_visible()
+    press(second, "Stop")
+    expect(bar(second)).to_contain_text("was stopped")
+    expect(second.locator(".working")).to_have_count(0)
+    press(second, "Transcribe")
     first.close()
     expect(result(second, "B")).to_contain_text("bakery", timeout=40_000)
 
 
 def test_text_is_streamed(visit):
     page = visit("generate")
+    type_in(page, "Prompt", " ")
+    expect(bar(page)).to_contain_text("Type a prompt.")
     type_in(page, "Prompt", "What is the capital of France?")
     press(page, "Generate")
     # This looks at every frame. `expect` polls ever more slowly, and can miss a stream that lasts a second.
-    live = r"/tokens\/s\d.*Generating/s.test(result.textContent)"
-    page.wait_for_function(f"[...document.querySelectorAll('[class*=st-key-result-]')].some(result => {live})")
+    page.wait_for_function(r"/tokens\/s\d.*Generating/s.test(document.body.textContent)")
     expect(page.get_by_text("This model is dense")).to_be_visible()
     for side in "AB":
         expect(result(page, side)).to_contain_text("Paris")
+        expect(result(page, side)).not_to_contain_text("cut off")
 
 
 def test_the_experts_are_pictured(visit):
@@ -206,6 +230,7 @@ def test_the_experts_are_pictured(visit):
     type_in(settled(page), "Prompt", "t5 t6 t7")
     press(page, "Generate")
     expect(page.get_by_text("Where each token went")).to_be_visible()
+    expect(result(page, "A")).to_contain_text("cut off")
     expect(page.get_by_test_id("stVegaLiteChart")).to_contain_text(result(page, "A").locator(".words").inner_text()[:3])
 
 
@@ -220,11 +245,19 @@ def test_a_swapped_cell_changes_the_plan_and_the_result(visit, save):
     expect(page.locator(".ablation").first).to_contain_text("predicted tokens/s")
     expect(page.get_by_test_id("stVegaLiteChart")).to_contain_text("layer_norm")
 
+    page.get_by_role("tab", name="Recorded on an H100").click()
+    expect(bar(page)).to_contain_text(re.compile("H100.*not measured on this machine"))
+    expect(page.get_by_test_id("stVegaLiteChart").last).to_contain_text("TFLOP/s")
+    expect(page.get_by_text("hw compare example --by layer --model whisper-tiny", exact=True)).to_be_attached()
+    page.get_by_role("tab", name="On this machine").click()
+    expect(rows).to_contain_text(["baseline PASS", "layer_norm PASS"])
+
     save(LAYER_NORM.replace("* weight + bias", "* weight"))
     expect(page.get_by_text("A kernel file has changed")).to_be_visible()
     expect(rows).to_have_count(0)
     press(settled(page), "Compare")
     expect(rows.last).to_contain_text("layer_norm FAIL")
+    expect(page.get_by_role("alert")).to_be_in_viewport()  # this also fails if there are several
     with page.expect_download() as download:
         press(settled(page), "Download the report")
     assert "decoder.1:layer_norm=my_kernels" in Path(download.value.path()).read_text()
@@ -236,7 +269,7 @@ def test_whole_rows_and_columns_are_swapped(visit, save):
     press(page, "layer_norm")
     expect(plan).to_have_text("torch,layer_norm=my_kernels")
     press(settled(page), "gelu")
-    expect(page.get_by_text("gelu.py in my_kernels still has a TODO")).to_be_visible()
+    expect(page.get_by_text("gelu.py in my_kernels still has a TODO")).to_be_in_viewport(ratio=1)
     press(page, "Clear")
     choose(settled(page), "Swap in", "example")
     press(page, "decoder.2")
@@ -245,19 +278,21 @@ def test_whole_rows_and_columns_are_swapped(visit, save):
     press(page, "rms_norm")
     expect(plan).to_have_text("torch,rms_norm=example")
 
-
-def test_recorded_comparisons_are_labelled_and_have_a_roofline(visit):
-    page = visit("swap")
-    page.get_by_role("tab", name="Recorded on an H100").click()
-    expect(page.locator(".notice.info")).to_contain_text(re.compile("H100.*not measured on this machine"))
-    expect(page.get_by_test_id("stVegaLiteChart").last).to_contain_text("TFLOP/s")
+    page.get_by_role("link", name="Generate").click()
+    expect(page.get_by_role("textbox", name="Prompt")).to_be_visible()
+    page.reload()
+    page.get_by_role("link", name="Swap").click()
+    expect(plan).to_have_text("torch,rms_norm=example")
+    expect(page.get_by_role("combobox", name="Swap in")).to_have_value("example")
 
 
 def test_progress_gives_the_diagnosis_and_hints(visit, save):
     save(LAYER_NORM.replace("tl.sum(x) / width", "tl.sum(x) / BLOCK"))
     page = visit("progress")
     verdict = page.locator(".st-key-verdict")
-    expect(verdict).to_contain_text("geluTODO")
+    expect(verdict).to_contain_text("layer_normUNCHECKED")
+    page.get_by_role("button", name="wide_softmax").click()
+    expect(verdict.get_by_role("heading", name="wide_softmax")).to_be_in_viewport()
     page.get_by_role("button", name="layer_norm").click()
     press(settled(page), "Check")
     expect(verdict).to_contain_text(re.compile("layer_normFAIL.*Likely mistake", re.DOTALL))

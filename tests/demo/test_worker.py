@@ -12,7 +12,7 @@ from hw_course.demo.speech import transcribe
 from hw_course.demo.worker import Worker
 from hw_course.harness import child
 from hw_course.harness.in_child import stage, tick
-from hw_kernels.errors import UserError
+from hw_kernels.errors import UserError, warn, warnings_to
 
 pytestmark = pytest.mark.slow
 
@@ -36,6 +36,10 @@ def dawdle(workshop, seconds, stoppable=True):
         if stoppable:
             tick()
     return began, time.time()
+
+
+def grumble(workshop):
+    warn("a problem")
 
 
 def close_the_tab(status):
@@ -70,7 +74,7 @@ def listen(worker, small, tmp_path):
         ("def gelu(x:", "gelu.py:1: SyntaxError"),
         ("import sys\ndef gelu(x):\n    sys.exit(0)", "gelu.py:3: a kernel must not exit"),
         ("def gelu(x):\n    input()", "gelu.py:2: EOFError"),
-        ("def gelu(x):\n    return None", "AttributeError|TypeError"),
+        ("def gelu(x):\n    return None", "gelu.py: gelu returns nothing"),
         (GELU.replace("x_ptr + offsets", "x_ptr + offsets + 1"), "reads out of bounds"),
     ],
     ids=["raises", "todo", "syntax", "exits", "asks", "returns nothing", "out of bounds"],
@@ -98,6 +102,25 @@ def test_a_kernel_that_never_ends_is_stopped_at_its_line(worker, listen, monkeyp
     assert listen(GELU).tokens > 0
 
 
+def test_a_launcher_that_never_ends_is_stopped(listen, monkeypatch):
+    monkeypatch.setattr(child, "CANCEL_SECONDS", 0.2)
+    monkeypatch.setattr("hw_course.demo.worker.LONGEST_CALL_SECONDS", 0.5)
+    with pytest.raises(UserError, match=r"gelu in encoder\.stem took over 0\.5 s.*loop that never ends"):
+        listen(f"{GELU}\nonce = gelu\ndef gelu(x):\n    while True: once(x)")
+
+
+def test_a_wrong_result_is_traced_to_its_file(listen):
+    with pytest.raises(UserError, match=r"gelu\.py fails `hw check gelu.*NaN"):
+        listen("def gelu(x):\n    return x * float('nan')")
+
+
+def test_a_warning_in_the_child_reaches_the_page(worker):
+    warnings = []
+    with warnings_to(warnings.append):
+        worker.run(grumble)
+    assert warnings == ["a problem"]
+
+
 def test_runs_take_turns(worker):
     stages = set()
     with ThreadPoolExecutor(2) as tabs:
@@ -123,11 +146,26 @@ def test_a_job_that_will_not_stop_is_killed(worker, monkeypatch):
 
 
 @pytest.mark.gpu
-def test_the_gpu_works_again_after_an_illegal_access(listen):
+@pytest.mark.parametrize(
+    ("source", "complaint"),
+    [
+        (GELU.replace("out_ptr + offsets", "out_ptr + offsets + 2**40"), "made the GPU fault"),
+        (
+            GELU.replace(
+                "# END SOLUTION", "while tl.load(x_ptr, volatile=True) < 1e30:\n        tl.store(out_ptr, 0.0)"
+            ),
+            "no progress for 20 s",
+        ),
+    ],
+    ids=["a stray write", "an endless kernel"],
+)
+def test_the_gpu_works_again_after_a_broken_kernel(listen, monkeypatch, source, complaint):
     worker = Worker("cuda")
     try:
-        with pytest.raises(UserError, match="made the GPU fault"):
-            listen(GELU.replace("out_ptr + offsets", "out_ptr + offsets + 2**40"), worker)
-        assert listen(GELU, worker).tokens > 0
+        text = listen(GELU, worker).text
+        with monkeypatch.context() as patch, pytest.raises(UserError, match=complaint):
+            patch.setattr(worker, "timeout", 20)
+            listen(source, worker)
+        assert listen(GELU, worker).text == text
     finally:
         worker.close()

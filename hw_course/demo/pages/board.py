@@ -1,14 +1,14 @@
 """The Swap page's grid, as one table of buttons. Hundreds of Streamlit's own would take seconds to draw."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import streamlit as st
 
-from hw_course.compare.swaps import shortest_scopes
+from hw_course.compare.swaps import Backends, shortest_scopes
 from hw_course.demo.grid import Grid
-from hw_course.demo.pages.parts import Html, notice, tag
+from hw_course.demo.pages.parts import Html, tag
 from hw_kernels.errors import UserError
 from hw_kernels.plan import UNFUSED, Ops, Plan, Slot
 from scratch_reference import all_parts
@@ -29,26 +29,32 @@ def show_board(grid: Grid, plan: Plan, backends: Sequence[str], brush: str) -> N
 
     board = st.components.v2.component("board", js=SCRIPT, isolate_styles=False)
     board(key="board", data=tag("div", table(grid, plan, colours), legend(colours)), on_clicked_change=clicked)
+
+
+def remarks_on_cells(grid: Grid, plan: Plan) -> Iterator[str]:
+    waiting = grid.choices.items() - grid.usable.items()
+    if missing := sorted({f"{backend}/{op}.py" for (_, op), backend in waiting if backend != grid.baseline}):
+        yield f"Left out of the plan until the file is there and has no TODO: {', '.join(missing)}."
     if idle := never_called(grid, plan):
-        notice(f"Never called, because a fused kernel does the work: {idle}.", "warning")
-    if refusal := st.session_state.pop("refusal", None):
-        notice(refusal, "warning")
+        yield f"Never called, because a fused kernel does the work: {idle}."
 
 
 def never_called(grid: Grid, plan: Plan) -> str:
     """The painted cells that no run will reach, as in "gelu in decoder.0-3"."""
-    scopes = defaultdict(list)
+    scopes, painted = defaultdict(list), grid.usable
     for scope in grid.tables:
         for op in sorted(plan.hidden(scope)):
-            if (scope.scope, op) in grid.choices:
+            if (scope.scope, op) in painted:
                 scopes[op].append(scope.scope)
     return "; ".join(f"{op} in {', '.join(shortest_scopes(where, ()))}" for op, where in scopes.items())
 
 
 def table(grid: Grid, plan: Plan, colours: dict[str, str]) -> Html:
+    painted = grid.usable
+
     def row(scope: Ops) -> Html:
         slots, hidden = plan.slots(scope.scope, scope.slots), plan.hidden(scope)
-        cells = (tag("td", cell(slots[op], op in hidden, grid, colours) if op in slots else "") for op in grid.ops)
+        cells = (tag("td", cell(slots[op], op in hidden, painted, colours) if op in slots else "") for op in grid.ops)
         return tag("tr", tag("th", tag("button", scope.scope, data_scope=scope.scope)), *cells)
 
     columns = (
@@ -58,8 +64,8 @@ def table(grid: Grid, plan: Plan, colours: dict[str, str]) -> Html:
     return tag("table", head, tag("tbody", *map(row, grid.tables)), class_="board")
 
 
-def cell(slot: Slot, hidden: bool, grid: Grid, colours: dict[str, str]) -> Html:
-    chosen, unfused = (slot.scope, slot.op) in grid.choices, slot.backend == UNFUSED
+def cell(slot: Slot, hidden: bool, painted: Backends, colours: dict[str, str]) -> Html:
+    chosen, unfused = (slot.scope, slot.op) in painted, slot.backend == UNFUSED
     meaning = f"{slot.op} in {slot.scope}: {'runs as its parts' if unfused else slot.backend}"
     if idle := chosen and hidden:
         meaning += ", never called"

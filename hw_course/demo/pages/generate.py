@@ -6,39 +6,33 @@ from functools import partial
 import streamlit as st
 
 from hw_course.demo.experts import experts_chart
-from hw_course.demo.pages import parts
-from hw_course.demo.pages.parts import SIDES, Demo
-from hw_course.demo.plans import digests
+from hw_course.demo.pages import parts, sides
+from hw_course.demo.pages.choices import lasting
+from hw_course.demo.pages.parts import Demo
 from hw_course.demo.writing import Answer, generate
 from hw_course.reports.units import duration
-from hw_kernels.errors import UserError
 
 
 def page(demo: Demo) -> None:
     parts.heading("Generate", "One prompt, answered under two plans, one after the other.")
     wide, middle, narrow, last = st.columns([6, 2, 2, 2], vertical_alignment="bottom")
-    prompt = wide.text_input("Prompt", "Why is the sky blue?", max_chars=2000, key="prompt", persist_state="session")
-    model = middle.selectbox("Model", demo.options.llm_models, key="language model", persist_state="session")
-    limit = narrow.number_input("Most tokens", min_value=1, max_value=1024, value=128 if demo.on_gpu else 24)
-    raw = not last.toggle("Chat template", value=True)
+    prompt = wide.text_input("Prompt", max_chars=2000, **lasting("prompt", "Why is the sky blue?"))
+    model = middle.selectbox("Model", demo.options.llm_models, **lasting("language model", demo.options.llm_models[0]))
+    limit = narrow.number_input("Most tokens", 1, 1024, **lasting("most tokens", 128 if demo.on_gpu else 24))
+    raw = not last.toggle("Chat template", **lasting("chat template", True))
 
-    plans, draw = parts.two_plans(demo, model), partial(show_answer, demo)
-    if st.button("Generate", type="primary", disabled=plans is None) and plans:
-        files = digests(*plans)
-        results = parts.run_both(demo, plans, lambda plan: (generate, model, plan, prompt, limit, raw), draw)
-        st.session_state.answers = (model, prompt), files, plans, results
-        st.rerun()
-    if "answers" in st.session_state:
-        asked, files, plans, results = st.session_state.answers
-        if asked == (model, prompt) and parts.is_current(files):
-            parts.show_both(plans, results, draw)
-            show_experts(results)
+    obstacle, draw = None if prompt.strip() else "Type a prompt.", partial(show_answer, demo)
+    answers = sides.side_by_side(demo, "Generate", generate, model, prompt, limit, raw, obstacle=obstacle, draw=draw)
+    with st.container(key="result-experts"):
+        show_experts(model, answers)
 
 
 def show_answer(demo: Demo, answer: Answer, other: str | None = None) -> None:
     rate, wait = answer.tokens_per_s, answer.first_token_seconds
-    parts.words(answer.text, other)
-    parts.figures(
+    sides.words(answer.text, other)
+    if answer.is_cut_off:
+        parts.aside("The answer was cut off here. For a longer one, raise Most tokens.")
+    sides.figures(
         {
             "tokens/s": "–" if rate is None else f"{rate:,.1f}",
             "first token": "–" if wait is None else duration(1e3 * wait),
@@ -46,11 +40,11 @@ def show_answer(demo: Demo, answer: Answer, other: str | None = None) -> None:
         }
     )
     if answer.usage:
-        parts.show_usage(demo, answer.usage)
+        sides.show_usage(demo, answer.usage)
 
 
-def show_experts(results: Sequence[Answer | UserError]) -> None:
-    answers = {side: each for side, each in zip(SIDES, results, strict=True) if isinstance(each, Answer)}
+def show_experts(model: str, results: Sequence[Answer | None]) -> None:
+    answers = {side: each for side, each in zip(sides.SIDES, results, strict=True) if each}
     routes = {side: answer.routes for side, answer in answers.items() if answer.routes}
     if not routes:
         if any(answer.arrivals for answer in answers.values()):
@@ -59,7 +53,9 @@ def show_experts(results: Sequence[Answer | UserError]) -> None:
 
     st.subheader("Where each token went", anchor=False)
     controls = st.container(horizontal=True, gap="large")
-    side = controls.segmented_control("Plan", list(routes), default=next(iter(routes)), required=True)
+    side = next(iter(routes))
+    if len(routes) > 1:
+        side = controls.segmented_control("Plan", list(routes), required=True, **lasting("pictured side", side))
     scopes = list(routes[side].chosen)
-    scope = controls.select_slider("Layer", scopes) if len(scopes) > 1 else scopes[0]
+    scope = controls.selectbox("Layer", scopes, width=220, **lasting(f"pictured layer {model}", scopes[0]))
     st.altair_chart(experts_chart(routes[side], scope), width="stretch")

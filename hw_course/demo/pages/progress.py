@@ -1,5 +1,7 @@
 """Progress: where each exercise stands, what the checker says of it, and its hints."""
 
+from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 
@@ -13,7 +15,9 @@ from hw_course.check.sources import digest_of
 from hw_course.check.verdict import FAIL, LOAD_ERROR, PASS, SLOW, TODO, Verdict
 from hw_course.demo import jobs
 from hw_course.demo.pages import parts
+from hw_course.demo.pages.choices import keep, lasting, recall
 from hw_course.demo.pages.parts import Demo, tag
+from hw_course.demo.pages.running import run
 from hw_course.grade.syllabus import shows_edits
 
 UNCHECKED = ":blue[:material/help:]"
@@ -23,6 +27,10 @@ ICONS = {
     TODO: ":gray[:material/radio_button_unchecked:]",
     **dict.fromkeys((FAIL, LOAD_ERROR), ":red[:material/cancel:]"),
 }
+NEXT_STEP = {
+    TODO: "Fill in the TODO in this file. This page checks the file when you save it.",
+    "UNCHECKED": "This file has not been checked since it last changed. Press Check.",
+}
 
 
 def page(demo: Demo) -> None:
@@ -30,51 +38,59 @@ def page(demo: Demo) -> None:
     if not demo.options.folders:
         parts.notice("These are the worked answers. For your own, run hw init, and start the demo again.", "info")
     left, right = st.columns([4, 5], gap="medium")
-    top = left.container(horizontal=True, vertical_alignment="bottom")
-    folder = top.selectbox("Folder", demo.options.folders or ["example"])
+    top, folders = left.container(horizontal=True, vertical_alignment="bottom"), demo.options.folders or ("example",)
+    folder = top.selectbox("Folder", folders, **lasting("folder", folders[0]))
 
     # A verdict that was reached here is kept, with its diagnosis, for as long as its file and helpers are unchanged.
-    reached: dict[tuple[str, str, str], Verdict] = st.session_state.setdefault("verdicts", {})
+    reached: dict[tuple[str, str, str], Verdict] = recall("verdicts", {})
     remembered = list(progress(folder))
-    digests = {Path(each.file): digest_of(Path(each.file)) for each in remembered if each.file}
     versions = {each.name: (folder, each.name, version_of(each)) for each in remembered}
+    before = st.session_state.setdefault(f"versions in {folder}", dict(versions))
 
     def check(names: list[str]) -> None:
-        reached.update({versions[each.name]: each for each in parts.run(demo, jobs.check, names, folder)})
+        verdicts = run(demo, jobs.check, names, folder, on_stop=lambda: before.update(versions))
+        reached.update({versions[each.name]: each for each in verdicts})
 
     # A file that has just been saved is checked before the page is drawn, so that the page is drawn only once.
-    before = st.session_state.setdefault("versions", {}).setdefault(folder, versions)
     changed = (each for each in remembered if before.get(each.name) != versions[each.name])
-    panel = right.container(border=True, key="verdict")
     if saved := [each.name for each in changed if each.status == "UNCHECKED" and not exercise(each.name).is_speed]:
-        with right:
-            check(saved)
-        if st.session_state.get("exercise") not in saved:
-            st.session_state.exercise = saved[0]
-    st.session_state.versions[folder] = versions
+        if recall("exercise", "") not in saved:
+            keep("exercise", saved[0])
+        check(saved)
+    before.update(versions)
     standing = {each.name: reached.get(versions[each.name], each) for each in remembered}
-    if st.session_state.get("exercise") not in standing:
-        st.session_state.exercise = next(iter(waiting(list(standing.values())) or standing.values())).name
-    chosen = standing[st.session_state.exercise]
+    if recall("exercise", "") not in standing:
+        keep("exercise", first_to_show(list(standing.values())))
+    chosen = standing[recall("exercise", "")]
 
+    with right.container(border=True, key="verdict"):
+        check_one = show_exercise(chosen)
+        if versions[chosen.name] in reached:
+            show_diagnosis(chosen)
+        elif chosen.status != PASS:
+            parts.aside(NEXT_STEP.get(chosen.status, "That was its last verdict. Press Check for the diagnosis."))
+        show_hints(exercise(chosen.name), chosen.edit if chosen.edit and shows_edits() else "")
     check_all = top.button("Check all")
     with left:
         show_course(list(standing.values()), chosen.name)
-    with panel:
-        if show_exercise(chosen) or check_all:
-            check(list(standing) if check_all else [chosen.name])
-            st.rerun()
-        if versions[chosen.name] in reached:
-            show_diagnosis(chosen)
-        elif chosen.status in (FAIL, LOAD_ERROR, SLOW):
-            parts.aside("That was the verdict of its last check. Check it again for the diagnosis.")
-        if chosen.lead:
-            reached[versions[chosen.name]] = parts.run(demo, jobs.find_line, chosen, digests)
-            st.rerun()
-        show_hints(exercise(chosen.name), chosen.edit if chosen.edit and shows_edits() else "")
+
+    if check_one or check_all:
+        check(list(standing) if check_all else [chosen.name])
+        st.rerun()
+    if chosen.lead:
+        digests = {Path(each.file): digest_of(Path(each.file)) for each in remembered if each.file}
+        give_up = partial(reached.update, {versions[chosen.name]: replace(chosen, lead=None)})
+        reached[versions[chosen.name]] = run(demo, jobs.find_line, chosen, digests, on_stop=give_up)
+        st.rerun()
     if "is_warm" not in st.session_state:
-        st.session_state.is_warm = parts.run(demo, jobs.get_ready_to_check)
-    parts.watch(digests)
+        st.session_state.is_warm = True
+        run(demo, jobs.get_ready_to_check)
+
+
+def first_to_show(standing: list[Verdict]) -> str:
+    """The first exercise that is begun and has not passed; or else the next one to begin."""
+    begun = [each for each in standing if each.status not in (TODO, PASS)]
+    return (begun or waiting(standing) or standing)[0].name
 
 
 def version_of(verdict: Verdict) -> str:
@@ -92,8 +108,8 @@ def show_course(verdicts: list[Verdict], chosen: str) -> None:
             buttons.button(
                 f"{ICONS.get(verdict.status, UNCHECKED)} {verdict.name}",
                 key=f"{'chosen' if verdict.name == chosen else 'exercise'}-{verdict.name}",
-                on_click=st.session_state.update,
-                args=({"exercise": verdict.name},),
+                on_click=keep,
+                args=("exercise", verdict.name),
             )
 
 

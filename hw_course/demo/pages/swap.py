@@ -1,79 +1,93 @@
 """Swap: choose each cell's backend, and see what that costs."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import cast
+from shlex import quote
 
 import streamlit as st
 
+from hw_course.bench.request import SMALL_MODEL
 from hw_course.compare import result
 from hw_course.compare.result import read_comparison
-from hw_course.compare.swaps import By
 from hw_course.demo import jobs
 from hw_course.demo.grid import Grid
 from hw_course.demo.pages import parts
-from hw_course.demo.pages.board import show_board
+from hw_course.demo.pages.board import remarks_on_cells, show_board
+from hw_course.demo.pages.choices import keep, lasting, recall
 from hw_course.demo.pages.comparison import show_comparison
 from hw_course.demo.pages.parts import Demo
-from hw_course.demo.plans import built_in_backends, digests, outline, vetted
+from hw_course.demo.pages.running import results
+from hw_course.demo.plans import built_in_backends, outline, slowness, vetted
 
 RECORDED = Path(result.__file__).with_name("recorded")
+RECORDED_MODEL = "whisper-tiny"
+VIEWS = "On this machine", "Recorded on an H100"
 
 
 def page(demo: Demo) -> None:
     parts.heading("Swap", "Choose whose code runs each op in each layer, and see what that costs.")
-    here, recorded = st.tabs(["On this machine", "Recorded on an H100"], key="where", on_change="rerun")
+    recall("view", VIEWS[0])
+    here, recorded = st.tabs(VIEWS, key="view", on_change=lambda: keep("view", st.session_state.view))
     if here.open:
-        with here, parts.faults_as_notices():
+        with here:
             swap_here(demo)
     if recorded.open:
-        with recorded, parts.faults_as_notices():
+        with recorded:
             show_recorded()
 
 
 def swap_here(demo: Demo) -> None:
     options, built_in = demo.options, built_in_backends()
-    backends = [*built_in, *options.folders]
-    first, second, third, fourth = st.columns([3, 3, 3, 1], vertical_alignment="bottom")
-    model = first.selectbox("Model", [*options.asr_models, *options.llm_models], key="model", persist_state="session")
-    baseline = second.selectbox(
-        "Baseline", built_in, index=len(built_in) - 1 if demo.on_gpu else 0, key="baseline", persist_state="session"
-    )
+    models = list(dict.fromkeys([*options.asr_models, *options.llm_models, SMALL_MODEL]))
     brushes = [*options.folders, *sorted(built_in, key=lambda name: name != "example")]
-    brush = third.selectbox("Swap in", brushes, key="brush", persist_state="session")
+    first, second, third, fourth = st.columns([3, 3, 3, 1], vertical_alignment="bottom")
+    model = first.selectbox("Model", models, format_func=labelled, **lasting("model", models[0]))
+    baseline = second.selectbox("Baseline", built_in, **lasting("baseline", built_in[-1 if demo.on_gpu else 0]))
+    brush = third.selectbox("Swap in", brushes, **lasting("brush", brushes[0]))
 
-    grid: Grid = st.session_state.setdefault(f"grid {model} {baseline}", Grid(outline(model), baseline))
-    fourth.button("Clear", on_click=grid.choices.clear, width="stretch")
-    show_board(grid, vetted(grid.plan, options.folders, grid.tables), backends, brush)
-
-    wide, middle, narrow = st.columns([7, 2, 1.4], vertical_alignment="center")
-    wide.container(key="plan").code(grid.plan, language=None, wrap_lines=True)
-    by = middle.segmented_control(
-        "Rows", ["op", "layer"], default="op", required=True, format_func="by {}".format, label_visibility="collapsed"
+    grid = recall(f"grid {model}", Grid(outline(model), baseline))
+    grid.baseline = baseline
+    fourth.button("Clear", on_click=grid.clear, width="stretch")
+    plan = vetted(grid.plan, options.folders, grid.tables)
+    st.bottom.container(key="plan").code(quote(plan.text), language=None, wrap_lines=True)
+    by = st.bottom.segmented_control(
+        "Rows",
+        ["op", "layer"],
+        required=True,
+        format_func="by {}".format,
+        label_visibility="collapsed",
+        **lasting("rows", "op"),
     )
-    wanted = narrow.button("Compare", type="primary", disabled=not grid.choices, width="stretch")
-    parts.look_over(demo, grid.plan, model)
-    if grid.choices and not demo.on_gpu:
-        parts.aside(
-            "Each row of a comparison runs the whole model several times. On a CPU, that can take a minute or two."
-        )
+    board, report = st.container(), st.container(key="result-comparison")
+    with board:
+        show_board(grid, plan, [*built_in, *options.folders], brush)
+        if grid.usable and not demo.on_gpu:
+            parts.aside(
+                "Each row of a comparison runs the model several times. On a CPU, that can take a minute or two."
+            )
 
-    asked = model, grid.plan, baseline, cast(By, by)
-    if wanted:
-        st.session_state.pop("comparison", None)
-        st.session_state.comparison = asked, digests(grid.plan), parts.run(demo, jobs.compare, *asked)
-    if "comparison" in st.session_state:
-        compared, files, comparison = st.session_state.comparison
-        if parts.is_current(files):
-            if compared != asked:
-                parts.notice("Below is the last comparison, from before your latest change.", "info")
+    obstacle = None if grid.usable else "Click a cell, a layer or an op to swap it."
+    (comparison,) = results(demo, "Compare", [(jobs.compare, model, plan.text, baseline, by)], [report], obstacle)
+    slow = None if comparison else slowness(plan, grid.tables, demo.on_gpu)
+    if remarks := " ".join(filter(None, [st.session_state.pop("refusal", None), *remarks_on_cells(grid, plan), slow])):
+        parts.say(remarks, "warning")
+    if comparison:
+        with report:
             show_comparison(comparison)
+    if st.session_state.pop("has_just_run", None) == "Compare":
+        parts.run_script("scroll", "document.querySelector('.st-key-result-comparison').scrollIntoView()")
+
+
+def labelled(model: str) -> str:
+    return f"{model} (random weights)" if model == SMALL_MODEL else model
 
 
 def show_recorded() -> None:
-    file = st.selectbox("Comparison", sorted(RECORDED.glob("*.json")), format_func=lambda file: file.stem)
-    if file is None:
-        parts.notice("This copy of the course holds no recorded comparisons.", "info")
+    files = {file.stem: file for file in sorted(RECORDED.glob("*.json"))}
+    if not files:
+        parts.say("This copy of the course holds no recorded comparisons. Make your own on the other tab.")
         return
-    comparison = read_comparison(file)
-    parts.notice(f"Recorded on an {comparison.machine['device']}, and not measured on this machine.", "info")
-    show_comparison(comparison)
+    comparison = read_comparison(files[st.selectbox("Comparison", files, **lasting("recorded", next(iter(files))))])
+    parts.say(f"Recorded on an {comparison.machine['device']}, and not measured on this machine.")
+    # The recording used a private copy of the weights, so the command names the published ones.
+    show_comparison(replace(comparison, command=comparison.command.replace(comparison.model, RECORDED_MODEL)))
