@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from hw_course.cli import options
 from hw_course.cli.files import check_charts, check_destinations, save
-from hw_course.cli.output import console, print_json, working
+from hw_course.cli.output import console, print_json, remark, working
 from hw_course.harness.child import warm_up
 from hw_course.reports.spreadsheet import as_csv
 from hw_course.reports.terminal import show
@@ -35,6 +35,9 @@ def compare(
         ),
     ] = None,
     by: Annotated[By, Option(help="Swap one op at a time, or one layer.")] = By.op,
+    every_layer: Annotated[
+        bool, Option("--every-layer", help="Without a GPU, swap each op into all of a speech model's layers.")
+    ] = False,
     task: Annotated[TaskName | None, Option(help="Which default model to use.", show_default="asr")] = None,
     model: options.Model = None,
     random_weights: options.RandomWeights = False,
@@ -72,7 +75,7 @@ def compare(
         language=language, prompt_tokens=prompt_tokens, new_tokens=new_tokens, repeats=rounds, eager=eager,
         weights=weights, attention=attention, sparse=sparse, cache_pages=cache_pages, timeout=timeout,
     )  # fmt: skip
-    if saved and (plans or trace or by != By.op or request != Request()):
+    if saved and (plans or trace or every_layer or by != By.op or request != Request()):
         raise UsageError("--from runs nothing, so of the other options it takes only --report, --csv and --json")
     plans = plans or list(EDITION.folders)
     if not saved and len(plans) not in (1, 2):
@@ -92,7 +95,16 @@ def compare(
         with working() as activity:
             opened, progress = one_model(request), (activity.stage, activity.tick)
             comparison = run.compare(
-                opened, plan, baseline, by.value, request, *progress, trace, card if predict else None
+                opened,
+                plan,
+                baseline,
+                by.value,
+                request,
+                *progress,
+                trace,
+                card if predict else None,
+                every_layer,
+                remark,
             )
     if as_json:
         print_json(comparison.as_json())

@@ -20,6 +20,9 @@ from hw_course.harness.timing import Timing, time_in_turn
 from hw_course.reports.report import FAIL, NOT_RUN, PASS
 from scratch_reference import OPS
 
+# The interpreter's pace on one core. A matrix product has a few large programs, and most other ops have one per row.
+MATRIX_BYTES_PER_S, ROW_BYTES_PER_S = 40e6, 8e6
+
 
 class Ablation:
     """Only the baseline stays from row to row, so memory does not grow with the number of swaps."""
@@ -63,6 +66,11 @@ class Ablation:
                 cell.baseline_kernel_ms, cell.baseline_bytes_moved = before.kernel_ms, before.bytes_moved
         summarise_cells(row, swap, swapped)
         return row, list(ours.cells.values())
+
+    def interpreter_seconds(self, swaps: Iterable[Swap]) -> float:
+        """A rough guess at how long these swaps take without a GPU, from the bytes that their ops must move."""
+        cells = (cell for swap in swaps for place, cell in self.base.cells.items() if place in swap.places)
+        return sum(cell.least_bytes / (MATRIX_BYTES_PER_S if cell.flops else ROW_BYTES_PER_S) for cell in cells)
 
     def baseline_row(self) -> Trial:
         if self.workload.on_gpu and not self.base.runs_ms:  # no swap was timed in this process

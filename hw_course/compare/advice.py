@@ -6,6 +6,7 @@ from shlex import join
 
 from hw_course.compare.result import Advice, Cell, Comparison, Trial
 from hw_course.reports.units import duration, size
+from hw_kernels.plan import UNFUSED
 
 
 def advise(comparison: Comparison, failed_ops: Sequence[str] = ()) -> list[Advice]:
@@ -27,6 +28,9 @@ class Advisor:
 
     def __init__(self, comparison: Comparison) -> None:
         self.comparison, self.timed = comparison, comparison.timed
+        # A student can change only the swapped kernels. A cell that has parts gets no advice, because its parts get it.
+        swapped = (cell for cell in comparison.cells if cell.swapped and cell.backend not in ("torch", UNFUSED))
+        self.kernels = [cell for cell in swapped if not cell.has_parts]
 
     def measured(self) -> Iterator[tuple[str, Advice]]:
         baseline, *rows = self.comparison.rows
@@ -47,22 +51,21 @@ class Advisor:
                 yield fusions, self.saving(fusion, f"Fuse {fusions} again, which swapping {row.name} undid")
 
     def predicted(self) -> Iterator[tuple[str, Advice]]:
-        """The swapped ops that take at least a tenth of the whole plan's predicted time, from the longest down."""
+        """The ops that take at least a tenth of the swapped ops' predicted time, from the longest down."""
         whole, times = self.comparison.rows[-1], defaultdict[tuple[str, str], float](float)
-        for cell in self.comparison.cells:
-            if cell.swapped and not cell.has_parts and cell.op not in whole.never_called:
+        for cell in self.kernels:
+            if cell.op not in whole.never_called:
                 times[cell.op, cell.backend] += cell.predicted_ms or 0
         for (op, backend), ms in sorted(times.items(), key=lambda each: -each[1]):
-            if whole.predicted_ms and ms >= whole.predicted_ms / 10:
+            if whole.predicted_ms and ms >= sum(times.values()) / 10 > 0:
                 taken = f"{op} ({backend}) is predicted to take {duration(ms)} of {duration(whole.predicted_ms)}"
                 yield op, Advice(f"{taken}. `{join(['hw', 'profile', op, '--kernels', backend])}` says what limits it.")
 
     def bounds(self) -> Iterator[tuple[str, Advice]]:
-        """An op cannot beat its floor. A cell that has parts gets no advice, because its parts get it."""
+        """A swapped op cannot beat its floor."""
         cells: dict[tuple[str, str], list[Cell]] = defaultdict(list)
-        for cell in self.comparison.cells:
-            if not cell.has_parts:
-                cells[cell.op, cell.backend].append(cell)
+        for cell in self.kernels:
+            cells[cell.op, cell.backend].append(cell)
         for (op, backend), own in cells.items():
             taken = sum((cell.kernel_ms if self.timed else cell.bytes_moved) or 0 for cell in own)
             least = sum((cell.floor_ms if self.timed else cell.least_bytes) or 0 for cell in own)

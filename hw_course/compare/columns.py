@@ -33,6 +33,16 @@ def comparison_document(comparison: Comparison) -> Document:
     )
 
 
+def row_in_brief(row: Trial) -> str:
+    """One line for a row that has just finished. The tables must wait for all the rows."""
+    if row.failures:
+        return f"{row.name}: {row.status}, {row.failures[0]}"
+    if row.change_ms is not None:
+        return f"{row.name}: {row.status}, change in time: {time_change(row.change_ms, row).text}"
+    change = (row.own_change_bytes or 0) + (row.fusion_change_bytes or 0)
+    return f"{row.name}: {row.status}, change in bytes moved: {bytes_change(change, row).text}"
+
+
 def over_library(comparison: Comparison) -> list[Table]:
     """The student's kernels all together, laid over `library`. Only a GPU gives this table."""
     rows = comparison.over_library

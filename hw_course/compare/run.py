@@ -4,6 +4,7 @@
 >>> compare(weights, "my_kernels", by="layer").advice[0].text
 """
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -14,8 +15,9 @@ from hw_course.bench.request import Request, new_workload, task_of
 from hw_course.check.in_plans import FailedKernel, failed_kernels
 from hw_course.compare.ablation import Ablation
 from hw_course.compare.advice import advise
+from hw_course.compare.columns import row_in_brief
 from hw_course.compare.result import Cell, Comparison, Trial
-from hw_course.compare.swaps import By, Place, Swap, find_swaps
+from hw_course.compare.swaps import By, Place, Swap, find_swaps, in_first_layers
 from hw_course.harness.child import Child, Progress, ignore
 from hw_course.harness.machine import ceilings, describe_machine
 from hw_course.profile.chips import chip_named
@@ -31,6 +33,11 @@ NO_TIMES = (
     "No time is measured: without a GPU, kernels run in an interpreter whose speed says nothing about a card's. "
     "Bytes are counted with the interpreter's tiles, which are larger than a card's."
 )
+FIRST_LAYERS = (
+    "Shortened for the interpreter: each op is swapped into one layer of the encoder and one of the decoder, and every "
+    "figure is for that swap. --every-layer swaps it everywhere, and takes longer."
+)
+ROW_SECONDS = 4  # without a GPU, what a row takes beside its kernels: PyTorch's ops, the checks and the prediction
 NEW_TOKENS = 16  # fewer than the benchmark's, since every row is also traced, launch by launch
 ROUNDS = 15
 DEFAULTS = Request()
@@ -46,10 +53,13 @@ def compare(
     tick: Callable[[], None] = ignore,
     trace: Path | None = None,
     card: str | None = "h100",
+    every_layer: bool = True,
+    say: Callable[[str], None] = ignore,
 ) -> Comparison:
     """With no baseline, `plan` is laid over the device's default baseline. `request` says what the model works on.
 
-    Without a GPU, times are predicted for `card`, unless it is None.
+    Without a GPU, times are predicted for `card`, unless it is None. Unless `every_layer` is true, the long run of a
+    speech model is shortened there too. `say` gets a line with the expected wait, and a line for each finished row.
     """
     on_gpu = weights.device.type == "cuda"
     chip = chip_named(card) if card else None
@@ -73,6 +83,13 @@ def compare(
         if todo := each.unfinished(tables):
             workload.notes.append(f"Still TODO in {each.text}, and so left out of it: {', '.join(todo)}.")
     swaps = find_swaps(baseline, plan, by, tables_of)
+    names_layers = any(rule.scope for rule in Plan(plan).rules)
+    if not on_gpu and workload.task == "asr" and by == "op" and not names_layers:
+        if every_layer:
+            command += " --every-layer"
+        else:
+            swaps = [in_first_layers(swap, baseline, tables_of) for swap in swaps]
+            workload.notes.append(FIRST_LAYERS)
     waiting = {op for text in plans_of(baseline, swaps) for table in tables_of(text) for op in table.waiting_ops}
     mode = "untimed" if not on_gpu else "eager" if waiting or request.eager else "graph"
     workload.prepare()
@@ -99,18 +116,18 @@ def compare(
     setup = partial(Ablation, workload, baseline, mode == "graph", request.repeats or ROUNDS, limits)
     with Child(setup, Progress(stage, tick)) as child:
         child.start(seconds)
-        fill_in(comparison, child, swaps, failing, seconds, stage)
+        if not on_gpu:
+            wait = ROW_SECONDS * len(swaps) + child.call(Ablation.interpreter_seconds, swaps, seconds=seconds)
+            say(f"The rows will take roughly {math.ceil(wait / 60)} min, or longer if this machine is busy.")
+        fill_in(comparison, child, swaps, failing, seconds, stage, say)
         if trace and comparison.rows[-1].launches is None:  # the last row is the whole plan
             comparison.notes.append("No trace was written, since the plan does not run to its end.")
         elif trace:
             stage("Tracing")
-            child.call(Ablation.trace, plan, trace, seconds=seconds)
+            child.call(Ablation.trace, swaps[-1].plan, trace, seconds=seconds)
         if rival and swaps[-1].places and comparison.rows[-1].status != FAIL:
             stage(f"Laying your kernels over {LIBRARY}")
             comparison.over_library = rows_over_library(child, find_swaps(LIBRARY, rival, by, tables_of)[-1], seconds)
-    for row in comparison.rows:
-        if kernels := failing[row.kernels]:
-            row.status, row.failures = FAIL, [*row.failures, *map(str, kernels)]
     if chip and not on_gpu and has_triton():
         from hw_course.compare.forecast import add_forecasts
 
@@ -146,6 +163,7 @@ def fill_in(
     failing: Mapping[str, list[FailedKernel]],
     seconds: float,
     stage: Callable[[str], None],
+    say: Callable[[str], None],
 ) -> None:
     """Whatever a swap's kernels do, only that swap's row fails. `failing` has the checker's failures in each plan."""
     swapped: dict[Place, Cell] = {}
@@ -159,13 +177,19 @@ def fill_in(
             raise
         except UserError as error:
             row.failures.append(str(error))
-        comparison.rows.append(row)
+        comparison.rows.append(with_failures(row, failing[row.kernels]))
+        say(row_in_brief(comparison.rows[-1]))
         swapped = {(cell.scope, cell.op): cell for cell in cells if cell.swapped} | swapped
 
     # The last row is the whole plan. A cell that was also swapped alone is shown as it was measured then.
     whole = {(cell.scope, cell.op): cell for cell in cells if cell.backend != UNFUSED and not cell.has_parts}
     comparison.cells = list((whole | swapped).values())
-    comparison.rows.insert(0, child.call(Ablation.baseline_row, seconds=seconds))
+    baseline = child.call(Ablation.baseline_row, seconds=seconds)
+    comparison.rows.insert(0, with_failures(baseline, failing[baseline.kernels]))
+
+
+def with_failures(row: Trial, kernels: Sequence[FailedKernel]) -> Trial:
+    return replace(row, status=FAIL, failures=[*row.failures, *map(str, kernels)]) if kernels else row
 
 
 def command_for(plans: Sequence[str], by: By, request: Request) -> str:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from typing import Literal
 
@@ -13,6 +14,7 @@ from scratch_reference import OPS, all_parts
 By = Literal["op", "layer"]
 Place = tuple[str, str]  # a scope and an op
 Backends = Mapping[Place, str]  # the backend in each place
+TablesOf = Callable[[str], Sequence[Ops]]  # binds a plan to a model
 
 
 @dataclass(frozen=True)
@@ -24,19 +26,13 @@ class Swap:
     control: str  # the baseline with those fusions undone, and nothing swapped
 
 
-def find_swaps(baseline: str, plan: str, by: By, tables_of: Callable[[str], Sequence[Ops]]) -> list[Swap]:
-    """The single swaps and, unless one of them is the whole difference, "all". `tables_of` binds a plan to a model."""
+def find_swaps(baseline: str, plan: str, by: By, tables_of: TablesOf) -> list[Swap]:
+    """The single swaps and, unless one of them is the whole difference, "all"."""
     tables = tables_of(baseline)
     before, after = grid_of(tables), grid_of(tables_of(plan))
     changed = dict(changes(before, after, files_of(Plan(f"{baseline},{plan}"))))
 
-    def swap(name: str, text: str, places: frozenset[Place]) -> Swap:
-        now = grid_of(tables_of(text))
-        undone = {place: "torch" for place in now.keys() - places if now[place] == UNFUSED != before[place]}
-        names = [op for op in OPS if any(op == each for _, each in undone)]
-        return Swap(name, text, places, names, plan_from_grid(baseline, tables, undone))
-
-    swaps = []
+    swaps, swap = [], partial(make_swap, baseline, tables_of)
     for name in OPS if by == "op" else [table.scope for table in tables]:
         if choices := {place: backend for place, backend in changed.items() if name in place}:
             # In a layer, a fusion that the plan keeps must be supplied again after its parts.
@@ -49,6 +45,25 @@ def find_swaps(baseline: str, plan: str, by: By, tables_of: Callable[[str], Sequ
     if len(swaps) != 1 or grid_of(tables_of(swaps[0].plan)) != after:
         swaps.append(swap("all", plan, frozenset(changed)))
     return swaps
+
+
+def make_swap(baseline: str, tables_of: TablesOf, name: str, plan: str, places: frozenset[Place]) -> Swap:
+    tables = tables_of(baseline)
+    before, after = grid_of(tables), grid_of(tables_of(plan))
+    undone = {place: "torch" for place in after.keys() - places if after[place] == UNFUSED != before[place]}
+    names = [op for op in OPS if any(op == each for _, each in undone)]
+    return Swap(name, plan, places, names, plan_from_grid(baseline, tables, undone))
+
+
+def in_first_layers(swap: Swap, baseline: str, tables_of: TablesOf) -> Swap:
+    """The same swap with less work: each op goes only into its first place in the encoder and in the decoder."""
+    grid, firsts = grid_of(tables_of(swap.plan)), dict[tuple[str, str], Place]()
+    for scope, op in grid:
+        if (scope, op) in swap.places:
+            firsts.setdefault((scope.partition(".")[0], op), (scope, op))
+    choices = {place: "torch" if grid[place] == UNFUSED else grid[place] for place in firsts.values()}
+    plan = plan_from_grid(baseline, tables_of(baseline), choices)
+    return make_swap(baseline, tables_of, swap.name, plan, frozenset(choices))
 
 
 def grid_of(tables: Sequence[Ops]) -> dict[Place, str]:

@@ -11,7 +11,7 @@ from hw_course.check.course import EXAMPLES
 from hw_course.compare.advice import advise
 from hw_course.compare.result import Cell, Comparison, Trial, read_comparison
 from hw_course.compare.routing import experts_chosen
-from hw_course.compare.swaps import find_swaps, grid_of, plan_from_grid
+from hw_course.compare.swaps import find_swaps, grid_of, in_first_layers, plan_from_grid
 from hw_course.compare.timeline import read_timeline
 from hw_kernels.plan import UNFUSED, Plan
 from hw_llm_decode.generate import LanguageModel, load_language_model
@@ -190,6 +190,30 @@ def test_a_grid_becomes_a_plan_that_makes_its_choices(seed):
         assert made[scope, op] == (UNFUSED if backend == "torch" and all_parts(op) else backend)
 
 
+def test_a_shortened_swap_has_each_op_in_the_first_layer_that_calls_it():
+    swaps = find_swaps("torch", "torch,rms_norm=example,route=example", "op", tables_of)
+    whole = in_first_layers(swaps[-1], "torch", tables_of)
+    assert whole.places == {("decoder.0", "rms_norm"), ("decoder.1", "route")}
+    assert {place for place, backend in grid_of(tables_of(whole.plan)).items() if backend == "example"} == whole.places
+
+
+def test_the_wait_and_each_row_are_told_as_they_are_known(hw):
+    _, _, error = hw("compare", "swiglu=example,rope=example", *SMALL, "--device", "cpu", "--no-predict")
+    told = [line.split(":")[0].split(" (")[0] for line in error.splitlines()[1:]]
+    assert told[0].startswith("The rows will take roughly 1 min")
+    assert told[1:] == [line for name in ("swiglu", "rope", "all") for line in (f"Swapping in {name}", name)]
+
+
+def test_advice_is_only_about_the_swapped_kernels():
+    comparison = Comparison({}, [], "", "", "asr", "random", "fp32", "torch", "mine", "op", "untimed", [])
+    comparison.rows = [Trial("baseline", "")]
+    comparison.cells = [
+        Cell("encoder.0", "gelu", "torch", False, 1, 1, 0, 100, bytes_moved=900),
+        Cell("encoder.0", "softmax", "mine", True, 1, 1, 0, 100, bytes_moved=200),
+    ]
+    assert [each.text.partition(" move")[0] for each in advise(comparison)] == ["Have softmax (mine)"]
+
+
 def test_rows_columns_and_neighbours_make_short_rules():
     tables = tables_of("torch")
 
@@ -255,7 +279,9 @@ def test_advice_puts_what_was_measured_first_and_leaves_out_noise():
 
 @pytest.mark.slow
 def test_speech_rows_have_a_word_error_rate(hw):
-    code, _, rows = compare(hw, "decoder.1:gelu=example")
+    code, document, rows = compare(hw, "gelu=example")
+    assert rows["gelu"]["kernels"] == "torch,encoder.stem:gelu=example,decoder.0:gelu=example"
+    assert any("--every-layer" in note for note in document["notes"])
     assert (code, rows["gelu"]["wer"], rows["gelu"]["wer_change"]) == (0, rows["baseline"]["wer"], 0)
 
 
