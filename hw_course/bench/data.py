@@ -1,13 +1,18 @@
 """What the benchmark runs on: clips with their transcripts, and a page of text."""
 
+import re
 import unicodedata
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 from hw_kernels.errors import UserError
 
 SAMPLES = Path(__file__).with_name("samples")
 PAGE = Path(__file__).with_name("page.txt")
+PIECE = 1_000_000  # characters that are tokenised at once; a tokenizer needs over 100 bytes of memory for each
+LONGEST_TOKEN = 100  # in characters
 AUDIO_SUFFIXES = {
     ".3gp", ".aac", ".ac3", ".aif", ".aifc", ".aiff", ".amr", ".au", ".avi", ".caf", ".flac", ".m4a", ".m4b", ".m4v",
     ".mka", ".mkv", ".mov", ".mp2", ".mp3", ".mp4", ".mpg", ".oga", ".ogg", ".opus", ".rf64", ".w64", ".wav", ".weba",
@@ -48,11 +53,20 @@ def find_clips(folder: Path | None = None) -> list[Clip]:
     return [Clip(path, transcripts[path.with_suffix("")]) for path in recordings]
 
 
-def read_text(path: Path | None = None) -> str:
-    """The text of a UTF-8 file (by default, the sample page), without the blank space around it."""
+def read_tokens(path: Path | None, tokenizer: Any, most: int | None = None) -> list[int]:
+    """The text's first `most` tokens, or all of them. Only the start of a long file is read for that."""
+    text = read_text(path, most and PIECE + LONGEST_TOKEN * most)
+    pieces = re.finditer(rf"(?s).{{1,{PIECE}}}\S{{0,{LONGEST_TOKEN}}}", text)  # each runs on to the end of its word
+    ids = (tokenizer.encode(piece[0], add_special_tokens=piece.start() == 0, verbose=False) for piece in pieces)
+    return list(islice(chain.from_iterable(ids), most))
+
+
+def read_text(path: Path | None = None, characters: int | None = None) -> str:
+    """The text of a UTF-8 file (by default, the sample page), or its start, without the blank space around it."""
     path = path or PAGE
     try:
-        text = path.read_text(encoding="utf-8-sig").strip()
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(characters).strip()
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}") from error
     except UnicodeDecodeError as error:

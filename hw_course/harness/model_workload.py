@@ -16,7 +16,7 @@ from torch import Tensor
 from hw_asr.audio import SAMPLE_RATE, load_audio
 from hw_asr.recognizer import Recognizer, Transcript
 from hw_asr.transcribe import build_recognizer
-from hw_course.bench.data import find_clips, read_text
+from hw_course.bench.data import find_clips, read_tokens
 from hw_course.harness.accuracy import PERPLEXITY_MARGIN, WER_MARGIN, Accuracy, Steps
 from hw_course.harness.in_child import no_time_limit, tick
 from hw_course.harness.timing import Clock
@@ -212,10 +212,11 @@ class TextWorkload(ModelWorkload):
                 f"{self.prompt_tokens} + {self.new_tokens} tokens are past the model's context of {context}"
             )
         if self.trained:
-            ids = self.weights.checkpoint.tokenizer.encode(read_text(self.data), verbose=False)
+            size = min(PERPLEXITY_WINDOW, context - 1)
+            needed = self.limit and max(self.limit * size, 7 * self.batch + self.prompt_tokens)
+            ids = read_tokens(self.data, self.weights.checkpoint.tokenizer, needed)
             if len(ids) < 2:
                 raise UserError(f"{self.data}: perplexity needs at least two tokens")
-            size = min(PERPLEXITY_WINDOW, context - 1)
             self.windows = [ids[start : start + size] for start in range(0, len(ids) - 1, size)][: self.limit]
             self.prompts = [
                 list(islice(cycle(ids), 7 * row, 7 * row + self.prompt_tokens)) for row in range(self.batch)

@@ -3,7 +3,8 @@ from pathlib import Path
 import pytest
 
 from hw_asr.audio import SAMPLE_RATE, load_audio
-from hw_course.bench.data import Clip, find_clips, read_text
+from hw_course.bench import data
+from hw_course.bench.data import Clip, find_clips, read_text, read_tokens
 from hw_kernels.errors import UserError
 
 
@@ -88,6 +89,30 @@ def test_other_encodings_are_refused(tmp_path: Path, text: str, encoding: str) -
     (tmp_path / "page.txt").write_text(text, encoding=encoding)
     with pytest.raises(UserError, match="not UTF-8"):
         read_text(tmp_path / "page.txt")
+
+
+class Words:
+    """A tokenizer whose tokens are words. It remembers the length of each text that it was given."""
+
+    def __init__(self):
+        self.lengths = []
+
+    def encode(self, text, add_special_tokens, verbose):
+        self.lengths.append(len(text))
+        return ["<start>"] * add_special_tokens + text.split()
+
+
+def test_a_long_text_is_tokenised_in_pieces_that_split_no_word(monkeypatch):
+    monkeypatch.setattr(data, "PIECE", 50)
+    assert read_tokens(None, words := Words()) == ["<start>", *read_text().split()]
+    assert max(words.lengths) < 70
+
+
+def test_with_a_limit_only_the_start_of_a_text_is_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(data, "PIECE", 50)
+    (tmp_path / "long.txt").write_bytes(b"one two " * 100_000 + b"\xff")
+    assert read_tokens(tmp_path / "long.txt", words := Words(), 4) == ["<start>", "one", "two", "one"]
+    assert len(words.lengths) == 1
 
 
 def test_an_accent_saved_apart_from_its_letter(tmp_path):
