@@ -53,13 +53,13 @@ def benchmark_ops(
 ) -> Report[OpRow]:
     """By default: every op that the plan has a kernel for. A plan is read as it would be in the first decoder layer."""
     parsed = [Plan(text) for text in plans or [default_plan(torch.device("cuda"))]]
-    on_arrays = all(map(has_only_array_ops, parsed))
+    ops, on_arrays = chosen_ops(parsed, names), all(map(has_only_array_ops, parsed))
     where = choose_device(device or ("cpu" if on_arrays else None))
     if where.type != "cuda" and not on_arrays:
         raise UnavailableError(
             "timing ops needs a GPU; without one, `hw check OP --verbose` counts bytes and registers"
         )
-    kind, ops = choose_dtype(dtype, where), chosen_ops(parsed, names)
+    kind = choose_dtype(dtype, where)
     report, limits = Report[OpRow](describe_machine(where, kind), []), ceilings(where, kind)
     seconds = timeout or default_timeout(on_gpu=limits is not None)
     with Child(progress=Progress()) as child:
@@ -83,7 +83,11 @@ def has_only_array_ops(plan: Plan) -> bool:
 
 
 def chosen_ops(plans: Sequence[Plan], names: Sequence[str]) -> list[str]:
-    """This also refuses a plan that swaps nothing. No student's file is run."""
+    """This also refuses a plan that swaps nothing, and a rule that would be left out. No student's file is run."""
+    for rule in (rule for plan in plans for rule in plan.rules):
+        if not rule.reaches(SCOPE):
+            unscoped = f"{rule.op}={rule.backend.name}" if rule.op else rule.backend.name
+            raise UsageError(f"plan rule '{rule.text}': an op that is timed alone is in no layer; write '{unscoped}'")
     tables = [Ops(SCOPE, plan.slots(SCOPE, OPS), functions={}) for plan in plans]
     for plan, table in zip(plans, tables, strict=True):
         plan.check([table])

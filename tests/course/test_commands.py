@@ -36,6 +36,18 @@ def test_help_imports_nothing_heavy():
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0
 
 
+def test_ctrl_c_during_the_first_imports_prints_nothing():
+    code = """if True:
+        import signal, sys
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        sys.addaudithook(lambda event, args: event == "import" and args[0] == "typer" and signal.raise_signal(2))
+        from hw_course.cli import main
+        main()
+    """
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (130, "")
+
+
 def test_transcribe_goes_on_past_a_bad_file(hw, tmp_path):
     bad = tmp_path / "[red]notes.wav"
     bad.write_text("not audio")
@@ -74,6 +86,8 @@ def test_doctor_tries_a_kernel(hw):
         (["generate"], 2, "Missing argument"),
         (["bench", "my_kernels"], 2, "--kernels"),
         (["bench", "ops", "--device", "cpu"], 3, "needs a GPU"),
+        (["bench", "ops", "--kernels", "tuned,encoder.1:gelu=example"], 2, "write 'gelu=example'"),
+        (["bench", "ops", "--kernels", "tuned,decoder.3=torch"], 2, "in no layer"),
         (["bench", "--batch", "0"], 2, "--batch"),
         (["bench", "--data", "absent"], 1, "no such file"),
         (["bench", "--model", "deepseek-v3", "--random-weights"], 3, "GB of memory"),
