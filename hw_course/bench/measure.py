@@ -7,6 +7,7 @@ import torch
 
 from hw_course.bench.audit import audit
 from hw_course.bench.row import Row
+from hw_course.check.exercise import FOR_PRACTICE
 from hw_course.harness.machine import Ceilings
 from hw_course.harness.model_workload import ModelWorkload, TimedRun
 from hw_course.harness.timing import Timing
@@ -41,7 +42,7 @@ def measure(workload: ModelWorkload, text: str, method: Method, as_example: bool
 def time_plan(workload: ModelWorkload, plan: Plan, repeats: int, row: Row) -> TimedRun:
     """Returns the last run. The model and its cache are freed when this function ends."""
     model = workload.build(workload.weights, plan)
-    row.todo = plan.unfinished(model.scopes)
+    row.todo = [op for op in plan.unfinished(model.scopes) if op not in FOR_PRACTICE]
     row.status = TODO if row.todo else PASS
     if workload.on_gpu:
         warm_up(workload, model, row)

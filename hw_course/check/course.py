@@ -18,7 +18,7 @@ EXAMPLES, TEMPLATES = KERNELS_HOME / "example", KERNELS_HOME / "template"
 
 @cache
 def packaged() -> dict[str, Exercise]:
-    """The exercises that come with this package, including those that a handout does not set."""
+    """The exercises that come with this package."""
     files = sorted(Path(__file__).with_name("exercises").glob("*.toml"))
     listed = {name: entry for file in files for name, entry in tomllib.loads(file.read_text("utf-8")).items()}
     names = [*listed, *sorted(file.stem for folder in (EXAMPLES, TEMPLATES) for file in folder.glob("[!_]*.py"))]
@@ -28,15 +28,10 @@ def packaged() -> dict[str, Exercise]:
     return {name: Exercise(name, home, **listed.get(name, {})) for name, home in homes.items()}
 
 
-@cache
-def packaged_here() -> dict[str, Exercise]:
-    return {name: each for name, each in packaged().items() if each.exists}
-
-
 def course(own_folder: Path | None = None) -> dict[str, Exercise]:
     """Every exercise that can be done here, in order. The instructor's own come last."""
     own = own_exercises(own_folder or find_own_folder(), taken={*packaged(), *ASSIGNMENTS})
-    return packaged_here() | own
+    return packaged() | own
 
 
 def course_in(language: Language | None) -> dict[str, Exercise]:
@@ -52,12 +47,11 @@ def exercise(name: str) -> Exercise:
 
 def set_by(assignment: str, own_folder: Path | None = None) -> list[str]:
     """An assignment's exercises in order, including those that it shares with another assignment."""
-    names, here = [], course(own_folder)
-    everything = (packaged() | here).values()
+    names, everything = [], course(own_folder).values()
     for own in everything:
         if own.assignment == assignment:
             names += [own.name, *(each.name for each in everything if each.also.get(assignment) == own.name)]
-    return [name for name in names if name in here]
+    return names
 
 
 def resolve(names: list[str], known: list[str]) -> list[str]:

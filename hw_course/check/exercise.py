@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from hw_course.cases import OpCases
 
 SHARED_ADVICE = tomllib.loads(Path(__file__).with_name("advice.toml").read_text(encoding="utf-8"))
+PRACTICE_LIST = Path(__file__).with_name("practice.txt")  # only a handout has this file
+FOR_PRACTICE = PRACTICE_LIST.read_text(encoding="utf-8").split() if PRACTICE_LIST.exists() else []
 
 
 class Assignment(NamedTuple):
@@ -81,6 +83,11 @@ class Exercise:
         return self.assignment == "ours"
 
     @property
+    def is_practice(self) -> bool:
+        """The handout has this exercise for the sake of its lessons, and the course gives no points for it."""
+        return self.name in FOR_PRACTICE
+
+    @property
     def is_speed(self) -> bool:
         """A speed exercise has no file of its own. The student makes the files of other exercises faster."""
         return bool(self.targets)
@@ -116,7 +123,7 @@ class Exercise:
 
     @property
     def exists(self) -> bool:
-        """A handout has only the templates, and only those of the exercises that it sets."""
+        """A handout has only the templates."""
         if self.is_speed:
             return all(Exercise(name, self.home).exists for name in self.starts_from)
         return self.answer.exists() or self.template.exists()

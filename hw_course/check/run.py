@@ -21,7 +21,7 @@ from hw_course.harness.child import warm_up
 from hw_course.teach.examine import StepExamination
 from hw_kernels.edition import require_answers
 from hw_kernels.errors import UsageError
-from hw_kernels.files import DEFAULT_FOLDER, has_triton, todo_line
+from hw_kernels.files import DEFAULT_FOLDER, has_triton, renaming_advice, todo_line
 from hw_kernels.languages import LANGUAGES, Language, language_of
 from hw_kernels.versions import warn_of_untried_triton
 
@@ -68,6 +68,8 @@ def own_files_of(kernels: str) -> dict[str, Path | None]:
     else:
         present = {file.stem: file for file in Path(kernels).expanduser().glob("*.py")}
     found = {name: file for name, file in present.items() if name in exercises}
+    if not found and renaming_advice(Path(kernels), exercises):
+        return dict.fromkeys(course())  # each exercise's verdict will give that advice
 
     if language := language_of_all(found.values()):
         names = {*course_in(language), *found}
@@ -98,9 +100,14 @@ def language_of_all(files: Iterable[Path]) -> Language | None:
 def check(
     names: Sequence[str] = (), kernels: str = DEFAULT_FOLDER, settings: Settings = DEFAULTS, search: bool = True
 ) -> Iterator[Verdict]:
-    """A verdict for each exercise named, in order. With no names, all but the speed track are checked."""
+    """A verdict for each exercise named, in order.
+
+    With no names, all are checked but the speed track, and the practice exercises that have not been begun.
+    """
     files = files_of(kernels)
     chosen = {op: files[op] for op in resolve(list(names), list(files))}
+    if not names:
+        chosen = {op: file for op, file in chosen.items() if started(file) or not exercise(op).is_practice}
     for verdict in check_files(chosen, kernels, settings):
         # Tell the student that an exercise cannot run here before they start it, not after.
         cannot_run = verdict.name in names and not can_run(exercise(verdict.name))
@@ -149,10 +156,8 @@ def check_one(exercise: Exercise, kernels: str, file: Path | None, settings: Set
         which = f"{file.name} is still a TODO" if file else "a file is missing; `hw init` adds it"
         seen = f"This exercise starts from your {', '.join(exercise.starts_from)}, and {which}."
         return Verdict(exercise.name, TODO, seen, str(file) if file else None)
-    if file is None:
-        return Verdict(exercise.name, TODO, f"There is no {exercise.name}.py; `hw init` adds it.")
-    if line := todo_line(file):
-        return Verdict(exercise.name, TODO, f"Line {line} is still a TODO.", str(file))
+    if not started(file):
+        return not_started(exercise.name, kernels, file)
     if not can_run(exercise):
         return unavailable(exercise.name, file)
     digest = exercise.digest(file)
@@ -183,6 +188,14 @@ def started(file: Path | None) -> TypeGuard[Path]:
     return file is not None and not todo_line(file)
 
 
+def not_started(name: str, kernels: str, file: Path | None) -> Verdict:
+    """The student may have done the work, and saved it under another name."""
+    advice = renaming_advice(Path(kernels), [name])
+    if file:
+        return Verdict(name, TODO, f"Line {todo_line(file)} is still a TODO.", str(file), finding=advice)
+    return Verdict(name, TODO, f"There is no {name}.py{'' if advice else '; `hw init` adds it'}.", finding=advice)
+
+
 def unavailable(op: str, file: Path | None) -> Verdict:
     return Verdict(op, UNAVAILABLE, NEEDS_TRITON, str(file) if file else None)
 
@@ -192,15 +205,20 @@ def progress(kernels: str = DEFAULT_FOLDER) -> Iterator[Verdict]:
     files = files_of(kernels) if kernels != DEFAULT_FOLDER or Path(kernels).exists() else dict.fromkeys(course())
     for op, file in files.items():
         status = (remembered(file, exercise(op)) or "UNCHECKED") if started(file) else TODO
-        yield Verdict(op, status, exercise(op).idea, str(file) if file else None)
+        advice = renaming_advice(Path(kernels), [op]) if status == TODO else ""
+        yield Verdict(op, status, exercise(op).idea, str(file) if file else None, finding=advice)
 
 
 def waiting(standing: Sequence[Verdict], checked: Sequence[Verdict] = ()) -> list[Verdict]:
-    """The exercises that have not passed, starting with the student's current assignment. Skipped ones come last."""
+    """The exercises that have not passed, starting with the student's current assignment. Skipped ones come last.
+
+    A practice exercise that has not been begun is waiting only while the student is practising.
+    """
     begun = [exercise(each.name) for each in standing if each.status != TODO]
     latest = [exercise(each.name) for each in checked if each.status != TODO] or begun
     current = next((each.assignment for each in begun if each.assignment in latest[-1].assignments), "")
-    verdicts = {each.name: each for each in standing}
+    is_practising = bool(latest) and latest[-1].is_practice
+    verdicts = {x.name: x for x in standing if is_practising or x.status != TODO or not exercise(x.name).is_practice}
     names, own = list(verdicts), [name for name in set_by(current) if name in verdicts]
     start = names.index(own[0]) if own else 0
     onward = dict.fromkeys([*own, *names[start:], *names[:start]])

@@ -31,11 +31,12 @@ def short(file: str) -> str:
 
 def show_verdict(verdict: Verdict, console: Console, verbose: bool) -> None:
     heading = Text.assemble((f"{verdict.status:<11} ", STYLES[verdict.status]), (f"{verdict.name:<21} ", "bold"))
-    heading.append(short(verdict.file) if verdict.file else verdict.message, "dim")
+    heading.append(short(verdict.file) if verdict.file else verdict.seen, "dim")
     console.print(heading, soft_wrap=True)
-    if verdict.status in (PASS, TODO) and not (verbose or exercise(verdict.name).is_speed):
+    if verdict.status in (PASS, TODO) and not (verbose or verdict.finding or exercise(verdict.name).is_speed):
         return
-    lines = [Text(verdict.seen), *(Text(line, "dim") for line in verdict.details)]
+    seen = verdict.message if verdict.status == TODO else verdict.seen
+    lines = [Text(seen), *(Text(line, "dim") for line in verdict.details)]
     lines += [Text(verdict.traceback.rstrip(), "dim")] if verbose and verdict.traceback else []
     lines += [Text(verdict.likely_mistake, "bold yellow")] if verdict.advice and not verdict.awaits_name else []
     console.print(Padding(Text("\n").join(lines), (0, 0, 1, 4), expand=False))
@@ -53,11 +54,14 @@ def show_course(verdicts: Sequence[Verdict], console: Console) -> None:
     for assignment, group in groupby(verdicts, lambda each: exercise(each.name).assignment):
         table = Table(box=None, show_header=False)
         for verdict in group:
-            table.add_row(Text(verdict.status, STYLES.get(verdict.status, "dim")), verdict.name, verdict.message)
+            name = f"{verdict.name} (practice)" if exercise(verdict.name).is_practice else verdict.name
+            table.add_row(Text(verdict.status, STYLES.get(verdict.status, "dim")), name, verdict.message)
         title, page = ASSIGNMENTS[assignment]
         console.print(f"{title} ({page})" if page else title, style="bold")
         console.print(table, "")
-    console.print(f"{sum(each.status == PASS for each in verdicts)} of {len(verdicts)} passed at their last check.")
+    counted = [each.status for each in verdicts if not exercise(each.name).is_practice]
+    which = "" if len(counted) == len(verdicts) else " marked exercises"
+    console.print(f"{counted.count(PASS)} of {len(counted)}{which} passed at their last check.")
 
 
 def show_hints(exercise: Exercise, console: Console) -> None:
@@ -81,6 +85,8 @@ def next_step(
         return f"Next: {verdict.name} needs PyTorch and Triton, on Linux or WSL; docs/setup.md says how to get them."
     replaying = replay is not None and verdict in checked
     command = f"hw check {f'--replay {quote(str(replay))}' if replaying else verdict.name}{option}"
+    if verdict.status == TODO and verdict.finding:
+        return f"Next: rename the file, and run `{command}`."
     if verdict.file is None:
         return f"Next: hw init{option.removeprefix(' --kernels')}"
     file = short(verdict.file)

@@ -69,17 +69,18 @@ def regenerate() -> None:
 
 
 def copy_templates(folder: Path, language: Language | None = None) -> list[Path]:
-    """Copy the missing templates into the folder, and return the new files. Nothing is ever overwritten."""
+    """Copy the missing templates into the folder, and return the new files. An empty file counts as missing."""
     added, templates = [], {folder / f"{name}.py": starting_code(each) for name, each in course_in(language).items()}
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for file, template in templates.items():
-            if not file.exists():
-                with file.open("xb") as copy:
-                    copy.write(template)
+            if not (file.exists() and file.stat().st_size):
+                unfinished = folder / ".template.part"  # so that an interruption cannot leave half an exercise
+                unfinished.write_bytes(template)
+                unfinished.replace(file)
                 added.append(file)
     except OSError as error:
-        raise UserError(f"cannot write {error.filename}: {error.strerror}") from error
+        raise UserError(f"cannot write to {folder}: {error.strerror}") from error
     return added
 
 

@@ -56,7 +56,7 @@ class Verdict:
     traceback: str | None = None
     stopped: bool = False  # the student's code crashed, hung or took too much memory
     line: int | None = None  # the wrong line of `file`, if it is known
-    finding: str = ""  # that line and its kind of slip; or else the pattern of the wrong results
+    finding: str = ""  # that line and its kind of slip, the pattern of the wrong results, or a wrongly named file
     edit: str = ""  # the change that makes every case pass. Only the last hint shows it.
     lead: Lead | None = field(default=None, compare=False, repr=False)
 

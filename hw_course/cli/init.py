@@ -19,7 +19,7 @@ def init(
     ] = None,
     language: Annotated[str, Option(help=f"triton, {', '.join(LANGUAGES)}.")] = "triton",
 ) -> None:
-    """Copy the templates. Nothing is overwritten; run again, it adds only the exercises that are missing."""
+    """Copy the templates. No work is overwritten; run again, it adds only the exercises that are missing or empty."""
     if language not in ("triton", *LANGUAGES):
         raise UsageError(f"there is no language '{language}'; {suggest(language, ['triton', *LANGUAGES])}")
     other = LANGUAGES.get(language)

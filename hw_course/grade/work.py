@@ -7,15 +7,18 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import TypeVar
 
+from charset_normalizer import from_bytes
+
 from hw_course.check.own_folder import OWN_FOLDER
 from hw_course.check.sources import with_helpers
 from hw_course.grade.listing import Listing, Refused, list_inner_zips, read, some
-from hw_kernels.files import DEFAULT_FOLDER, first_todo
+from hw_kernels.files import DEFAULT_FOLDER, first_todo, python_can_decode
 
 # These folders of a handout also have files that are named after ops. Those are not the student's work.
 COURSE_FOLDERS = {"hw_course", "hw_kernels", "hw_llm_decode", "scratch_reference", OWN_FOLDER}
 # A browser or Notepad may save gelu.py as "gelu (1).py" or "gelu.py.txt".
 AS_SAVED = re.compile(r"(?P<stem>\w+)( ?\(\d+\)|[ -]\d+)?\.py(\.txt)?", re.IGNORECASE)
+OTHER_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "cp1252", "latin_1"]  # any bytes can be read as Latin-1
 
 T = TypeVar("T")
 Files = dict[str, bytes]  # by path within their folder, without .py
@@ -67,10 +70,17 @@ def kernel_folders(listing: Listing, exercises: Collection[str]) -> dict[PurePos
 
 def choose_copy(copies: Listing) -> bytes:
     """Prefer a finished copy to an unfinished template. Two different finished copies are refused."""
-    contents = {read(opener, path.name) for path, opener in copies.items()}
+    contents = {as_utf8(read(opener, path.name)) for path, opener in copies.items()}
     if len(finished := [each for each in contents if not first_todo(each)]) > 1:
         raise Refused(f"{some(copies)} differ; keep one")
     return min(finished or contents)
+
+
+def as_utf8(source: bytes) -> bytes:
+    """Python cannot read what some Windows editors save. The work in such a file is marked all the same."""
+    if python_can_decode(source):
+        return source
+    return str(from_bytes(source, cp_isolation=OTHER_ENCODINGS, threshold=100).best()).encode()
 
 
 def with_imports(names: Iterable[str], folder: Mapping[str, T], content: Callable[[T], bytes]) -> Files:

@@ -3,8 +3,8 @@
 from fnmatch import fnmatch
 from pathlib import Path
 
-from hw_course.check.course import course, course_in
-from hw_course.check.exercise import Exercise, load_own_cases
+from hw_course.check.course import course_in, packaged
+from hw_course.check.exercise import PRACTICE_LIST, Exercise, load_own_cases
 from hw_course.check.own_folder import OWN_FOLDER
 from hw_course.check.templates import starting_code
 from hw_course.grade.syllabus import DEFAULT_FILE, Syllabus
@@ -23,7 +23,7 @@ TAKEN = {  # a folder -> the files to take from it; ** is any depth
     "docs": "**/*.md *.png *.svg",
     "scratch_reference": "*.py",
     "hw_asr": "*.py README.md",
-    "hw_llm_decode": "*.py README.md",
+    "hw_llm_decode": "*.py serving/*.py README.md",
     "hw_course": "*.py */*.py */templates/* cases/mistakes/*.py compare/recorded/*.json",
     "hw_course/check": "*.toml exercises/*.toml",
     "hw_course/search": "rules.toml",
@@ -51,15 +51,16 @@ def require_clone() -> None:
 
 def make_kit(syllabus: Syllabus, course_file: Path | None) -> Kit:
     load_own_cases(syllabus.own_exercises)  # so that an error in those files never reaches a student
-    kit = {file.relative_to(ROOT).as_posix(): file.read_bytes() for file in taken()} | set_templates(syllabus)
+    kit = {file.relative_to(ROOT).as_posix(): file.read_bytes() for file in taken()} | templates()
     kit = {path: content for path, content in kit.items() if not any(fnmatch(path, each) for each in LEFT_OUT)}
-    everything = course(syllabus.own_folder)
-    to_begin = (everything[name] for name in syllabus.modules if name in everything)  # a new fusion has no template
+    to_begin = (each for each in (*packaged().values(), *syllabus.own_exercises) if not each.is_speed)
     kit |= {f"{DEFAULT_FOLDER}/{each.name}.py": starting_code(each) for each in to_begin}
+    practice = (name for name in packaged() if name not in (*syllabus.exercises, *syllabus.modules))
     for exercise in syllabus.own_exercises:
         kit |= own_files(exercise)
     kit |= {
         ".gitignore": GITIGNORE,
+        f"hw_course/check/{PRACTICE_LIST.name}": "\n".join(practice).encode(),
         "README.md": readme(syllabus).encode(),
         DEFAULT_FILE.name: course_file.read_bytes() if course_file else DEFAULT_COURSE,
     }
@@ -72,11 +73,10 @@ def taken() -> list[Path]:
     return sorted(file for pattern in patterns for file in ROOT.glob(pattern) if file.is_file())
 
 
-def set_templates(syllabus: Syllabus) -> Kit:
-    """The templates of the set exercises, in every language. A handout learns its exercises from these files."""
+def templates() -> Kit:
+    """The templates of the packaged exercises, in every language. The lessons use them all, whichever are marked."""
     everything = (each for language in (None, *LANGUAGES.values()) for each in course_in(language).values())
-    chosen = (each for each in everything if each.name in syllabus.modules and not each.is_own)
-    return {each.template.relative_to(ROOT).as_posix(): starting_code(each) for each in chosen}
+    return {each.template.relative_to(ROOT).as_posix(): starting_code(each) for each in everything if not each.is_own}
 
 
 def own_files(exercise: Exercise) -> Kit:

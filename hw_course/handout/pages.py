@@ -14,6 +14,9 @@ from hw_course.grade.syllabus import Syllabus
 
 QUOTATION = re.compile(r"<!-- source: (?P<path>\S+) \w+ -->.*?<!-- end -->", re.DOTALL)
 LINK = re.compile(r"(?s:```.*?```)|`[^`]*`|\[(?P<label>[^][]*)\]\((?!\w+:)(?P<path>[^)#]+)[^)]*\)")  # or code, to skip
+SAMPLE = re.compile(r"^```.*?^```$", re.DOTALL | re.MULTILINE)
+RUNS_ANSWERS = re.compile(r'hw lab |"example"')
+CANNOT_RUN = "*The next sample runs worked answers, so you can read it, but you cannot run it in the handout.*"
 
 
 def readme(syllabus: Syllabus) -> str:
@@ -31,7 +34,13 @@ def as_text(text: str) -> str:
 
 
 def for_handout(page: str, text: str, files: Collection[str]) -> str:
-    """The page, with no quotation from a file that is not among `files`, and no link to one."""
+    """The page, with no quotation from a file that is not among `files`, and no link to one.
+
+    In a lesson, each command either works in the handout, or has a note above it which says that it does not.
+    """
+
+    def sample(found: re.Match[str]) -> str:
+        return f"{CANNOT_RUN}\n\n{found[0]}" if RUNS_ANSWERS.search(found[0]) else found[0]
 
     def quotation(found: re.Match[str]) -> str:
         return found[0] if found["path"] in files else "*This worked answer is not in the handout.*"
@@ -43,4 +52,6 @@ def for_handout(page: str, text: str, files: Collection[str]) -> str:
         is_there = any(f"{file}/".startswith(f"{target}/") for file in files)
         return found[0] if is_there else f"{found['label']} (not in the handout)"
 
+    if page.startswith("hw_course/lessons/"):
+        text = SAMPLE.sub(sample, text).replace("--kernels tuned", "--kernels my_kernels")
     return LINK.sub(link, QUOTATION.sub(quotation, text))

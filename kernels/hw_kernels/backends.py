@@ -10,7 +10,7 @@ from typing import Any
 
 from hw_kernels.edition import EDITION, require_answers
 from hw_kernels.errors import KernelError, UnavailableError, UsageError, UserError, suggest
-from hw_kernels.files import DEFAULT_FOLDER, describe, has_triton, run_file, todo_line
+from hw_kernels.files import DEFAULT_FOLDER, describe, has_triton, renaming_advice, run_file, todo_line
 from hw_kernels.languages import LANGUAGES, language_of
 from scratch_reference import OPS, Op
 
@@ -94,7 +94,8 @@ def open_backend(name: str) -> Backend:
         raise UsageError(f"'{name}' is neither a backend nor a folder; {suggest(name, [*built_in, *nearby])}")
     backend = Backend(name, op_files(folder), is_folder=True)
     if not (backend.files or backend.may_be_idle):
-        raise UsageError(f"the folder '{name}' has no file that is named after an op, such as softmax.py")
+        problem = f"the folder '{name}' has no file that is named after an op, such as softmax.py"
+        raise UsageError(f"{problem}. {advice}" if (advice := renaming_advice(folder, OPS)) else problem)
     return backend
 
 

@@ -4,9 +4,9 @@ import ast
 import re
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
-from importlib.util import find_spec
+from importlib.util import decode_source, find_spec
 from pathlib import Path
 from runpy import run_path
 from types import ModuleType
@@ -51,6 +51,28 @@ def first_todo(source: bytes) -> int | None:
     return min(lines, default=None)
 
 
+def renaming_advice(folder: Path, names: Iterable[str]) -> str:
+    """Advice on work that was saved as `GELU.py`, `gelu (1).py` or `gelu.py.txt`. It is empty if there is none."""
+    wanted = {letters_of(name): f"{name}.py" for name in names}
+    for file in sorted(folder.expanduser().glob("[!._]*")):
+        right = wanted.get(letters_of(file.name), file.name)
+        if file.name != right and file.suffix.lower() in ("", ".py", ".txt") and file.is_file() and not todo_line(file):
+            return f"'{file.name}' is not read, because of its name. Rename it to {right}."
+    return ""
+
+
+def letters_of(name: str) -> str:
+    return re.sub(r"\..*|[^a-z]", "", name.lower())
+
+
+def python_can_decode(source: bytes) -> bool:
+    """Python reads UTF-8, unless the file declares another encoding. In UTF-16, every other byte of code is zero."""
+    try:
+        return "\0" not in decode_source(source)
+    except (SyntaxError, UnicodeDecodeError):
+        return False
+
+
 def keyword_parameters(file: Path) -> list[str]:
     """Those after the `*` in the function that the file is named for. The file is read, and not run."""
     tree = parsed(file.read_bytes())
@@ -77,7 +99,7 @@ def run_file(file: Path) -> Callable[..., Any]:
     except (Exception, SystemExit) as error:
         if isinstance(error, ModuleNotFoundError) and error.name == "triton":
             raise UnavailableError(f"{file} needs Triton, which is not installed (it is for Linux)") from error
-        raise LoadError(describe(error, file)) from error
+        raise LoadError(encoding_advice(error, file) or describe(error, file)) from error
     finally:
         sys.path.remove(str(folder))
         sys.dont_write_bytecode = write_bytecode
@@ -86,8 +108,19 @@ def run_file(file: Path) -> Callable[..., Any]:
             if top == DEFAULT_FOLDER or (folder / f"{top}.py").is_file() or (folder / top).is_dir():
                 del sys.modules[name]
     if not callable(namespace.get(file.stem)):
-        raise LoadError(f"{file} defines no function named {file.stem}")
+        advice = "" if file.stat().st_size else "; the file is empty, and `hw init` fills it again"
+        raise LoadError(f"{file} defines no function named {file.stem}{advice}")
     return namespace[file.stem]
+
+
+def encoding_advice(error: BaseException, file: Path) -> str | None:
+    """Advice on an encoding that Python cannot read: this file's, or that of a helper which the traceback names."""
+    named = re.findall(r"\w+", "".join(traceback.format_exception(error)))
+    helpers = (each for pattern in ("*.py", "*/*.py") for each in file.parent.glob(pattern) if each.stem in named)
+    for each in (file, *helpers):
+        if each.is_file() and not python_can_decode(each.read_bytes()):
+            return f"{each.name} has the wrong encoding, such as Windows-1252 or UTF-16; save it again as UTF-8"
+    return None
 
 
 class ErrorSite(NamedTuple):

@@ -18,6 +18,7 @@ from hw_course.check.course import course, course_in, set_by
 from hw_course.check.templates import REGION
 from hw_course.handout import kit, write
 from hw_course.handout.kit import ROOT
+from hw_course.handout.pages import CANNOT_RUN
 from hw_course.handout.write import hand_out
 from hw_kernels.backends import PACKAGE
 from hw_kernels.languages import LANGUAGES
@@ -119,13 +120,18 @@ def test_of_the_course_package_only_answers_and_the_instructors_tools_are_left_o
     assert [name for name in left_out if not re.match(r"teach/example/|labs/|handout/|.*__pycache__/", name)] == []
 
 
+@pytest.mark.parametrize("package", ["hw_asr", "hw_llm_decode", "scratch_reference"])
+def test_the_models_are_handed_out_whole(untouched, package):
+    assert [file for file in (ROOT / package).rglob("*.py") if not (untouched / file.relative_to(ROOT)).exists()] == []
+
+
 def test_stray_files_stay_behind(tmp_path, monkeypatch):
     strays = ["my_kernels/rope.py", "marks/a.md", ".venv/a.py", ".git/HEAD", "tests/a.py", "hw_course/my_kernels/a.py"]
     for name in ("benchmark.sh", "hw_asr/__pycache__/a.pyc", *strays):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text("stray" * (name != "benchmark.sh"))
     monkeypatch.setattr(kit, "ROOT", tmp_path)
-    monkeypatch.setattr(kit, "set_templates", lambda syllabus: {})
+    monkeypatch.setattr(kit, "templates", dict)
     assert b"stray" not in [file.read_bytes() for file in files_in(handout_of(tmp_path, FEW)).values()]
 
 
@@ -153,7 +159,9 @@ def test_the_readme_gives_the_course_and_its_title_stays_text(tmp_path):
 def test_it_says_where_the_exercises_came_from(hw, tmp_path):
     code, out, _ = hw("handout", "first")
     assert code == 0 and "the defaults" in out
-    assert {file.stem for file in Path("first/my_kernels").iterdir()} == {*set_by("asr"), *set_by("llm")}
+    marked = re.findall(r"\(my_kernels/(\w+)", Path("first/README.md").read_text(encoding="utf-8"))
+    assert set(marked) == {*set_by("asr"), *set_by("llm")}
+    assert {file.stem for file in Path("first/my_kernels").iterdir()} == set(course_in(None))
     course_file(tmp_path, FEW).rename("course.toml")
     written = json.loads(hw("handout", "second", "--json")[1])
     assert written == {"folder": "second", "autograder": None, "course": "course.toml", "exercises": FEW}
@@ -228,18 +236,40 @@ def test_a_handout_cannot_mark_a_class(untouched):
     assert done.returncode == 3 and "unavailable in a handout" in done.stderr.splitlines()[-1]
 
 
-def test_a_handout_knows_only_its_own_exercises(untouched):
+def test_a_handout_leads_to_its_marked_exercises(untouched):
     assert [each["name"] for each in json_of(its_hw(untouched, "check", "--json"), 2)] == FEW
     assert [each["name"] for each in json_of(its_hw(untouched, "check", "--hint", "--json"))] == ["masks"]
-    assert re.findall(r"hw explain (\w+)", its_hw(untouched, "explain").stdout) == ["masks", "NAME"]
-    assert its_hw(untouched, "check", "softmax").returncode == 2
+    listed = its_hw(untouched, "check", "--list").stdout
+    assert "softmax (practice)" in listed and " gelu (practice)" not in listed and "0 of 3 marked" in listed
+
+
+def test_a_practice_exercise_is_checked_once_it_is_begun(tmp_path):
+    handout = handout_of(tmp_path, FEW)
+    shutil.copy(course()["strides"].answer, handout / "my_kernels")
+    verdicts = {each["name"]: each["status"] for each in json_of(its_hw(handout, "check", "--json"), 2)}
+    assert verdicts == dict.fromkeys(FEW, "TODO") | {"strides": "PASS"}
+    assert "`hw check programs`" in its_hw(handout, "check", "strides").stdout
+
+
+def test_every_command_of_the_lessons_works_in_the_handout(tmp_path):
+    """Nothing is solved here, so a command may ask for a TODO to be finished. Other tests below run the models."""
+    handout = handout_of(tmp_path, FEW)
+    shutil.copy(handout / "my_kernels/norm_linear.py", handout / "my_kernels/layer_norm_linear.py")  # as a lesson says
+    text = "\n".join(page.read_text(encoding="utf-8") for page in handout.glob("hw_course/lessons/**/*.md"))
+    text = re.sub(rf"(?s){re.escape(CANNOT_RUN)}\n\n```.*?```", "", text)
+    assert not re.search(r'hw lab|"example"|--solution|(--kernels |=)(example|tuned|track)', text)
+    commands = set(re.findall(r"(?m)(?:`|^|^\$ )hw ((?:check|explain|init|profile \w|sweep \w)[^`\n]*)", text))
+    commands = sorted(each for each in commands if not re.search(r"\b(NAME|OP)\b", each))
+    script = "import sys; from hw_course.cli import run; sys.exit(any([run(x.split()) % 2 for x in sys.argv[1:]]))"
+    done = inside(handout, sys.executable, "-P", "-c", script, *commands)
+    errors = [line for line in done.stderr.splitlines() if line.startswith("error:") and "TODO" not in line]
+    assert len(commands) > 100 and (done.returncode, errors) == (0, []), done.stderr
 
 
 def test_another_language_has_its_templates_and_their_runtime(untouched, tmp_path):
     assert its_hw(untouched, "init", tmp_path, "--language", "cutile").returncode == 0
-    assert [each["name"] for each in json_of(its_hw(untouched, "check", "--kernels", tmp_path, "--json"), 2)] == [
-        "gelu"
-    ]
+    (verdict,) = json_of(its_hw(untouched, "check", "--kernels", tmp_path, "--json"), 2)
+    assert verdict["name"] == "gelu"
     assert {"__init__.py", "runtime.py", "prelude.cuh"} <= files_in(untouched / "kernels/hw_kernels/cuda").keys()
 
 
