@@ -138,12 +138,27 @@ def detach(environment: dict[str, str], silent: bool) -> None:
 
         os.setsid()  # a process group of its own: Ctrl-C does not reach it, and the parent can kill the whole group
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if sys.platform == "linux":
+        die_with_parent()
     if silent:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     os.dup2(2, 1)
     sys.stdout = sys.stderr
     sys.breakpointhook = lambda *args, **kwargs: None  # `hw check --debug` runs a kernel where breakpoints work
     faulthandler.enable(all_threads=False)  # a crash then prints the line that caused it
+
+
+def die_with_parent() -> None:
+    """Have Linux kill this process group when the parent ends, and so closes its end of the `sentinel` pipe.
+
+    The listening thread is not enough. A loop inside a C function, as in `sum(count())`, lets no other thread run.
+    """
+    import fcntl
+
+    if parent := multiprocessing.parent_process():
+        fcntl.fcntl(parent.sentinel, fcntl.F_SETOWN, -os.getpid())  # a negative id names a process group
+        fcntl.fcntl(parent.sentinel, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(parent.sentinel, fcntl.F_SETFL, os.O_ASYNC)
 
 
 def report_of(error: BaseException) -> tuple[str, tuple[str, str, str]]:

@@ -95,6 +95,22 @@ def test_closing_a_child_also_ends_the_processes_that_it_started():
     assert all(process.status() == psutil.STATUS_ZOMBIE for process in alive)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can stop such a loop from outside")
+def test_a_killed_parent_leaves_no_looping_child():
+    """This loop is inside a C function, so no other thread of the child can run."""
+    loop = "import itertools, os; print(os.getpid(), flush=True); sum(itertools.repeat(0))"
+    script = "from hw_course.harness.child import Child, Progress; Child(None, Progress(), needs_torch=False)"
+    command = [sys.executable, "-c", f"{script}.call(exec, {loop!r}, {{}})"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as parent:
+        child = psutil.Process(int(parent.stderr.readline()))
+        parent.kill()
+        try:
+            parent.communicate(timeout=30)  # the child holds this pipe open for as long as it lives
+        except subprocess.TimeoutExpired:
+            child.kill()
+            raise
+
+
 def test_an_error_that_leaves_the_gpu_unusable_ends_the_process(monkeypatch):
     error = RuntimeError("CUDA error: an illegal memory access was encountered")
     monkeypatch.setattr(torch.cuda, "is_initialized", lambda: True)
