@@ -8,6 +8,7 @@ from hw_course.check.exercise import PRACTICE_LIST, Exercise, load_own_cases
 from hw_course.check.own_folder import OWN_FOLDER
 from hw_course.check.templates import starting_code
 from hw_course.grade.syllabus import DEFAULT_FILE, Syllabus
+from hw_course.handout.notebook import notebook
 from hw_course.handout.pages import for_handout, readme
 from hw_kernels.edition import EDITION
 from hw_kernels.errors import UnavailableError
@@ -40,7 +41,7 @@ LEFT_OUT = (
     "docs/architecture.md",
     "docs/class.md",
 )
-GITIGNORE = b"__pycache__/\n.*_cache/\n.venv/\n.verdicts/\nhw_failures/\nhw_slurm/\n"
+GITIGNORE = b"__pycache__/\n.*_cache/\n.venv/\n.verdicts/\nhw_failures/\nhw_slurm/\n/site/\n"
 DEFAULT_COURSE = b"# Every key has its default. README.md gives the exercises and the points.\n"
 
 
@@ -60,6 +61,8 @@ def make_kit(syllabus: Syllabus, course_file: Path | None) -> Kit:
         kit |= own_files(exercise)
     kit |= {
         ".gitignore": GITIGNORE,
+        "AGENTS.md": Path(__file__).with_name("for_assistants.md").read_bytes(),
+        "colab.ipynb": notebook().encode(),
         f"hw_course/check/{PRACTICE_LIST.name}": "\n".join(practice).encode(),
         "README.md": readme(syllabus).encode(),
         DEFAULT_FILE.name: course_file.read_bytes() if course_file else DEFAULT_COURSE,
