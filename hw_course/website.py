@@ -25,8 +25,10 @@ SETTINGS = {
     "markdown_extensions": ["tables", "fenced_code", {"toc": {"permalink": True}}],
     "validation": {"omitted_files": "warn", "unrecognized_links": "warn", "anchors": "warn"},
     "use_directory_urls": False,
+    "extra_css": ["style.css"],
     "strict": True,
 }
+STYLE = ".wy-nav-content { max-width: 960px } .rst-content table.docutils :is(td, th) { white-space: normal }"
 
 
 def paths(pattern: str) -> list[str]:
@@ -80,6 +82,7 @@ def build(folder: Path) -> int:
                 copy.write_text(for_the_site(path, files), encoding="utf-8")
             else:
                 shutil.copy(ROOT / path, copy)
+        Path(scratch, "docs/style.css").write_text(STYLE)
         settings = SETTINGS | {"site_name": "Kernel Homework", "site_dir": str(folder.resolve()), "nav": navigation}
         (file := Path(scratch, "mkdocs.yml")).write_text(json.dumps(settings))  # JSON is valid YAML
         return subprocess.run([sys.executable, "-m", "mkdocs", "build", "--config-file", file], check=False).returncode
