@@ -59,7 +59,8 @@ class Advisor:
         for (op, backend), ms in sorted(times.items(), key=lambda each: -each[1]):
             if whole.predicted_ms and ms >= sum(times.values()) / 10 > 0:
                 taken = f"{op} ({backend}) is predicted to take {duration(ms)} of {duration(whole.predicted_ms)}"
-                yield op, Advice(f"{taken}. `{join(['hw', 'profile', op, '--kernels', backend])}` says what limits it.")
+                command = join(["hw", "profile", op, "--kernels", backend])
+                yield command, Advice(f"{taken}. `{command}` says what limits it.")
 
     def bounds(self) -> Iterator[tuple[str, Advice]]:
         """A swapped op cannot beat its floor."""

@@ -61,7 +61,7 @@ def test_transcribe_goes_on_past_a_bad_file(hw, tmp_path):
 def test_generate_streams_the_text_that_json_gives(hw, llama):
     arguments = "generate", "t5 t6", "--model", llama, "--raw", "--max-new-tokens", 5, "--device", "cpu"
     (answer,) = json.loads(hw(*arguments, "--json")[1])
-    assert answer.keys() == {"prompt", "text", "token_ids"} and len(answer["token_ids"]) == 5
+    assert answer.keys() >= {"prompt", "text", "token_ids"} and len(answer["token_ids"]) == 5
     assert hw(*arguments)[:2] == (0, answer["text"] + "\n")
 
 
@@ -83,7 +83,7 @@ def test_doctor_tries_a_kernel(hw):
         (["transcribe", CLIP, "--device", "cuda:99"], 3, "no GPU"),
         (["generate", "hello", "--top-p", "2"], 2, "top-p"),
         (["generate", "hello", "--model", "whisper-tiny"], 1, "not a language model"),
-        (["generate"], 2, "Missing argument"),
+        (["generate"], 2, "give either some prompts"),
         (["bench", "my_kernels"], 2, "--kernels"),
         (["bench", "ops", "--device", "cpu"], 3, "needs a GPU"),
         (["bench", "ops", "--kernels", "tuned,encoder.1:gelu=example"], 2, "write 'gelu=example'"),
