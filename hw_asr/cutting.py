@@ -4,6 +4,9 @@ Each piece is transcribed separately, so a cut through a word loses that word. A
 some text, so pieces without speech are left out.
 """
 
+from collections.abc import Iterator
+from itertools import groupby
+
 import torch
 from torch import Tensor
 
@@ -11,6 +14,8 @@ FRAME = 640  # samples: 40 ms
 VOICE = slice(8, 128)  # the bins of a frame's spectrum from 200 to 3200 Hz: above hum, below hiss
 PAUSE = 25  # frames: one second, so that we cut between sentences and not at the short silence before a "p" or a "t"
 SYLLABLE = 3  # frames: longer than a click
+STRETCH = 2 * PAUSE * FRAME  # samples: two seconds
+LONG_SILENCE = 3  # stretches
 
 # These are signal powers. A full-scale square wave has a power of 1.
 INAUDIBLE = 1e-9  # -90 dB: the lowest bit of a 16-bit sample
@@ -30,6 +35,18 @@ def cut_at_pauses(audio: Tensor, longest: int) -> list[Tensor]:
     return [piece for piece in (*pieces, audio) if is_audible(piece)]
 
 
+def between_silences(audio: Tensor) -> Iterator[Tensor]:
+    """The parts of the audio that are left when each silence of six seconds or more is taken out."""
+    start = end = 0
+    for audible, stretches in groupby(audio.split(STRETCH), is_audible):
+        lengths = [len(stretch) for stretch in stretches]
+        end += sum(lengths)
+        if not audible and len(lengths) >= LONG_SILENCE:
+            yield audio[start : end - sum(lengths) + SYLLABLE * FRAME]  # a word may reach a little into the silence
+            start = end - SYLLABLE * FRAME
+    yield audio[start:]
+
+
 def _quietest(audio: Tensor) -> int:
     """The index of the sample in the middle of the quietest and longest pause."""
     if len(audio) < PAUSE * FRAME:
@@ -44,7 +61,7 @@ def is_audible(audio: Tensor) -> bool:
     if len(audio) < SYLLABLE * FRAME:
         return False
     loud, powers = 0, []
-    for stretch in audio[: len(audio) // FRAME * FRAME].split(2 * PAUSE * FRAME):
+    for stretch in audio[: len(audio) // FRAME * FRAME].split(STRETCH):
         powers.append(_voice_power(stretch))
         loud += int((powers[-1] > LOUD).sum())
         if loud >= SYLLABLE:  # most speech is detected in its first seconds; stop early, because a GPU is waiting

@@ -59,6 +59,7 @@ class GlmAsr(Recognizer):
         self.down = read_linear(weights, "multi_modal_projector.linear_2", config.width, 2 * config.width)
         self.decoder = Decoder(config, weights.under("language_model"), plan)
         self.scopes = [*self.encoder.scopes, *self.decoder.scopes]
+        self.time_zero = config.vocabulary
         self.stops = frozenset(token_ids(checkpoint.generation, "eos_token_id", config.vocabulary))
 
         # One prompt can hold many windows. Half of the context is reserved for the transcript.

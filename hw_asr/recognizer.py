@@ -14,6 +14,8 @@ from hw_kernels.errors import warn
 from hw_llm_decode.loading import Model
 from hw_llm_decode.session import Session, Watch
 
+LOOP_TEST_STEPS = 16  # a text is tested for a loop once in so many steps
+
 
 @dataclass(frozen=True)
 class Transcript:
@@ -46,6 +48,7 @@ class Recognizer(Model, ABC):
     longest_piece: int  # in samples
     longest_pass: int  # the most samples that the model hears at once
     stops: frozenset[int]
+    time_zero: int  # the first token that is a timestamp; a model without timestamps gives its vocabulary's size
 
     @abstractmethod
     def begin(self, pieces: Sequence[Piece]) -> Session:
@@ -90,11 +93,18 @@ class Recognizer(Model, ABC):
             for step in session.stream(session.decoder.context, self.stops, watch, refuse_nan=True):
                 for seat, token in step.items():
                     answers[seat].append(token)
-                    if start := start_of_loop(answers[seat], min(len(pieces[seat].audio), self.longest_pass)):
+                    is_due = len(answers[seat]) % LOOP_TEST_STEPS == 0
+                    if is_due and (start := self._start_of_loop(answers[seat], pieces[seat])):
                         warn("the model repeated a phrase without end, so the repeats were removed from the text")
                         del answers[seat][start:]
                         session.release(seat)
         return answers
+
+    def _start_of_loop(self, ids: list[int], piece: Piece) -> int | None:
+        """The timestamps in a loop may advance, so only the words are compared."""
+        words = [index for index, token in enumerate(ids) if token < self.time_zero]
+        start = start_of_loop([ids[index] for index in words], min(len(piece.audio), self.longest_pass))
+        return words[start] if start else None
 
     def _transcript(self, pieces: Sequence[Piece]) -> Transcript:
         tokenizer, parts = self.weights.checkpoint.tokenizer, [piece.heard for piece in pieces]

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from hw_asr.audio import SAMPLE_RATE
-from hw_asr.cutting import is_audible, is_steady
+from hw_asr.cutting import between_silences, is_audible, is_steady
 from hw_asr.encoder import Encoder, EncoderConfig, Names
 from hw_asr.layers import activation_of
 from hw_asr.mel import HOP, MEL_SETTINGS
@@ -83,9 +83,11 @@ class Whisper(Recognizer):
 
     def pieces(self, clips: Sequence[Tensor], language: str | None = None) -> Iterator[Piece]:
         for piece in super().pieces(clips, language):
-            wants_timestamps = len(piece.audio) > self.longest_pass or self.settings.get("return_timestamps")
-            piece.is_timed = self.has_timestamps and bool(wants_timestamps)
-            yield piece
+            # Whisper invents text for a window that is silent up to its last second.
+            is_long = len(piece.audio) > self.longest_pass
+            for audio in filter(is_audible, between_silences(piece.audio)) if is_long else [piece.audio]:
+                wants_timestamps = len(audio) > self.longest_pass or self.settings.get("return_timestamps", False)
+                yield Piece(audio, piece.clip, is_timed=self.has_timestamps and wants_timestamps)
 
     def begin(self, pieces: Sequence[Piece]) -> Session:
         seats, is_timed = len(pieces), pieces[0].is_timed

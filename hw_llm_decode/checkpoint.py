@@ -144,8 +144,8 @@ class Checkpoint:
         return [self._fetch_shard(shard) for shard in self._shards()]
 
     def _shards(self) -> list[str]:
-        """The names of the files that the index lists; without an index, the name of the single file."""
-        weight_map = self._read_json(INDEX).get("weight_map", {})
+        """The names of the files that the index lists; but a single file comes first, as the index may be stale."""
+        weight_map = {} if self._has(SINGLE) else self._read_json(INDEX).get("weight_map", {})
         if not isinstance(weight_map, dict):
             raise UserError(f"{self.name}: the weight_map in {INDEX} is not a JSON object")
         shards = sorted(set(map(str, weight_map.values())))
@@ -177,7 +177,8 @@ class Checkpoint:
             # transformers 5.17 saves GLM-ASR's decoder with one "model" too many.
             names = file.keys()
             readers |= {name.replace(".model.model.", ".model."): partial(file.get_tensor, name) for name in names}
-        return readers
+        is_bare = not any("model." in name for name in readers)  # as `LlamaModel` or `WhisperModel` saves itself
+        return readers | {f"model.{name}": reader for name, reader in readers.items() if is_bare}
 
 
 class RandomCheckpoint(Checkpoint):

@@ -17,8 +17,9 @@ SUPPORTED = {
     "partial_rotary_factor": (None, 1),
     "rope_interleave": (True,),
     "is_causal": (True,),
+    "per_layer_config": (None,),
+    "truncate": (True, False),
     **dict.fromkeys(("attention_bias", "mlp_bias", "is_encoder_decoder"), (False,)),
-    **dict.fromkeys(("sliding_window", "attention_chunk_size", "per_layer_config"), (None,)),
 }
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
+from jinja2 import TemplateError
 from torch import Tensor
 
 from hw_kernels.errors import UserError
@@ -115,7 +116,10 @@ class LanguageModel(Model):
         if not tokenizer.chat_template:
             raise UserError(f"{self.checkpoint.name} has no chat template; use --raw to continue the prompt as it is")
         chat = [{"role": "user", "content": prompt}]
-        text = tokenizer.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)
+        try:
+            text = tokenizer.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)
+        except TemplateError as error:
+            raise UserError(f"the chat template of {self.checkpoint.name} fails ({error}); try --raw") from error
         return list(tokenizer.encode(text, add_special_tokens=False, verbose=False))
 
     def decode(self, ids: Sequence[int]) -> str:

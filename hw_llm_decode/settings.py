@@ -38,7 +38,7 @@ NEUTRAL = {
 
 # transformers' config classes check a setting's type, but seldom its value. These settings must be positive numbers.
 POSITIVE = re.compile(
-    r"(vocab|hidden|.*intermediate)_size|.*(head|ffn)_dim|.*(hidden|coder)_layers|.*_heads|.*_lora_rank|.*_positions"
+    r"(vocab|hidden|.*intermediate)_size|.*(head|ffn)_dim|.*(hidden|coder)_layers|.*(attention|value)_heads|.*_lora_rank|.*_positions"
     r"|.*max_position_embeddings|d_model|num_mel_bins|n_routed_experts|num_local_experts|num_experts_per_tok"
     r"|rope_theta|.*factor|logits_scaling"
 )
@@ -50,13 +50,24 @@ def completed(config: Settings) -> Settings:
 
     if not isinstance(family := config.get("model_type"), str) or family not in CONFIG_MAPPING:
         return config  # whoever builds the model refuses it, and lists the families that are supported
+    kind = CONFIG_MAPPING[family]
     try:
-        config = CONFIG_MAPPING[family].from_dict(deepcopy(config)).to_dict()
+        config = kind.from_dict(tidied(deepcopy(config), kind)).to_dict()
     except Exception as error:  # a config class has no error type of its own
-        raise UserError(f"config.json is not valid: {' '.join(str(error).split())}") from error
+        sizes = [key for key in ("hidden_size", "num_attention_heads") if hasattr(kind, key)]
+        absent = [f"'{key}'" for key in sizes if key not in config]
+        cause = f" (it has no {' or '.join(absent)}, so a default was used)" if absent else ""
+        raise UserError(f"config.json is not valid{cause}: {' '.join(str(error).split())}") from error
     if problem := next(impossible_values(given(config)), None):
         raise UserError(f"config.json is not valid: {problem}")
     return config
+
+
+def tidied(config: Settings, kind: type) -> Settings:
+    """Change what a config class would refuse, although its meaning is clear. The stored dtype does not matter here."""
+    floats = {key: float(x) for key, x in config.items() if type(x) is int and type(getattr(kind, key, None)) is float}
+    no_shared_experts = {"n_shared_experts": 0} if config.get("n_shared_experts", 0) is None else {}
+    return config | floats | no_shared_experts | {"dtype": None, "torch_dtype": None}
 
 
 def impossible_values(config: Settings) -> Iterator[str]:
@@ -87,10 +98,14 @@ def warn_of_differences(name: str, config: Settings, generation: Settings) -> No
 
 
 def not_obeyed(config: Settings, generation: Settings) -> Iterator[str]:
-    """The generation settings with which transformers would give other tokens."""
+    """The settings with which transformers would give other tokens."""
     family = config.get("model_type")
     known = NEED_NO_WARNING | (WHISPER_NEEDS_NO_WARNING if family == "whisper" else set())
     context = config.get("max_target_positions") or config.get("max_position_embeddings")
+    text = given(config.get("text_config") or config)
+    for key in ("sliding_window", "attention_chunk_size"):  # only transformers' cache acts on these
+        if isinstance(text.get(key), int) and text[key] < text.get("max_position_embeddings", 0):
+            yield f"{key} = {text[key]}"
     for key, value in generation.items():
         is_neutral = value is False or value in ([], NEUTRAL.get(key), context if key == "max_length" else None)
         if not (key in known or key.startswith("_") or is_neutral):

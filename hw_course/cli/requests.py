@@ -1,17 +1,21 @@
 """The requests of `hw generate`: from its arguments or a file, through a server, to one row each."""
 
 import json
+import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from hw_kernels.errors import UserError
+from hw_kernels.errors import UserError, warn
 
 if TYPE_CHECKING:
     from hw_llm_decode.serving.request import Request
     from hw_llm_decode.serving.server import Server
+
+JSON_LINE = re.compile(r'\s*\{.*"prompt"')
 
 
 class Question(NamedTuple):
@@ -32,7 +36,7 @@ def questions_in(file: Path, max_new_tokens: int) -> Iterator[Question]:
         raise UserError(f"{file} has no prompts")
     if "\0" in first[1]:
         raise UserError(f"{file} is not UTF-8 text; if it was saved as UTF-16, save it again as UTF-8")
-    is_json = file.suffix.lower() in (".jsonl", ".ndjson", ".json") or not from_json(first[1], 1).error
+    is_json = file.suffix.lower() in (".jsonl", ".ndjson", ".json") or JSON_LINE.match(first[1])
     read = from_json if is_json else Question
     return (read(line, max_new_tokens, place) for place, line in chain([first], lines))
 
@@ -46,7 +50,14 @@ def from_json(line: str, max_new_tokens: int, place: str = "") -> Question:
         return Question(line, 0, place, 'this line must be an object with a text under "prompt"')
     if type(limit := fields.get("max_new_tokens", max_new_tokens)) is not int:
         return Question(fields["prompt"], 0, place, "max_new_tokens must be a whole number")
+    for key in fields.keys() - {"prompt", "max_new_tokens"}:
+        warn_of_key(key)
     return Question(fields["prompt"], limit, place)
+
+
+@lru_cache
+def warn_of_key(key: str) -> None:
+    warn(f'the key "{key}" is not used; a line has "prompt" and "max_new_tokens"')
 
 
 def answered(

@@ -8,7 +8,8 @@ from hw_course.check.course import set_by
 INTRODUCTION = """# Kernel Homework on Colab
 
 Choose **Runtime → Change runtime type → T4 GPU**, and run the cells in order. The T4 has no bf16, so the models and the
-checker use fp16 on it. This course's kernels were compiled for the T4, but they were not run on one.
+checker use fp16 on it. The worked answers of this assignment were compiled for the T4, but not run on one.
+This notebook has not been tried on Colab.
 
 Colab deletes your files when the runtime ends. **Run the last cell often**, and keep the zip that it gives you."""
 UPLOAD = """import os

@@ -210,11 +210,17 @@ def warm_up() -> None:
     This returns at once. Call it before you import torch, and the two imports run side by side.
     """
     if sys.platform == "linux":
-        from multiprocessing import forkserver
+        from multiprocessing import forkserver, resource_tracker
 
         forkserver.set_forkserver_preload(["hw_course.harness.preload"])
         with _starting_python():
-            forkserver.ensure_running()
+            # A new process inherits blocked signals. So Ctrl-C cannot end the server's imports with a traceback.
+            resource_tracker.ensure_running()  # first, because starting it unblocks Ctrl-C
+            blocked = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+            try:
+                forkserver.ensure_running()
+            finally:
+                signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
 
 
 @contextmanager

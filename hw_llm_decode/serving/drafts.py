@@ -6,15 +6,19 @@ because its random number depends only on its position. So drafts change the num
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from typing import Protocol
 
 import numpy as np
 
 from hw_kernels.errors import UsageError
 from hw_llm_decode.generate import LanguageModel
+from hw_llm_decode.pages import pages_for
 from hw_llm_decode.sampling import Sampling
 from hw_llm_decode.serving.request import Request
+from hw_llm_decode.serving.scheduler import Scheduler
 from hw_llm_decode.serving.session import ServingSession
+from hw_llm_decode.session import NO_TOKEN
 
 LONGEST_MATCH = 3
 
@@ -56,37 +60,50 @@ def continuation(tokens: Sequence[int], count: int) -> list[int]:
 
 
 class SmallerModel:
-    """A smaller model with the same tokenizer writes the drafts, in a session of its own."""
+    """A smaller model with the same tokenizer writes the drafts, in a session of its own.
+
+    It keeps to the server's limits on a chunk and on pages. A request gets no draft until this model has read its text.
+    """
 
     length = 4
 
-    def __init__(self, small: LanguageModel, large: LanguageModel, seats: int, sampling: Sampling) -> None:
+    def __init__(self, small: LanguageModel, large: LanguageModel, scheduler: Scheduler, sampling: Sampling) -> None:
         ours, theirs = small.checkpoint, large.checkpoint
         same_size = len(small.decoder.table) == len(large.decoder.table)
         if not (same_size and (ours.random or ours.tokenizer.get_vocab() == theirs.tokenizer.get_vocab())):
             raise UsageError(f"{ours.name} cannot write drafts for {theirs.name}, because their vocabularies differ")
-        self.session, self.seats = ServingSession(small, seats, sampling), dict[Request, int]()
+        self.session, self.limits = ServingSession(small, scheduler.session.batch, sampling), scheduler
+        self.seats: dict[Request, int] = {}
 
     def propose(self, most: Mapping[Request, int]) -> dict[Request, list[int]]:
-        session, context = self.session, self.session.decoder.context
-        most = {request: min(count, context - len(request.tokens)) for request, count in most.items()}
-        for request in self.seats.keys() - most.keys():
-            session.release(self.seats.pop(request))
-        if not (wanted := {request: count for request, count in most.items() if count > 0}):
-            return {}
-
-        for request in wanted:
-            if request not in self.seats:
-                self.seats[request] = session.admit()
-            seat = self.seats[request]  # its last guesses may have been wrong
-            session.rewind(seat, max(0, session.lengths[seat] - (len(request.tokens) - 1)))
-        seats = {self.seats[request]: request for request in wanted}
-        latest = session.read({seat: request.tokens[session.lengths[seat] :] for seat, request in seats.items()})
-
-        drafts: dict[Request, list[int]] = {request: [] for request in wanted}
-        while latest := {seat: token for seat, token in latest.items() if token >= 0}:
+        self._seat(list(most))
+        requests = {seat: request for request, seat in self.seats.items()}
+        drafts: dict[Request, list[int]] = {request: [] for request in self.seats}
+        latest = self._catch_up()
+        while latest := {seat: token for seat, token in latest.items() if token != NO_TOKEN and most[requests[seat]]}:
             for seat, token in latest.items():
-                drafts[seats[seat]].append(token)
-            more = {seat: token for seat, token in latest.items() if len(drafts[seats[seat]]) < wanted[seats[seat]]}
-            latest = session.decode(more) if more else {}
+                drafts[requests[seat]].append(token)
+            more = {seat: token for seat, token in latest.items() if len(drafts[requests[seat]]) < most[requests[seat]]}
+            latest = self.session.decode(more) if more else {}
         return drafts
+
+    def _seat(self, decoding: list[Request]) -> None:
+        """Give seats to the oldest requests that fit, and take the seats of all others."""
+        fitting = [each for each in decoding if len(each.tokens) + self.length <= self.session.decoder.context]
+        pages = accumulate(pages_for(len(each.tokens) + self.length) for each in fitting)
+        chosen = [each for each, total in zip(fitting, pages, strict=True) if total <= self.limits.most_pages]
+        for request in self.seats.keys() - chosen:
+            self.session.release(self.seats.pop(request))
+        self.seats = {each: self.seats[each] if each in self.seats else self.session.admit() for each in chosen}
+
+    def _catch_up(self) -> dict[int, int]:
+        """Read the tokens that are new to this model. Returns the first guess of each seat that has read them all."""
+        session, chunks, ready, room = self.session, {}, [], self.limits.chunk
+        for request, seat in self.seats.items():
+            session.rewind(seat, max(0, session.lengths[seat] - len(request.tokens) + 1))  # forgets wrong guesses
+            unread = request.tokens[session.lengths[seat] :]
+            chunks[seat] = unread[: max(room, 2)]  # a request that is up to date has one or two new tokens
+            room -= len(chunks[seat])
+            ready += [seat] if chunks[seat] == unread else []
+        guesses = session.read(chunks) if chunks else {}
+        return {seat: guesses[seat] for seat in ready}

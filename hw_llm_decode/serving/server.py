@@ -52,7 +52,7 @@ class Server:
         self.scheduler = Scheduler(self.session, self.most_pages, chunk, reuse)
         self.drafter: Drafter | None = Lookup() if speculate == "lookup" else None
         if isinstance(speculate, LanguageModel):
-            self.drafter = SmallerModel(speculate, model, seats, sampling)
+            self.drafter = SmallerModel(speculate, model, self.scheduler, sampling)
         self.passes = 0  # of the model, not counting a smaller model's
 
     @property

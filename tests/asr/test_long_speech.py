@@ -10,6 +10,7 @@ import transformers
 from families import SMALL, load, random_model, sample_input, save
 from hw_asr.audio import SAMPLE_RATE
 from hw_asr.loops import start_of_loop
+from hw_asr.recognizer import ClipState, Piece
 from hw_asr.timestamps import TICK, Timestamps, finished_part
 from hw_asr.transcribe import load_audio, load_recognizer
 from hw_asr.whisper_prompt import Prompt
@@ -113,6 +114,19 @@ def test_a_model_that_loops_is_stopped_with_a_warning(tmp_path, capsys):
     model.decoder.norm[0].zero_()  # the logits no longer depend on anything
     (heard,) = model.transcribe([sample_input("whisper", 20)], watch=lambda session, step: steps.append(step))
     assert (len(heard.token_ids), len(steps)) == (1, 64) and "repeated a phrase" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("level", [0, 0.01])
+def test_a_long_silence_before_or_between_sentences_adds_no_words(whisper, level):
+    (clip, *_), silence = find_clips(), level * noise(29)
+    sentence, times = load_audio(clip.path), 2 if level else 1
+    (heard,) = whisper.transcribe([torch.cat([sentence, silence, sentence][-1 - times :])])
+    assert word_error_rate([" ".join([clip.transcript] * times)], [heard.text], ["en"]).rate == 0
+
+
+def test_a_loop_is_found_although_its_timestamps_advance(whisper):
+    ids = [token for tick in range(0, 1200, 20) for token in (50364 + tick, 264, 3535, 295, 11925, 11, 50384 + tick)]
+    assert whisper._start_of_loop(ids, Piece(noise(30), ClipState(0, "en"))) == 8
 
 
 def test_loud_noise_alone_gives_no_text(whisper):

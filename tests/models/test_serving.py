@@ -139,6 +139,18 @@ def test_right_drafts_save_passes(small):
     assert len("".join(server.stream(server.add(PROMPTS[1], 11))).split()) == 11 and server.passes == 3
 
 
+def test_a_smaller_model_keeps_to_the_limits(small):
+    model = load(small("llama")[1], "torch", variant=Variant(cache_pages=8))
+    server = Server(model, speculate=load(small("llama")[1], "torch"), chunk=64)
+    session, read = server.drafter.session, 0
+    for _ in range(6):
+        server.add(PROMPTS[9], LONGEST)
+    while server.is_busy:
+        server.step()
+        assert sum(session.lengths.values()) - read <= 64 + 6 * 6 and len(session.cache.pool.users) <= 8
+        read = sum(session.lengths.values())
+
+
 def test_memory_does_not_grow_with_the_number_of_requests(small):
     server, held = Server(load(small("llama")[1], "torch"), max_batch=64), []
     questions = (Question(f"t{3 + number % 200} t7", 1) for number in range(2000))

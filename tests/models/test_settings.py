@@ -116,6 +116,7 @@ def test_each_key_of_the_config_is_obeyed_or_named(copy_of, capsys, name):
         ("llama-yarn", {("rope_parameters", "original_max_position_embeddings"): ABSENT}),
         ("llama", {"rope_scaling": YARN}),
         ("llama", {"attention_multiplier": 0.9}),
+        ("llama", {"pruned_heads": {}, "sliding_window": 10**6, "dtype": ABSENT, "torch_dtype": "auto"}),
         ("granite", {"attention_multiplier": ABSENT, "rms_norm_eps": ABSENT}),
         ("whisper", {"activation_function": "relu"}),
         ("whisper", {"activation_function": "gelu_new"}),
@@ -148,6 +149,24 @@ def test_a_stored_head_is_used(copy_of, name, head, tied, stored):
     save_file(tensors, folder / "model.safetensors")
     rewrite(folder / "config.json", {"tie_word_embeddings": tied})
     assert_agrees(folder, SMALL[name]["model_type"])
+
+
+def test_a_whole_number_is_read_as_a_float(small, copy_of):
+    rewrite((folder := copy_of("deepseek-v2")) / "config.json", {"routed_scaling_factor": 3})
+    assert our_answer(folder, "deepseek_v2")[1].equal(our_answer(small("deepseek-v2")[1], "deepseek_v2")[1])
+
+
+@pytest.mark.parametrize("name", ["llama", "whisper"])
+def test_a_bare_model_in_one_file_wins_over_stale_shards(small, copy_of, name):
+    tensors = {key: x.flip(0) for key, x in small(name)[0].model.state_dict().items()}
+    save_file(tensors, (folder := copy_of(name)) / "model.safetensors")
+    assert_agrees(folder, name)
+
+
+def test_a_chat_template_that_fails_gets_one_line(copy_of):
+    ((folder := copy_of("llama")) / "chat_template.jinja").write_text("{{ raise_exception('no system message') }}")
+    with pytest.raises(UserError, match="no system message"):
+        load(folder, "torch").generate(["t5"])
 
 
 def test_equal_tied_tensors_are_held_once(small):
