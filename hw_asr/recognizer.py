@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-import torch
 from torch import Tensor
 
 from hw_asr.cutting import cut_at_pauses
@@ -88,8 +87,7 @@ class Recognizer(Model, ABC):
 
     def _one_pass(self, pieces: Sequence[Piece], watch: Watch | None) -> list[list[int]]:
         answers: list[list[int]] = [[] for _ in pieces]
-        # Long audio takes thousands of steps, and inference mode makes each a little quicker on a CPU.
-        with self.begin(pieces) as session, torch.inference_mode(pieces[0].is_timed):
+        with self.begin(pieces) as session:
             for step in session.stream(session.decoder.context, self.stops, watch, refuse_nan=True):
                 for seat, token in step.items():
                     answers[seat].append(token)

@@ -25,7 +25,7 @@ from hw_llm_decode.weights import Weights
 NAMES = Names("self_attn_layer_norm", "out_proj", "final_layer_norm", "", "layer_norm")
 # A window starts where the one before it ended. Longer audio is cut into pieces, so that a GPU has a batch to work on.
 LONGEST_PIECE = 20 * 60 * SAMPLE_RATE
-QUERIES_ON_A_CPU = 250  # for long audio: the encoder is a fifth quicker when its scores fit in the CPU's cache
+QUERIES_ON_A_CPU = 250  # the encoder is a fifth quicker when its scores fit in the CPU's cache
 LIKELY = 0.5  # a probability
 
 
@@ -34,6 +34,9 @@ class WhisperSession(Session):
 
     def __init__(self, model: "Whisper", batch: int, is_timed: bool = False) -> None:
         decoder, encoder, never = model.decoder, model.encoder, model.never
+        most_queries = None
+        if is_timed and never.is_cpu and not model.plan.has_kernels:  # long audio is slow on a CPU, so save time there
+            decoder, most_queries = decoder.with_head_by_columns(), QUERIES_ON_A_CPU
         rules = Timestamps(batch, len(never), min(model.stops), model.time_zero, never.device) if is_timed else None
 
         def choose(logits: Tensor, positions: Tensor) -> Tensor:
@@ -42,7 +45,6 @@ class WhisperSession(Session):
         super().__init__(model, decoder, batch, choose)
         self.rules, previous = rules, self.tokens
         cache, windows = cast(WhisperCache, self.cache), Windows[None](model, model.longest_pass)
-        most_queries = QUERIES_ON_A_CPU if is_timed and never.is_cpu else None
         self.listen = partial(windows.hear, encode=lambda audio: decoder.listen(encoder(audio, most_queries), cache))
 
 

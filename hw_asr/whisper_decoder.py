@@ -1,7 +1,8 @@
 """Whisper's decoder. Each token attends to the tokens before it, and then to the audio."""
 
 from collections.abc import Mapping
-from typing import Any
+from copy import copy
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -92,6 +93,12 @@ class WhisperDecoder:
         ]
         self.norm = read_norm(weights, "layer_norm", config["d_model"])
         self.scopes = [*(block.ops for block in self.blocks), self.ops]
+
+    def with_head_by_columns(self) -> Self:
+        """A CPU multiplies one row by the head almost twice as fast in this layout. No kernel accepts the layout."""
+        twin = copy(self)
+        twin.head = self.weights.derived("head by columns", lambda: self.head.T.contiguous()).T
+        return twin
 
     def new_cache(self, seats: int) -> WhisperCache:
         return WhisperCache(self.config, self.weights, seats)
