@@ -96,7 +96,7 @@ def test_the_rows_over_library_are_shown_saved_and_judged(tmp_path):
 
     (tmp_path / "saved.json").write_text(json.dumps(both.as_json()))
     parts = comparison_document(read_comparison(tmp_path / "saved.json")).parts
-    assert (parts[2].rows, parts[-1].lines) == (rows, [("library,mine", "it hangs")])
+    assert (parts[3].rows, parts[-1].lines) == (rows, [("library,mine", "it hangs")])
 
 
 @pytest.mark.gpu

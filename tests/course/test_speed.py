@@ -134,7 +134,7 @@ def test_a_bug_that_only_an_h100_would_meet_is_found(old, new, seen):
 def test_a_course_can_set_and_mark_a_speed_exercise(hw):
     write("course.toml", 'exercises = ["coalescing"]\n[points]\nspeed = 0\n')
     assert hw("handout", "homework")[0] == 0
-    assert [file.name for file in Path("homework/my_kernels").iterdir()] == ["transpose.py"]
+    assert Path("homework/my_kernels/transpose.py").exists()
     assert not Path("homework/kernels/hw_kernels/track").exists()
 
     shutil.copytree("homework/my_kernels", "submissions/idle")

@@ -45,9 +45,9 @@ def autotuned_linear(*configs, edits=()):
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def verdict_on(request, tmp_path):
-    def verdict(op, source):
+    def verdict(op, source, search=True):
         (tmp_path / f"{op}.py").write_text(source, encoding="utf-8")
-        return next(check([op], str(tmp_path), Settings(request.param, seed=1, verbose=True)))
+        return next(check([op], str(tmp_path), Settings(request.param, seed=1, verbose=True), search))
 
     return verdict
 
@@ -96,7 +96,7 @@ def test_a_block_of_the_students_own_is_spanned_too(verdict_on):
     ids=["band of a program", "first row", "last band"],
 )
 def test_a_slip_in_grouped_order_fails(verdict_on, slip):
-    verdict = verdict_on("gemm_nt", edited("gemm_nt", slip))
+    verdict = verdict_on("gemm_nt", edited("gemm_nt", slip), search=False)
     assert verdict.status == "FAIL" and verdict.case, verdict.message
 
 
@@ -162,5 +162,6 @@ def test_a_right_autotuned_kernel_passes(verdict_on, changes):
 @pytest.mark.parametrize("guard", ["{}", "tl.maximum({}, 0.0)"])
 def test_a_variance_that_cancels_fails_and_says_why(verdict_on, guard):
     variance = guard.format("tl.sum(x * x) / width - (tl.sum(x) / width) * (tl.sum(x) / width)")
-    verdict = verdict_on("layer_norm", edited("layer_norm", {"tl.sum(centred * centred) / width": variance}))
+    source = edited("layer_norm", {"tl.sum(centred * centred) / width": variance})
+    verdict = verdict_on("layer_norm", source, search=False)
     assert (verdict.status, verdict.mistake) == ("FAIL", "variance by cancellation"), verdict.message

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 from shlex import quote
+from uuid import uuid4
 
 import streamlit as st
 
@@ -22,6 +23,13 @@ from hw_course.demo.plans import built_in_backends, outline, slowness, vetted
 RECORDED = Path(result.__file__).with_name("recorded")
 RECORDED_MODEL = "whisper-tiny"
 VIEWS = "On this machine", "Recorded on an H100"
+# The result is drawn piece by piece, so the page follows it for a few seconds.
+SCROLL_TO_RESULT = """{
+    const result = document.querySelector('.st-key-result-comparison');
+    const observer = new ResizeObserver(() => result.scrollIntoView());
+    observer.observe(result);
+    setTimeout(() => observer.disconnect(), 5000);
+}"""
 
 
 def page(demo: Demo) -> None:
@@ -75,7 +83,7 @@ def swap_here(demo: Demo) -> None:
         with report:
             show_comparison(comparison)
     if st.session_state.pop("has_just_run", None) == "Compare":
-        parts.run_script("scroll", "document.querySelector('.st-key-result-comparison').scrollIntoView()")
+        parts.run_script("scroll", f"{SCROLL_TO_RESULT} /* {uuid4()} */")  # a browser runs only a script that is new
 
 
 def labelled(model: str) -> str:
