@@ -70,7 +70,7 @@ def results(
         for call, place in zip(calls, places, strict=True):
             with place:
                 wanted.outcomes.append(attempt(demo, call, draw))
-        st.session_state.has_just_run = verb
+        st.session_state[f"last run of {verb}"] = uuid4().hex
         st.rerun()
 
     last: Run | None = recall(verb, None)

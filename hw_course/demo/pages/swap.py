@@ -3,7 +3,6 @@
 from dataclasses import replace
 from pathlib import Path
 from shlex import quote
-from uuid import uuid4
 
 import streamlit as st
 
@@ -23,13 +22,14 @@ from hw_course.demo.plans import built_in_backends, outline, slowness, vetted
 RECORDED = Path(result.__file__).with_name("recorded")
 RECORDED_MODEL = "whisper-tiny"
 VIEWS = "On this machine", "Recorded on an H100"
-# The result is drawn piece by piece, so the page follows it for a few seconds.
-SCROLL_TO_RESULT = """{
+# Once for each run: wait until the new result is drawn, and then scroll to it.
+SCROLL_TO_RESULT = """(function scroll() {
+    if (window.scrolledTo === 'RUN') return;
     const result = document.querySelector('.st-key-result-comparison');
-    const observer = new ResizeObserver(() => result.scrollIntoView());
-    observer.observe(result);
-    setTimeout(() => observer.disconnect(), 5000);
-}"""
+    if (document.querySelector('.working') || !result?.querySelector('.title, .notice')) return setTimeout(scroll, 100);
+    window.scrolledTo = 'RUN';
+    result.scrollIntoView();
+})()"""
 
 
 def page(demo: Demo) -> None:
@@ -82,8 +82,8 @@ def swap_here(demo: Demo) -> None:
     if comparison:
         with report:
             show_comparison(comparison)
-    if st.session_state.pop("has_just_run", None) == "Compare":
-        parts.run_script("scroll", f"{SCROLL_TO_RESULT} /* {uuid4()} */")  # a browser runs only a script that is new
+    if run := st.session_state.get("last run of Compare"):
+        parts.run_script("scroll", SCROLL_TO_RESULT.replace("RUN", run))
 
 
 def labelled(model: str) -> str:
