@@ -38,9 +38,9 @@ NEUTRAL = {
 
 # transformers' config classes check a setting's type, but seldom its value. These settings must be positive numbers.
 POSITIVE = re.compile(
-    r"(vocab|hidden|.*intermediate)_size|.*(head|ffn)_dim|.*(hidden|coder)_layers|.*(attention|value)_heads|.*_lora_rank|.*_positions"
-    r"|.*max_position_embeddings|d_model|num_mel_bins|n_routed_experts|num_local_experts|num_experts_per_tok"
-    r"|rope_theta|.*factor|logits_scaling"
+    r"(vocab|hidden|.*intermediate)_size|.*(head|ffn)_dim|.*(hidden|coder)_layers|.*(attention|value)_heads"
+    r"|.*_lora_rank|.*_positions|.*max_position_embeddings|d_model|num_mel_bins|n_routed_experts|num_local_experts"
+    r"|num_experts_per_tok|rope_theta|.*factor|logits_scaling"
 )
 
 

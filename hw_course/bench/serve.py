@@ -1,6 +1,5 @@
 """`hw bench serve`: many requests of unequal lengths arrive at once, and a server answers them."""
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
@@ -15,7 +14,7 @@ from hw_course.harness.child import Child, Progress, ignore
 from hw_course.harness.in_child import tick
 from hw_course.harness.machine import describe_machine
 from hw_course.harness.model_workload import TextWorkload
-from hw_course.harness.timing import time_runs
+from hw_course.harness.timing import Clock, time_runs
 from hw_course.reports.report import FAIL, PASS, Report
 from hw_kernels.errors import KernelError, UsageError
 from hw_kernels.plan import Plan
@@ -136,9 +135,9 @@ def served(server: Server, workload: ServingWorkload) -> tuple[list[list[int]], 
     requests = {server.add(*each): n for n, each in enumerate(zip(workload.prompts, workload.lengths, strict=True))}
     arrivals: list[list[float]] = [[] for _ in requests]
     stays, seated = list[Stay](), dict[int, Stay]()
-    start, before = time.perf_counter(), 0.0
+    clock, before = Clock(), 0.0  # the host's time, because each step waits for its tokens
     while server.is_busy:
-        changed, now = server.step(), 1e3 * (time.perf_counter() - start)
+        changed, now = server.step(), clock.ms_so_far()
         for request in changed:
             if request.error:
                 raise KernelError(request.error)
