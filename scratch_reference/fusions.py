@@ -1,6 +1,7 @@
 """Fusions: chains of ops that one kernel can compute without writing the intermediate results to memory."""
 
 from collections.abc import Callable
+from itertools import pairwise
 
 import torch
 from torch import Tensor
@@ -10,6 +11,7 @@ Part = Callable[..., Tensor]
 # Ops are called by position, because a student's launcher may have its own names for its parameters.
 # These names show which optional argument a call leaves out.
 NO_BIAS = NO_RESIDUAL = None
+MOST_QUERIES = 2048  # in one call of `attention`, so that unfused scores take memory in proportion to the length
 
 
 def linear_gelu(x: Tensor, weight: Tensor, bias: Tensor | None, *, linear: Part, gelu: Part) -> Tensor:
@@ -73,6 +75,35 @@ def attention(
 ) -> Tensor:
     """q [batch, queries, heads, D], k and v [batch, keys, kv_heads, D or Dv] -> [batch, queries, heads, Dv]"""
     return weighted_sum(softmax(attention_scores(q, k, scale, causal)), v)
+
+
+def packed_attention(
+    q: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    block_table: Tensor,
+    starts: Tensor,
+    lengths: Tensor,
+    scale: float,
+    *,
+    attention: Part,
+) -> Tensor:
+    """Causal attention for the new tokens of several sequences, which are packed with no padding.
+
+    Sequence b has lengths[b] tokens in the paged cache. The last of these are its new tokens, and their queries are
+    q[starts[b] : starts[b + 1]]. A sequence may have no new token. `starts` begins with 0, and ends with len(q).
+
+    q [tokens, heads, D], keys and values [pages, page_size, kv_heads, D or Dv], block_table [sequences, most_pages],
+    starts [sequences + 1], lengths [sequences] -> [tokens, heads, Dv]
+    """
+    out, page_size = q.new_empty(*q.shape[:2], values.shape[3]), keys.shape[1]
+    for pages, (start, end), length in zip(block_table, pairwise(starts.tolist()), lengths.tolist(), strict=True):
+        k, v = (cache[pages[: -(-length // page_size)]].flatten(0, 1)[None] for cache in (keys, values))
+        for first in range(start, end, MOST_QUERIES):
+            last = min(first + MOST_QUERIES, end)
+            seen = length - (end - last)
+            out[first:last] = attention(q[None, first:last], k[:, :seen], v[:, :seen], scale, True)[0]
+    return out
 
 
 def cached_attention(
