@@ -10,6 +10,13 @@ from hw_kernels.errors import UsageError
 
 LAUNCHER = Path(__file__).with_name("launcher") / "demo.py"
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
+# The same as `python -m streamlit`, except that Ctrl-C prints no traceback while Streamlit is starting.
+STREAMLIT = """
+import signal
+signal.signal(signal.SIGINT, signal.SIG_DFL)
+from streamlit.web.cli import main
+main(prog_name="streamlit")
+"""
 
 
 def streamlit_command(arguments: Sequence[str], port: int | None = None) -> list[str]:
@@ -18,7 +25,7 @@ def streamlit_command(arguments: Sequence[str], port: int | None = None) -> list
     if port is not None:
         require_free(port)
         flags.append(f"--server.port={port}")
-    return [sys.executable, "-P", "-m", "streamlit", "run", str(LAUNCHER), *flags, "--", *arguments]
+    return [sys.executable, "-P", "-c", STREAMLIT, "run", str(LAUNCHER), *flags, "--", *arguments]
 
 
 def require_free(port: int) -> None:

@@ -36,13 +36,36 @@ def test_help_imports_nothing_heavy():
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0
 
 
-def test_ctrl_c_during_the_first_imports_prints_nothing():
-    code = """if True:
-        import signal, sys
+@pytest.mark.parametrize(
+    "moment",
+    [
+        "signal.raise_signal(2)",
+        "with contextlib.suppress(BaseException): signal.raise_signal(2)",  # as some libraries do
+    ],
+)
+def test_ctrl_c_during_the_first_imports_prints_nothing(moment):
+    code = f"""if True:
+        import contextlib, signal, sys
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        sys.addaudithook(lambda event, args: event == "import" and args[0] == "typer" and signal.raise_signal(2))
+        class Finder:
+            def find_spec(name, *_):
+                if name == "typer":
+                    {moment}
+        sys.meta_path.insert(0, Finder)
         from hw_course.cli import main
         main()
+    """
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (result.returncode, result.stdout, result.stderr) == (130, "", "")
+
+
+def test_ctrl_c_in_a_finaliser_is_not_lost():
+    code = """if True:
+        import signal, weakref
+        from hw_course.cli.process import as_a_command
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        with as_a_command():
+            weakref.finalize(set(), signal.raise_signal, 2)
     """
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (result.returncode, result.stderr) == (130, "")
