@@ -12,7 +12,6 @@ from torch import Tensor
 from hw_asr.layers import Activation, FeedForward, read_linear, read_norm, read_projections
 from hw_asr.mel import LogMel
 from hw_kernels.plan import Ops, Plan
-from hw_llm_decode.attention import joined
 from hw_llm_decode.rotary import Rotary
 from hw_llm_decode.weights import Weights
 
@@ -57,7 +56,8 @@ class EncoderBlock:
         qkv = self.ops.layer_norm_linear(x, *self.norm, *self.qkv).unflatten(2, (3 * self.heads, -1))
         qk, v = qkv.split([2 * self.heads, self.heads], dim=2)
         q, k = (self.ops.rope(qk, *angles) if angles else qk).chunk(2, dim=2)
-        mixed = joined([self.ops.attention(part, k, v, q.shape[-1] ** -0.5) for part in q.split(most_queries, 1)], 1)
+        parts = [self.ops.attention(part, k, v, q.shape[-1] ** -0.5) for part in q.split(most_queries, 1)]
+        mixed = parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)  # `torch.cat` would copy even a single part
         return self.feed_forward(self.ops.linear(mixed.flatten(2), *self.output, x))
 
 

@@ -29,7 +29,8 @@ class WhisperCache:
         self.text = torch.empty(layers, seats, self.capacity, 2, *head, dtype=weights.dtype, device=weights.device)
         self.audio = self.text.new_empty(layers, 2, seats, frames, *head)
         self.frames = torch.full((seats,), frames, dtype=torch.int32, device=weights.device)
-        self.block_table = torch.arange(seats, dtype=torch.int32, device=weights.device)[:, None]
+        self.owned = [[seat] for seat in range(seats)]
+        self.block_table = torch.tensor(self.owned, dtype=torch.int32, device=weights.device)
 
     @property
     def nbytes(self) -> int:

@@ -3,7 +3,7 @@
 A chunk's tokens attend to their sequence's cached tokens, and to one another. A decode step reads the cache in place.
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple, cast
 
 import torch
@@ -15,8 +15,7 @@ from hw_llm_decode.config import DecoderConfig, Grouped
 from hw_llm_decode.products import Products
 from hw_llm_decode.variant import Variant
 from hw_llm_decode.weights import Weights
-
-MOST_QUERIES = 2048  # in one call of `attention`
+from scratch_reference.fusions import MOST_QUERIES
 
 
 class Shared(NamedTuple):
@@ -41,7 +40,7 @@ class GroupedAttention:
 
     @staticmethod
     def uses(variant: Variant) -> tuple[str, ...]:
-        return "rope", "cache_append", "attention", "paged_attention"
+        return "rope", "cache_append", "attention", "packed_attention", "paged_attention"
 
     def __init__(self, config: DecoderConfig, weights: Weights, ops: Ops) -> None:
         shape, names = cast(Grouped, config.attention), config.names
@@ -70,28 +69,25 @@ class GroupedAttention:
         q, k = shared.rotated(ops, q), shared.rotated(ops, k)
         shared.store(ops, keys.flatten(2), k.flatten(1))
         shared.store(ops, values.flatten(2), v.flatten(1))
-        chunks = (
-            (each.part_of(q), batch.history(each, keys, k), batch.history(each, values, v)) for each in batch.chunks
-        )
-        return causal_attention(ops, chunks, scale)
+        return causal_attention(ops, batch, (q, k, v), (keys, values), scale)
 
 
-def causal_attention(ops: Ops, chunks: Iterable[tuple[Tensor, Tensor, Tensor]], scale: float) -> Tensor:
-    """Each chunk is q [sequences, new, heads, D], with k and v for its cached tokens too -> [all tokens, heads, Dv]
+def causal_attention(ops: Ops, batch: Batch, new: Sequence[Tensor], cached: Sequence[Tensor], scale: float) -> Tensor:
+    """`new` is q, k and v [tokens, heads, ...]. `cached` is the pages of keys and of values, which hold k and v too."""
+    if packing := batch.packing:
+        return ops.packed_attention(new[0], *cached, batch.block_table, packing.starts, packing.lengths, scale)
+    q, k, v = (x.unflatten(0, (-1, batch.longest)) for x in new)
+    return within_prompts(ops, q, k, v, scale)
 
-    A long chunk's queries are processed in parts. Then the memory for the scores grows only in proportion to the
-    length, even when attention is not fused.
+
+def within_prompts(ops: Ops, q: Tensor, k: Tensor, v: Tensor, scale: float) -> Tensor:
+    """q, k and v [prompts, length, heads, ...] -> [tokens, heads, Dv]
+
+    Unfused attention stores all its scores. It gets a long prompt's queries in parts, so that its memory grows only in
+    proportion to the length.
     """
-    outputs = []
-    for q, k, v in chunks:
-        cached, parts = k.shape[1] - q.shape[1], []
-        for start in range(0, q.shape[1], MOST_QUERIES):
-            end = start + MOST_QUERIES
-            parts.append(ops.attention(q[:, start:end], k[:, : cached + end], v[:, : cached + end], scale, True))
-        outputs.append(joined(parts, dim=1).flatten(0, 1))
-    return joined(outputs, dim=0)
-
-
-def joined(tensors: list[Tensor], dim: int) -> Tensor:
-    """`torch.cat` would copy even a single tensor."""
-    return tensors[0] if len(tensors) == 1 else torch.cat(tensors, dim)
+    if q.shape[1] <= MOST_QUERIES or not ops.is_unfused("attention"):
+        return ops.attention(q, k, v, scale, True).flatten(0, 1)
+    ends = range(MOST_QUERIES, q.shape[1] + MOST_QUERIES, MOST_QUERIES)
+    parts = [ops.attention(q[:, end - MOST_QUERIES : end], k[:, :end], v[:, :end], scale, True) for end in ends]
+    return torch.cat(parts, dim=1).flatten(0, 1)

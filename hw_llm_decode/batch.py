@@ -1,74 +1,83 @@
 """What one pass of a decoder reads. A prompt, a later part of a prompt and a decode step are all a `Batch`.
 
-The new tokens of all sequences are packed one after another, with no padding. Each sequence has a seat, which is its
-index in the batch. For each seat, the block table lists the pages of the cache that hold the sequence's tokens. A row
-of the cache holds one token.
+The new tokens of all sequences lie one after another. For each sequence, the block table lists the pages of the cache
+that hold its tokens. A row of the cache holds one token.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
 
-from hw_llm_decode.pages import PAGE_SIZE, pages_for
+from hw_llm_decode.pages import PAGE_SIZE
 
 
 class Chunk(NamedTuple):
-    """The new tokens of one sequence. Adjacent seats with equal `cached` and `new` share a chunk, and so a launch."""
+    """The new tokens of one sequence."""
 
-    seats: range
-    start: int  # the index of the chunk's first token among the packed tokens
-    cached: int  # how many tokens each sequence already has in the cache
-    new: int  # how many tokens each sequence adds
+    new: int
+    length: int  # of the whole sequence, with the new tokens
+    pages: Sequence[int]
 
-    def part_of(self, packed: Tensor) -> Tensor:
-        """[all tokens, ...] -> [its sequences, new, ...]"""
-        return packed[self.start : self.start + len(self.seats) * self.new].unflatten(0, (-1, self.new))
+
+class Packing(NamedTuple):
+    """Chunks of any lengths, described by tensors. So a kernel, or a CUDA graph, needs nothing from the host."""
+
+    starts: Tensor  # where each chunk starts among the tokens, and where the last chunk ends, [sequences + 1]
+    lengths: Tensor  # [sequences]
+    pages: Tensor  # every page that the sequences use; a shared page is listed once
+    table: Tensor  # each sequence's pages, as indices into `pages`, [sequences, columns]
+
+    @classmethod
+    def of(cls, chunks: Sequence[Chunk], columns: int = 0) -> Self:
+        """The tensors are on the CPU. The table has at least this many columns."""
+        columns, index = max(columns, *(len(chunk.pages) for chunk in chunks)), dict[int, int]()
+        table = [[index.setdefault(page, len(index)) for page in chunk.pages] for chunk in chunks]
+        starts, lengths = [0, *accumulate(chunk.new for chunk in chunks)], [chunk.length for chunk in chunks]
+        fields = starts, lengths, list(index), [row + [0] * (columns - len(row)) for row in table]
+        return cls(*(torch.tensor(each, dtype=torch.int32) for each in fields))
 
 
 @dataclass(frozen=True)
 class Batch:
-    """The tokens of one pass, and where they belong.
+    """The tokens of one pass, and where they belong. There are three kinds of batch.
 
-    A batch is either a list of chunks or a decode step. A decode step has one token for every seat, and needs no data
-    from the host.
+    A decode step has one token for each sequence. Whole prompts have equal lengths and nothing in the cache, so they
+    attend only to themselves. Every other batch has a `packing`.
     """
 
     tokens: Tensor  # embedded, [tokens, width]
     positions: Tensor  # each token's position in its sequence, [tokens]
-    block_table: Tensor  # [seats, pages]
-    chunks: Sequence[Chunk] = ()
+    block_table: Tensor  # [sequences, pages]
+    sequences: Tensor | None = None  # each token's sequence, [tokens]; in a decode step, token i is in sequence i
+    packing: Packing | None = None
 
     @classmethod
-    def of_chunks(cls, tokens: Tensor, new: Mapping[int, int], cached: Mapping[int, int], block_table: Tensor) -> Self:
-        """`new` and `cached` count tokens by seat. The order of `new` is the order in which `tokens` are packed."""
-        chunks, start = list[Chunk](), 0
-        for seat, count in new.items():
-            if chunks and (chunks[-1].seats.stop, chunks[-1].cached, chunks[-1].new) == (seat, cached[seat], count):
-                chunks[-1] = chunks[-1]._replace(seats=range(chunks[-1].seats.start, seat + 1))
-            else:
-                chunks.append(Chunk(range(seat, seat + 1), start, cached[seat], count))
-            start += count
-        positions = [
-            torch.arange(chunk.cached, chunk.cached + chunk.new, device=tokens.device).repeat(len(chunk.seats))
-            for chunk in chunks
-        ]
-        return cls(tokens, torch.cat(positions), block_table, chunks)
+    def whole_prompts(cls, tokens: Tensor, block_table: Tensor) -> Self:
+        index, length = torch.arange(len(tokens), device=tokens.device), len(tokens) // len(block_table)
+        return cls(tokens, index % length, block_table, index // length)
+
+    @classmethod
+    def packed(cls, tokens: Tensor, packing: Packing) -> Self:
+        index, ends = torch.arange(len(tokens), device=tokens.device), packing.starts[1:].long()
+        sequences = torch.searchsorted(ends, index, right=True)
+        positions = index + (packing.lengths - ends)[sequences]
+        return cls(tokens, positions, packing.pages[packing.table], sequences, packing)
 
     @property
     def is_step(self) -> bool:
-        return not self.chunks
+        return self.sequences is None
 
-    @cached_property
-    def seats(self) -> Tensor:
-        """Each token's seat, [tokens]."""
-        seats = torch.arange(len(self.block_table), device=self.tokens.device)
-        if self.is_step:
-            return seats
-        return torch.cat([seats[c.seats.start : c.seats.stop].repeat_interleave(c.new) for c in self.chunks])
+    @property
+    def longest(self) -> int:
+        """No sequence is longer than this."""
+        if self.is_step or self.packing:
+            return self.block_table.shape[1] * PAGE_SIZE
+        return len(self.tokens) // len(self.block_table)
 
     @cached_property
     def rows(self) -> Tensor:
@@ -77,12 +86,5 @@ class Batch:
 
     def rows_at(self, positions: Tensor) -> Tensor:
         """Convert positions [tokens, n] in each token's sequence to cache rows, counted across all the pages."""
-        return self.block_table[self.seats[:, None], positions // PAGE_SIZE] * PAGE_SIZE + positions % PAGE_SIZE
-
-    def history(self, chunk: Chunk, pages: Tensor, new_rows: Tensor) -> Tensor:
-        """The rows of a chunk's whole sequences, [sequences, cached + new, ...]. `pages` must hold the new rows too."""
-        if not chunk.cached:
-            return chunk.part_of(new_rows)
-        length = chunk.cached + chunk.new
-        own_pages = self.block_table[chunk.seats.start : chunk.seats.stop, : pages_for(length)]
-        return pages[own_pages].flatten(1, 2)[:, :length]
+        sequences = torch.arange(len(positions), device=positions.device) if self.sequences is None else self.sequences
+        return self.block_table[sequences[:, None], positions // PAGE_SIZE] * PAGE_SIZE + positions % PAGE_SIZE

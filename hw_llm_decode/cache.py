@@ -3,11 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from hw_kernels.errors import UserError
+from hw_llm_decode.graphs import power_of_two
 from hw_llm_decode.pages import PAGE_SIZE, PagePool, pages_for
+from hw_llm_decode.transfers import send
 from hw_llm_decode.weights import Weights
 
 
@@ -15,6 +18,7 @@ class Cache(Protocol):
     """The interface that a session needs from a cache."""
 
     block_table: Tensor
+    owned: list[list[int]]  # the same table on the host: each seat's pages
 
     @property
     def capacity(self) -> int: ...
@@ -35,7 +39,8 @@ class PagedCache:
         self.block_table = torch.zeros(seats, 0, dtype=torch.int32, device=weights.device)
         self.owned: list[list[int]] = [[] for _ in range(seats)]
         self.pool, self.most_pages, self.least_pages = PagePool(), most_pages, 0
-        self._table_is_stale = False
+        self._host_table = np.zeros((seats, 0), np.int32)
+        self._changed = set[int]()  # the seats whose rows of the table are out of date
 
     @property
     def capacity(self) -> int:
@@ -52,23 +57,27 @@ class PagedCache:
         After a move, a CUDA graph must be recorded again. To make moves rare, the pool and the table both start with
         room for a sequence of `least` tokens.
         """
-        for seat in range(len(self.owned)):
-            self.trim(seat, lengths.get(seat, 0))
         wanted = [pages_for(lengths.get(seat, 0)) for seat in range(len(self.owned))]
-        missing = sum(wanted) - sum(map(len, self.owned))
-        needed, columns = len(self.pool.users) + missing, max(*wanted, pages_for(least), 1)
+        self._changed.update(seat for seat, own in enumerate(self.owned) if len(own) != wanted[seat])
+        for seat in sorted(self._changed):
+            self.trim(seat, lengths.get(seat, 0))
+        needed = len(self.pool.users) + sum(wanted[seat] - len(self.owned[seat]) for seat in self._changed)
+        columns = max(*wanted, pages_for(least), 1)
         pool_moves, table_moves = needed >= self.pages.shape[1], columns > self.block_table.shape[1]
-        if not (missing or table_moves or self._table_is_stale):
-            return False
         if pool_moves:
             self._enlarge_pool(needed, max(pages_for(least), self.least_pages))
         if table_moves:  # grow to a power of two, so that the total cost of moves is proportional to the final length
-            self.block_table = self.block_table.new_empty(len(self.owned), 1 << (columns - 1).bit_length())
-        for own, count in zip(self.owned, wanted, strict=True):
-            own += [self.pool.take() for _ in range(count - len(own))]
-        width = self.block_table.shape[1]
-        write_from_host(self.block_table, [own + [0] * (width - len(own)) for own in self.owned])
-        self._table_is_stale = False
+            self._host_table = np.pad(
+                self._host_table, [(0, 0), (0, power_of_two(columns) - self.block_table.shape[1])]
+            )
+            self.block_table = self.block_table.new_empty(self._host_table.shape)
+        for seat in sorted(self._changed):
+            own = self.owned[seat]
+            own += [self.pool.take() for _ in range(wanted[seat] - len(own))]
+            self._host_table[seat] = own + [0] * (self.block_table.shape[1] - len(own))
+        if self._changed or table_moves:
+            send(torch.from_numpy(self._host_table), self.block_table)
+        self._changed.clear()
         return pool_moves or table_moves
 
     def trim(self, seat: int, length: int) -> None:
@@ -76,12 +85,12 @@ class PagedCache:
         if surplus := self.owned[seat][pages_for(length) :]:
             self.pool.give_back(surplus)
             del self.owned[seat][pages_for(length) :]
-            self._table_is_stale = True
+            self._changed.add(seat)
 
     def share(self, seat: int, pages: Sequence[int]) -> None:
         """Start an empty seat with full pages that another sequence has written."""
         self.owned[seat] = [self.pool.share(page) for page in pages]
-        self._table_is_stale = True
+        self._changed.add(seat)
 
     def _enlarge_pool(self, needed: int, least: int) -> None:
         """Allocate a quarter more pages than are needed, so that the cost of copying the pool is small per page."""
@@ -93,15 +102,6 @@ class PagedCache:
         size = max(needed + needed // 4, least)
         size = 1 + min(size, self.most_pages or size)
         layers, held, *page = self.pages.shape
-        old, self.pages = self.pages, self.pages.new_empty(layers, size, *page)
+        old, self.pages = self.pages, self.pages.new_zeros(layers, size, *page)
         self.pages[:, :held] = old
         self.pool.empty += reversed(range(held, size))
-
-
-def write_from_host(tensor: Tensor, values: list[list[int]]) -> None:
-    """Copy values from the host into `tensor`.
-
-    The copy is in place, because a CUDA graph holds the tensor's address. It comes from pinned memory, so that the host
-    does not wait.
-    """
-    tensor.copy_(torch.tensor(values, dtype=tensor.dtype, pin_memory=tensor.is_cuda), non_blocking=True)

@@ -6,12 +6,15 @@ exactly the addresses that were recorded. So the function takes no arguments, an
 
 from collections import Counter
 from collections.abc import Callable
-from typing import Generic, TypeVar
+from functools import partial
+from typing import Any, Generic, TypeVar
 
 import torch
+from torch import Tensor
 
 from hw_kernels.errors import UserError
 from hw_llm_decode.loading import Model
+from hw_llm_decode.transfers import send
 
 T = TypeVar("T")
 
@@ -19,8 +22,8 @@ T = TypeVar("T")
 class Replay(Generic[T]):
     """Runs a function. The first call runs it normally, which compiles its kernels. Later calls replay a graph."""
 
-    def __init__(self, model: Model) -> None:
-        self.enabled = model.eager_because is None
+    def __init__(self, model: Model, pool: Any = None) -> None:
+        self.enabled, self.pool = model.eager_because is None, pool
         self.calls = model.plan.calls
         self.graph: torch.cuda.CUDAGraph | None = None
 
@@ -41,7 +44,7 @@ class Replay(Generic[T]):
     def record(self, function: Callable[[], T]) -> None:
         before, graph = Counter(self.calls), torch.cuda.CUDAGraph()
         try:
-            with torch.cuda.graph(graph):
+            with torch.cuda.graph(graph, self.pool):
                 self.result: T = function()
         except RuntimeError as error:
             raise UserError(
@@ -50,3 +53,42 @@ class Replay(Generic[T]):
             ) from error
         self.graph, self.calls_each_time = graph, self.calls - before
         self.calls.subtract(self.calls_each_time)  # recording ran nothing
+
+
+class Replays(Generic[T]):
+    """A `Replay` for each shape of a function's arguments. The arguments are copied into tensors that never move.
+
+    The graphs share their memory. So a result is valid only until the next call.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.enabled = model, model.eager_because is None
+        self.forget()
+
+    def __call__(self, function: Callable[..., T], *arguments: Tensor) -> T:
+        device = self.model.weights.device
+        if not self.enabled:
+            return function(*(x.to(device) for x in arguments))
+        if (shapes := tuple(x.shape for x in arguments)) not in self.kept:
+            self.kept[shapes] = Replay(self.model, self.pool), [torch.empty_like(x, device=device) for x in arguments]
+        replay, inputs = self.kept[shapes]
+        for source, target in zip(arguments, inputs, strict=True):
+            send(source, target)
+        return replay(partial(function, *inputs))
+
+    def forget(self) -> None:
+        self.kept: dict[tuple[torch.Size, ...], tuple[Replay[T], list[Tensor]]] = {}
+        self.pool = torch.cuda.graph_pool_handle() if self.enabled else None
+
+
+def padded_length(tokens: int) -> int:
+    """A graph reads a fixed number of tokens. Round up to one of eight lengths between two powers of two.
+
+    Then a few dozen graphs serve every length, and the padding is under an eighth of the work, or under 32 tokens.
+    """
+    step = max(32, power_of_two(tokens) // 16)
+    return -(-tokens // step) * step
+
+
+def power_of_two(least: int) -> int:
+    return 1 << (least - 1).bit_length()

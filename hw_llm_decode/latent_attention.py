@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from hw_kernels.plan import Ops
-from hw_llm_decode.attention import GroupedAttention, Shared, causal_attention
+from hw_llm_decode.attention import GroupedAttention, Shared, causal_attention, within_prompts
 from hw_llm_decode.config import DecoderConfig, Latent
 from hw_llm_decode.products import Products
 from hw_llm_decode.variant import Variant
@@ -25,7 +25,9 @@ class LatentAttention:
 
     @staticmethod
     def uses(variant: Variant) -> tuple[str, ...]:
-        prompt = ("head_linear", "sparse_mla_prefill") if variant.sparse else ("linear", "attention")
+        prompt = (
+            ("head_linear", "sparse_mla_prefill") if variant.sparse else ("linear", "attention", "packed_attention")
+        )
         return "rms_norm", "rope", "cache_append", "absorbed_mla", *prompt
 
     def __init__(self, config: DecoderConfig, weights: Weights, ops: Ops) -> None:
@@ -77,11 +79,14 @@ class LatentAttention:
             return ops.head_linear(mixed, self.value_up)
 
         q = torch.cat([q_nope, q_rope], dim=-1)
-        chunks = ((each.part_of(q), *self.expanded(batch.history(each, pages, rows))) for each in batch.chunks)
-        return causal_attention(ops, chunks, shape.scale)
+        if packing := batch.packing:  # the expanded pages are a small cache of their own, with its own table
+            keys, values = self.expanded(pages[packing.pages])
+            return ops.packed_attention(q, keys, values, packing.table, packing.starts, packing.lengths, shape.scale)
+        by_prompt = -1, batch.longest
+        return within_prompts(ops, q.unflatten(0, by_prompt), *self.expanded(rows.unflatten(0, by_prompt)), shape.scale)
 
     def expanded(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """The cache's rows [sequences, tokens, latent + rotary] -> keys and values [sequences, tokens, heads, ...]"""
+        """The cache's rows [prompts or pages, tokens, latent + rotary] -> keys and values [..., tokens, heads, D]"""
         shape = self.shape
         latent, k_rope = rows.split([shape.latent, shape.rotary], dim=2)
         by_head = self.ops.linear(latent, self.up).unflatten(2, (shape.heads, -1))
@@ -100,7 +105,8 @@ class RewrittenAttention(GroupedAttention):
 
     @staticmethod
     def uses(variant: Variant) -> tuple[str, ...]:
-        return "rope", "cache_append", "mla_decode", "sparse_mla_prefill" if variant.sparse else "attention"
+        prompt = ("sparse_mla_prefill",) if variant.sparse else ("attention", "packed_attention")
+        return "rope", "cache_append", "mla_decode", *prompt
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor, shared: Shared, pages: Tensor) -> Tensor:
         ops, scale, batch, latent = self.ops, self.shape.scale, shared.batch, self.cache_width // 2
@@ -108,8 +114,7 @@ class RewrittenAttention(GroupedAttention):
         shared.store(ops, pages, torch.cat([v.flatten(1), k.flatten(1)], dim=-1))
         if not batch.is_step and shared.chosen_rows is None:
             values, keys = pages.unflatten(2, (2, self.shape.kv_heads, -1)).unbind(2)
-            chunks = ((c.part_of(q), batch.history(c, keys, k), batch.history(c, values, v)) for c in batch.chunks)
-            return causal_attention(ops, chunks, scale)
+            return causal_attention(ops, batch, (q, k, v), (keys, values), scale)
 
         query = q.new_zeros(*q.shape[:2], self.cache_width)
         self.own_group(query[..., latent:]).copy_(q.unflatten(1, (self.shape.kv_heads, -1)))

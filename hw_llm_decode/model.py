@@ -92,5 +92,5 @@ class Decoder:
 
 def chosen_rows(batch: Batch, window: Window) -> Tensor:
     """The cache's rows that each token attends to, int32 [tokens, keys]. An unused place holds −1."""
-    keys = window.keys_of(batch.positions, longest=max(chunk.cached + chunk.new for chunk in batch.chunks))
+    keys = window.keys_of(batch.positions, batch.longest)
     return batch.rows_at(keys.clamp(min=0)).where(keys >= 0, -1).int()

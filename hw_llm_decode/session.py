@@ -21,19 +21,18 @@ import torch
 from torch import Tensor
 
 from hw_kernels.errors import UsageError, UserError
-from hw_llm_decode.batch import Batch
-from hw_llm_decode.cache import Cache, write_from_host
-from hw_llm_decode.graphs import Replay
+from hw_llm_decode.batch import Batch, Chunk, Packing
+from hw_llm_decode.cache import Cache
+from hw_llm_decode.graphs import Replay, Replays, padded_length
 from hw_llm_decode.loading import Model
 from hw_llm_decode.sampling import Choose
+from hw_llm_decode.transfers import fetch, send
 
 # A CUDA graph must be recorded again when the cache grows. So the cache starts with room for this many tokens.
 GRAPH_CAPACITY = 4096
-MANY_SEATS_CAPACITY = 1024  # in its place, for a session of more than GRAPH_BATCH seats
-# Shorter prompts are padded to this length, so that one graph reads them all.
-GRAPH_PROMPT = 512
-# With more prompts than this, or longer prompts, the kernels take longer than their launches, so a graph does not help.
-GRAPH_BATCH = 4
+FEW_SEATS, MANY_SEATS_CAPACITY = 4, 1024  # a session of more seats starts with less room
+# With more prompt tokens than this in one pass, the kernels take longer than their launches, so a graph does not help.
+GRAPH_TOKENS = 8192
 
 NO_TOKEN = -(2**62)
 NAN_LOGITS = (
@@ -70,8 +69,7 @@ class Session:
         self.positions, self._seated = self._on_device[:, :, None]  # two views of that tensor
         self._lengths_on_device: dict[int, int] | None = {}
         self._replay_step: Replay[Tensor] = Replay(model)
-        self._replay_prompts: Replay[Tensor] = Replay(model)
-        self._padded_prompts: Tensor | None = None
+        self._replay_prompts: Replays[Tensor] = Replays(model)
 
     def __enter__(self) -> Self:
         return self
@@ -100,13 +98,17 @@ class Session:
         """Like `extend`, for x [tokens, width], which holds `counts[seat]` embedded tokens for each seat in turn."""
         every_seat = list(counts) == list(range(self.batch))
         all_empty = self.longest == 0
-        fits_the_graph = self.graphed and every_seat and all_empty and self.batch <= GRAPH_BATCH
-        cached = self._grow(counts)  # from here on, the lengths include the new tokens
-        if fits_the_graph and self.longest <= GRAPH_PROMPT <= self.cache.capacity:
-            self._read_padded(x.split(list(counts.values())))
+        self._grow(counts)  # from here on, the lengths include the new tokens
+        self._send_lengths()
+        if self.graphed and every_seat and all_empty and self.batch * padded_length(self.longest) <= GRAPH_TOKENS:
+            # The padding comes last, so no real token attends to it. Later steps overwrite the padding in the cache.
+            padded = x.new_zeros(self.batch, padded_length(self.longest), x.shape[1])
+            for row, prompt in zip(padded, x.split(list(counts.values())), strict=True):
+                row[: len(prompt)] = prompt
+            self.logits = self._replay_prompts(self._read_padded, padded)
             return
         seats, ends = torch.tensor([list(counts), list(accumulate(counts.values()))], device=self.device)
-        hidden = self.decoder(Batch.of_chunks(x, counts, cached, self.cache.block_table), self.cache)
+        hidden = self.decoder(self._batch(x, counts), self.cache)
         logits = self.decoder.logits(hidden[ends - 1])
         self.tokens[seats] = self.choose(logits, self.positions[seats])[:, None]
         if not every_seat:
@@ -120,8 +122,8 @@ class Session:
         No next token is chosen. So continue with `extend`, or pass tokens to `step`.
         """
         x, counts = self._embedded(ids)
-        cached = self._grow(counts)
-        return self.decoder.logits(self.decoder(Batch.of_chunks(x, counts, cached, self.cache.block_table), self.cache))
+        self._grow(counts)
+        return self.decoder.logits(self.decoder(self._batch(x, counts), self.cache))
 
     def step(self, tokens: Tensor | None = None) -> None:
         """Read one token for every seat, and choose the next. By default, read the tokens that were chosen last."""
@@ -179,7 +181,7 @@ class Session:
             if watch:
                 watch(self, number)
             is_last = number == steps - 1
-            wait_for_tokens = self._fetch_tokens(refuse_nan)
+            wait_for_tokens = fetch(refusing_nan(self.tokens[:, 0], self.logits) if refuse_nan else self.tokens[:, 0])
             # Under graphs, queue the next step before waiting for this one, so the GPU never waits for Python.
             if self.graphed and not is_last:
                 self.step()
@@ -229,22 +231,19 @@ class Session:
         counts = {seat: len(each) for seat, each in ids.items()}
         return self.decoder.embed(torch.tensor(packed, device=self.device)), counts
 
-    def _grow(self, counts: Mapping[int, int]) -> dict[int, int]:
-        """Lengthen these sequences, and return the lengths from before. If there is no room, nothing changes."""
+    def _grow(self, counts: Mapping[int, int]) -> None:
+        """Lengthen these sequences. If there is no room, nothing changes."""
         for seat in counts:
             self._check_seat(seat)
-        before = self.lengths
-        longer = before | {seat: before[seat] + count for seat, count in counts.items()}
+        longer = self.lengths | {seat: self.lengths[seat] + count for seat, count in counts.items()}
         self._make_room(longer)
         self.lengths = longer
-        self._send_lengths()
-        return before
 
     def _make_room(self, lengths: Mapping[int, int]) -> None:
         self._check_open()
         if (longest := max(lengths.values(), default=0)) > (context := self.decoder.context):
             raise UserError(f"a sequence of {longest} tokens does not fit the model's context of {context}")
-        room = GRAPH_CAPACITY if self.batch <= GRAPH_BATCH else MANY_SEATS_CAPACITY
+        room = GRAPH_CAPACITY if self.batch <= FEW_SEATS else MANY_SEATS_CAPACITY
         tensors_moved = self.cache.fit(lengths, least=min(room, context) if self.graphed else 0)
         if tensors_moved:
             self._forget_graphs()
@@ -257,7 +256,7 @@ class Session:
         if self.lengths != self._lengths_on_device:
             seats = range(self.batch)
             lengths, seated = [self.lengths.get(s, 0) for s in seats], [int(s in self.lengths) for s in seats]
-            write_from_host(self._on_device, [lengths, seated])
+            send(torch.tensor([lengths, seated]), self._on_device)
             self._lengths_on_device = self.lengths.copy()
 
     def _step(self) -> Tensor:
@@ -266,40 +265,24 @@ class Session:
         self.positions += self._seated
         return self._choose_after(hidden)
 
-    def _read_padded(self, prompts: Sequence[Tensor]) -> None:
-        """The padding comes last, so no real token attends to it. Later steps overwrite the padding in the cache."""
-        if self._padded_prompts is None:
-            self._padded_prompts = prompts[0].new_empty(self.batch, GRAPH_PROMPT, prompts[0].shape[1])
-        padded, seats = self._padded_prompts.zero_(), range(self.batch)
-        for row, prompt in zip(padded, prompts, strict=True):
-            row[: len(prompt)] = prompt
+    def _chunks(self, counts: Mapping[int, int]) -> list[Chunk]:
+        return [Chunk(count, self.lengths[seat], self.cache.owned[seat]) for seat, count in counts.items()]
 
-        def read() -> Tensor:
-            counts, cached = dict.fromkeys(seats, GRAPH_PROMPT), dict.fromkeys(seats, 0)
-            batch = Batch.of_chunks(padded.flatten(0, 1), counts, cached, self.cache.block_table)
-            hidden = self.decoder(batch, self.cache).view_as(padded)
-            return self._choose_after(hidden[torch.arange(self.batch, device=self.device), self.positions[:, 0] - 1])
+    def _batch(self, x: Tensor, counts: Mapping[int, int]) -> Batch:
+        chunks = self._chunks(counts)
+        if all(chunk.new == chunk.length == chunks[0].new for chunk in chunks):
+            return Batch.whole_prompts(x, self.cache.block_table[list(counts)])
+        return Batch.packed(x, Packing(*(each.to(self.device) for each in Packing.of(chunks))))
 
-        self.logits = self._replay_prompts(read)
+    def _read_padded(self, padded: Tensor) -> Tensor:
+        hidden = self.decoder(Batch.whole_prompts(padded.flatten(0, 1), self.cache.block_table), self.cache)
+        seats = torch.arange(self.batch, device=self.device)
+        return self._choose_after(hidden.view_as(padded)[seats, self.positions[:, 0] - 1])
 
     def _choose_after(self, hidden: Tensor) -> Tensor:
         logits = self.decoder.logits(hidden)
         self.tokens.copy_(self.choose(logits, self.positions)[:, None])
         return logits
-
-    def _fetch_tokens(self, refuse_nan: bool) -> Callable[[], list[int]]:
-        """Start copying the tokens to the host. Return a function that waits for that copy, and for no later work."""
-        chosen = refusing_nan(self.tokens[:, 0], self.logits) if refuse_nan else self.tokens[:, 0]
-        tokens = chosen.to("cpu", non_blocking=True)
-        if not self.tokens.is_cuda:
-            return tokens.tolist
-        copied = torch.cuda.current_stream().record_event()
-
-        def wait() -> list[int]:
-            copied.synchronize()
-            return tokens.tolist()
-
-        return wait
 
 
 def refusing_nan(tokens: Tensor, logits: Tensor) -> Tensor:

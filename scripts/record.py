@@ -15,6 +15,7 @@ import torch
 from hw_course.cli import run
 
 PEERS = ["--against", "transformers"]
+RIVALS = ["--kernels", "library", *PEERS]
 UNFUSED = "tuned,norm_linear=torch,cached_attention=torch,grouped_linear_swiglu=torch"  # and so the fusions around them
 
 
@@ -29,7 +30,7 @@ def over_library(model: str, *swaps: str) -> list[object]:
 
 WHISPER = "--model", os.environ.get("WHISPER", "whisper-tiny")
 BENCHMARKS = {
-    "deepseek-v2-lite": random("deepseek-v2-lite", *PEERS),
+    "deepseek-v2-lite": random("deepseek-v2-lite", *RIVALS),
     **{
         f"context-{n}": random("deepseek-v2-lite", "--prompt-tokens", n, "--new-tokens", 16) for n in (512, 5120, 32768)
     },
@@ -41,7 +42,7 @@ BENCHMARKS = {
     "ladder-graph": random("granite", "--portable", kernels=UNFUSED),
     "ladder-fusion": random("granite", "--portable"),
     "glm-asr-nano": random("glm-asr-nano", *PEERS),
-    "whisper-large-v3": random("whisper-large-v3"),
+    "whisper-large-v3": random("whisper-large-v3", *RIVALS),
     "whisper-large-v3-batch-32": random("whisper-large-v3", "--batch", 32),
     "whisper-tiny": [
         *(*WHISPER, "--data", os.environ.get("SPEECH", "speech")),
@@ -68,6 +69,7 @@ GRANITE_ON_A_CPU = {
 PERPLEXITY = "bench", "llm", "--kernels", "torch", "--device", "cpu", "--prompt-tokens", 2, "--new-tokens", 1
 GROUPS: dict[str, dict[str, list[object]]] = {
     "h100": {name: ["bench", "--repeats", 3, *options] for name, options in BENCHMARKS.items()}
+    | {f"serve-{name}": ["bench", "serve", *random(name, *PEERS)] for name in ("granite", "deepseek-v2-lite")}
     | {f"lab-{name}": ["lab", name] for name in ("matmul", "fusion", "launches", "languages")},
     "cpu": {f"granite-{name}": [*PERPLEXITY, *options] for name, options in GRANITE_ON_A_CPU.items()},
     "recorded": {f"whisper-tiny-by-{by}": ["compare", "example", "--by", by, *WHISPER] for by in ("op", "layer")},

@@ -1,7 +1,8 @@
 """The same work in transformers, eager and compiled: the peer that our times are compared with."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
+from math import inf
 from typing import Any
 
 import torch
@@ -11,9 +12,11 @@ from hw_asr.audio import SAMPLE_RATE
 from hw_asr.glm_asr import AFTER_AUDIO, BEFORE_AUDIO, tokens_for
 from hw_asr.recognizer import Transcript
 from hw_course.bench.row import Row
-from hw_course.harness.in_child import stage
+from hw_course.harness.in_child import stage, tick
 from hw_course.harness.model_workload import ModelWorkload, SpeechWorkload, TextWorkload
-from hw_course.harness.timing import time_runs
+from hw_course.harness.serving_workload import ServingWorkload
+from hw_course.harness.timing import Clock, time_runs
+from hw_kernels.errors import UnavailableError
 from hw_llm_decode.loading import choose_device
 from hw_llm_decode.weights import Weights
 
@@ -62,6 +65,39 @@ def measure_mode(workload: ModelWorkload, model: Any, generate: Generate, repeat
         workload.score(model, transcripts, row)
     elif isinstance(workload, TextWorkload) and workload.trained:
         row.perplexity = workload.perplexity(lambda ids: model(torch.tensor([ids], device=device)).logits[0])
+
+
+def serve_with_transformers(workload: ServingWorkload, most_ms: float) -> float | None:
+    """The time that transformers' continuous batching takes, or None if it takes over `most_ms`. This runs in a child.
+
+    `generate_batch` has one limit for all answers, so the requests go straight to the manager that it would start.
+    """
+    from transformers import ContinuousBatchingConfig, GenerationConfig
+
+    choose_device(str(workload.weights.device))
+    settings = GenerationConfig(do_sample=False, eos_token_id=-1, max_new_tokens=workload.new_tokens)
+    batching = ContinuousBatchingConfig(max_requests_per_batch=workload.batch)
+    if not workload.on_gpu:  # by default, the cache would take most of the memory
+        batching.max_memory_percent = 0.05
+    model = their_model(workload.weights)
+    with model.continuous_batching_context_manager(settings, continuous_batching_config=batching) as manager:
+
+        def answer(prompts: Sequence[list[int]], lengths: Sequence[int], most_ms: float) -> float | None:
+            clock = Clock()
+            left = {manager.add_request(ids, max_new_tokens=n) for ids, n in zip(prompts, lengths, strict=True)}
+            while left and clock.ms_so_far() < most_ms:
+                result = manager.get_result(timeout=0.1)
+                if (result and result.error) or not manager.is_running():
+                    raise UnavailableError(f"transformers cannot serve this model: {result and result.error}")
+                if result and result.is_finished():
+                    left.remove(result.request_id)
+                tick()
+            for request in left:
+                manager.cancel_request(request)
+            return None if left else clock.ms_so_far()
+
+        answer([prompt[::-1] for prompt in workload.prompts[:2]], [4] * len(workload.prompts[:2]), inf)  # a warm-up
+        return answer(workload.prompts, workload.lengths, most_ms)
 
 
 def their_language(model: Any, clip: Tensor) -> str | None:

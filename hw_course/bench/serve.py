@@ -2,27 +2,32 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import pairwise
-from random import Random
+from math import inf
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from hw_course.bench.peers import serve_with_transformers
 from hw_course.bench.request import SMALL_MODEL, Request
 from hw_course.bench.run import Job, check_kernels, check_plans
 from hw_course.harness.child import Child, Progress, ignore
 from hw_course.harness.in_child import tick
-from hw_course.harness.machine import describe_machine
-from hw_course.harness.model_workload import TextWorkload
+from hw_course.harness.machine import Ceilings, ceilings, describe_machine
+from hw_course.harness.serving_workload import ServingWorkload
 from hw_course.harness.timing import Clock, time_runs
 from hw_course.reports.report import FAIL, PASS, Report
 from hw_kernels.errors import KernelError, UsageError
 from hw_kernels.plan import Plan
 from hw_llm_decode.generate import DEFAULT_MODEL, LanguageModel
+from hw_llm_decode.graphs import Replays
 from hw_llm_decode.loading import choose_device, default_plan
 from hw_llm_decode.serving.server import Server
 
 CHECKED_REQUESTS, TOP, LEAST_AGREEMENT = 2, 5, 0.8  # in 16 bits, a near tie may go either way
+PATIENCE = 5  # on a GPU, transformers is stopped when it has taken this many times as long as the fastest plan
 
 
 @dataclass
@@ -45,41 +50,27 @@ class ServingRow:
     status: str = PASS
     tokens_per_s: float | None = None
     fixed_batch_tokens_per_s: float | None = None
+    floor_tokens_per_s: float | None = None
+    idle_share: float | None = None  # of the time, in which the GPU waited for the host
     first_token_ms: float | None = None
     first_token_p99_ms: float | None = None
     between_tokens_ms: float | None = None
     between_tokens_p99_ms: float | None = None
     stays: list[Stay] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
-
-
-@dataclass(eq=False)
-class ServingWorkload(TextWorkload):
-    """`limit` requests of random tokens. Each length is drawn from a tenth of its maximum up to that maximum."""
-
-    def prepare(self) -> None:
-        config, random = self.weights.checkpoint.config, Random(0)
-        if self.prompt_tokens + self.new_tokens > (context := config["max_position_embeddings"]):
-            raise UsageError(f"{self.prompt_tokens} + {self.new_tokens} tokens are past the context of {context}")
-
-        def length(most: int) -> int:
-            return random.randint(max(most // 10, 1), most)
-
-        vocabulary, count = range(config["vocab_size"]), self.limit or 1
-        self.prompts = [random.choices(vocabulary, k=length(self.prompt_tokens)) for _ in range(count)]
-        self.lengths = [length(self.new_tokens) for _ in range(count)]
+    notes: list[str] = field(default_factory=list)
 
 
 def benchmark_serving(
     request: Request, stage: Callable[[str], None] = ignore, tick: Callable[[], None] = ignore
 ) -> Report[ServingRow]:
     """`request.limit` is the number of requests, and `request.batch` the number of seats; 1 asks for the default."""
-    if request.data or request.against_transformers or request.language:
-        raise UsageError("`hw bench serve` makes its own requests, and has no --data, --language or --against")
+    if request.data or request.language:
+        raise UsageError("`hw bench serve` makes its own requests, and has no --data or --language")
     on_gpu = (device := choose_device(request.device)).type == "cuda"
     is_small = not (request.model or on_gpu)
     weights = request.open(SMALL_MODEL if is_small else request.model or DEFAULT_MODEL, random=is_small)
-    count, seats, prompt, answer = (256, 128, 1024, 1024) if on_gpu else (12, 4, 40, 20)
+    count, seats, prompt, answer = (256, 256, 1024, 1024) if on_gpu else (12, 4, 40, 20)
     workload = ServingWorkload(
         weights,
         batch=request.batch if request.batch > 1 else seats,
@@ -94,33 +85,54 @@ def benchmark_serving(
     failed = check_kernels([job], stage)
 
     report = Report[ServingRow](describe_machine(device, weights.dtype), [])
+    kind, limits = workload.description["weights"], ceilings(device, weights.dtype)
+    new_row = partial(ServingRow, weights.checkpoint.name, kind, requests=len(workload.prompts), batch=workload.batch)
     with Child(workload.load, Progress(stage, tick)) as child:
         for text in job.asked_for:
             stage(f"{weights.checkpoint.name} on {text}")
-            kind = workload.description["weights"]
-            row = ServingRow(weights.checkpoint.name, kind, text, len(workload.prompts), workload.batch)
+            row = new_row(text)
             row.failures = [str(kernel) for kernel in failed if kernel.is_in(workload.tables(Plan(text)))]
             if not row.failures:
                 child.start()
                 try:
-                    row = child.call(measure, row, not request.eager, seconds=request.seconds(on_gpu))
+                    row = child.call(measure, row, not request.eager, limits, seconds=request.seconds(on_gpu))
                 except KernelError as error:
                     row.failures = [str(error)]
             report.rows.append(replace(row, status=FAIL if row.failures else PASS))
+    if request.against_transformers:
+        stage(f"{weights.checkpoint.name} on transformers")
+        tokens, ours = sum(workload.lengths), max(row.tokens_per_s or 0 for row in report.rows)
+        report.rows.append(row := new_row("transformers", status="PEER"))
+        with Child(progress=Progress(stage, tick)) as child:
+            ms = child.call(
+                serve_with_transformers, workload, 1e3 * PATIENCE * tokens / ours if on_gpu and ours else inf
+            )
+        if ms is None:
+            row.notes.append(
+                f"transformers was stopped, because it makes under {ours / PATIENCE:,.0f} tokens a second."
+            )
+        else:
+            row.tokens_per_s = 1e3 * tokens / ms
     return report
 
 
-def measure(workload: ServingWorkload, row: ServingRow, graphs: bool) -> ServingRow:
+def measure(workload: ServingWorkload, row: ServingRow, graphs: bool, limits: Ceilings | None) -> ServingRow:
     model = workload.build(workload.weights, Plan(row.kernels, graphs=graphs))
     model.stops = frozenset()  # so that every plan does the same work
     server = Server(model, workload.batch, reuse=False)  # otherwise the warm-up would leave the prompts in the cache
-    for _ in range(2 if workload.on_gpu else 1):  # on a GPU, the first round compiles kernels and records graphs
-        sequences, arrivals, row.stays = served(server, workload)
-    row.tokens_per_s = 1e3 * sum(workload.lengths) / max(times[-1] for times in arrivals)
+    if workload.on_gpu:
+        served(server, workload)  # compiles kernels and records graphs
+    passes = server.session.replay = TimedReplays(server.session.replay)
+    sequences, arrivals, row.stays = served(server, workload)
+    total_ms = max(times[-1] for times in arrivals)
+    row.tokens_per_s = 1e3 * sum(workload.lengths) / total_ms
+    if limits:
+        row.floor_tokens_per_s = 1e3 * sum(workload.lengths) / workload.floor_ms(model.decoder, limits)
+        row.idle_share = 1 - passes.busy_ms / total_ms if server.session.graphed else None
     row.first_token_ms, row.first_token_p99_ms = percentiles([times[0] for times in arrivals])
     if gaps := [later - earlier for times in arrivals for earlier, later in pairwise(times)]:
         row.between_tokens_ms, row.between_tokens_p99_ms = percentiles(gaps)
-    del server
+    del server, passes
 
     if workload.variant.cache_pages is None:  # a fixed batch cannot wait for pages
         timing, _ = time_runs(lambda: in_fixed_batches(model, workload), workload.weights.device, 1 + workload.on_gpu)
@@ -130,18 +142,37 @@ def measure(workload: ServingWorkload, row: ServingRow, graphs: bool) -> Serving
     return row
 
 
+class TimedReplays(Replays[Tensor]):
+    """The same graphs, with a mark before and after each pass. A pass that is not a graph counts as idle time."""
+
+    def __init__(self, replays: Replays[Tensor]) -> None:
+        super().__init__(replays.model)
+        self.kept, self.pool, self.clock = replays.kept, replays.pool, Clock(replays.model.weights.device)
+
+    def __call__(self, function: Callable[..., Tensor], *arguments: Tensor) -> Tensor:
+        self.clock.mark()
+        result = super().__call__(function, *arguments)
+        self.clock.mark()
+        return result
+
+    @property
+    def busy_ms(self) -> float:
+        return sum(self.clock.ms_between(mark, mark + 1) for mark in range(1, len(self.clock.marks), 2))
+
+
 def served(server: Server, workload: ServingWorkload) -> tuple[list[list[int]], list[list[float]], list[Stay]]:
     """Each request's tokens, the time at which each token of its answer arrived, and who held which seat when."""
     requests = {server.add(*each): n for n, each in enumerate(zip(workload.prompts, workload.lengths, strict=True))}
     arrivals: list[list[float]] = [[] for _ in requests]
     stays, seated = list[Stay](), dict[int, Stay]()
-    clock, before = Clock(), 0.0  # the host's time, because each step waits for its tokens
+    clock, before = Clock(), 0.0  # the host's time, because a token has arrived when the host has it
     while server.is_busy:
         changed, now = server.step(), clock.ms_so_far()
         for request in changed:
             if request.error:
                 raise KernelError(request.error)
-            arrivals[requests[request]].append(now)
+            times = arrivals[requests[request]]
+            times += [now] * (len(request.tokens) - request.prompt_length - len(times))
         for request in (*changed, *server.scheduler.running.values()):
             stay = seated.get(number := requests[request])
             if stay is None or stay.end_ms < before or stay.seat != request.seat:

@@ -13,6 +13,8 @@ COLUMNS = [
     Column("status", "status", status, is_label=True),
     Column("tokens/s", "tokens_per_s", "{:,.0f}".format),
     Column("in fixed batches", "fixed_batch_tokens_per_s", "{:,.0f}".format),
+    Column("at the floor", "floor_tokens_per_s", "{:,.0f}".format),
+    Column("GPU idle", "idle_share", "{:.1%}".format),
     Column("first token, median ms", "first_token_ms", "{:,.1f}".format),
     Column("first token, p99 ms", "first_token_p99_ms", "{:,.1f}".format),
     Column("between tokens, median ms", "between_tokens_ms", "{:,.1f}".format),
@@ -25,6 +27,7 @@ def serving_document(report: Report[ServingRow]) -> Document:
     notes = [f"{first.requests} requests arrive at once, for {first.batch} seats. The weights are {first.weights}."]
     if report.machine["device"] == "cpu":
         notes.append("A CPU's times say nothing of a GPU's speed.")
+    notes += [note for row in report.rows for note in row.notes]
     parts: list[Part] = [Table(report.rows, COLUMNS)]
     parts += [Span(f"FAIL: {row.kernels}: {failure}", "bad") for row in report.rows for failure in row.failures]
     if drawn := [row for row in report.rows if row.stays]:

@@ -204,13 +204,17 @@ class TextWorkload(ModelWorkload):
     def build(self, weights: Weights, plan: Plan) -> LanguageModel:
         return LanguageModel(weights, plan, self.variant)
 
-    def prepare(self) -> None:
-        config = self.weights.checkpoint.config
-        self.notes += self.build(self.weights.sketch(), Plan("torch")).decoder.notes
-        if self.prompt_tokens + self.new_tokens > (context := config["max_position_embeddings"]):
+    def check_context(self) -> int:
+        context = int(self.weights.checkpoint.config["max_position_embeddings"])
+        if self.prompt_tokens + self.new_tokens > context:
             raise UserError(
                 f"{self.prompt_tokens} + {self.new_tokens} tokens are past the model's context of {context}"
             )
+        return context
+
+    def prepare(self) -> None:
+        self.notes += self.build(self.weights.sketch(), Plan("torch")).decoder.notes
+        config, context = self.weights.checkpoint.config, self.check_context()
         if self.trained:
             size = min(PERPLEXITY_WINDOW, context - 1)
             needed = self.limit and max(self.limit * size, 7 * self.batch + self.prompt_tokens)

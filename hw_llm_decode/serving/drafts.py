@@ -84,7 +84,7 @@ class SmallerModel:
             for seat, token in latest.items():
                 drafts[requests[seat]].append(token)
             more = {seat: token for seat, token in latest.items() if len(drafts[requests[seat]]) < most[requests[seat]]}
-            latest = self.session.decode(more) if more else {}
+            latest = {seat: token for seat, (token,) in self.session.decode(more)().items()} if more else {}
         return drafts
 
     def _seat(self, decoding: list[Request]) -> None:
@@ -105,5 +105,5 @@ class SmallerModel:
             chunks[seat] = unread[: max(room, 2)]  # a request that is up to date has one or two new tokens
             room -= len(chunks[seat])
             ready += [seat] if chunks[seat] == unread else []
-        guesses = session.read(chunks) if chunks else {}
-        return {seat: guesses[seat] for seat in ready}
+        guesses = session.read(chunks)() if chunks else {}
+        return {seat: guesses[seat][0] for seat in ready}

@@ -17,7 +17,14 @@ class Request:
     finish: Finish | None = None
     error: str | None = None
     cached_tokens: int | None = None  # how many of the prompt's tokens were in the cache when it first got a seat
+    awaited: int = 0  # how many more tokens the GPU has been asked for; they are not in `tokens` yet
+    offered: int = 0  # how many of its pages the prefix table has been given since it got its seat
     _keys: list[bytes] = field(default_factory=list)
+
+    @property
+    def length(self) -> int:
+        """The number of its tokens, with those that are awaited."""
+        return len(self.tokens) + self.awaited
 
     @property
     def token_ids(self) -> list[int]:

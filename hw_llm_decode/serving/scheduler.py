@@ -25,7 +25,7 @@ class Scheduler:
     def spare_pages(self) -> int:
         """The pages that will be left when every running request has read all its tokens. This may be negative."""
         owned = self.session.cache.owned
-        promised = sum(pages_for(len(request.tokens)) - len(owned[seat]) for seat, request in self.running.items())
+        promised = sum(pages_for(request.length) - len(owned[seat]) for seat, request in self.running.items())
         return self.most_pages - len(self.pool.users) - promised
 
     def make_room(self) -> None:
@@ -46,14 +46,14 @@ class Scheduler:
 
     def is_decoding(self, seat: int) -> bool:
         request = self.running[seat]
-        return request.prompt_length <= self.session.lengths[seat] == len(request.tokens) - 1
+        return request.prompt_length <= self.session.lengths[seat] == request.length - 1
 
-    def offer_pages(self, seat: int, since: int) -> None:
-        """Let later requests share the pages that this seat has filled since it had `since` tokens."""
-        if self.reuse:
-            keys, pages = self.running[seat].keys, self.session.cache.owned[seat]
-            for index in range(since // PAGE_SIZE, min(self.session.lengths[seat] // PAGE_SIZE, len(keys))):
-                self.pool.remember(keys[index], pages[index])
+    def offer_pages(self, seat: int) -> None:
+        """Let later requests share the pages that this seat has filled."""
+        request, full = self.running[seat], self.session.lengths[seat] // PAGE_SIZE
+        while self.reuse and request.offered < full and request.offered < len(request.keys):
+            self.pool.remember(request.keys[request.offered], self.session.cache.owned[seat][request.offered])
+            request.offered += 1
 
     def remove(self, request: Request) -> None:
         if self.running.get(request.seat) is request:
@@ -76,7 +76,7 @@ class Scheduler:
             return None
 
         request.seat = self.session.admit_after(prefix)
-        self.running[request.seat] = self.waiting.popleft()
+        self.running[request.seat], request.offered = self.waiting.popleft(), len(prefix)
         if request.cached_tokens is None:
             request.cached_tokens = len(prefix) * PAGE_SIZE
         return request.seat

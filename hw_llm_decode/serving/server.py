@@ -6,7 +6,9 @@
 >>> server.cancel(second)
 """
 
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from typing import Literal
 
 from hw_kernels.errors import UsageError, UserError
@@ -17,7 +19,7 @@ from hw_llm_decode.sampling import GREEDY, Sampling
 from hw_llm_decode.serving.drafts import Drafter, Lookup, SmallerModel, accepted
 from hw_llm_decode.serving.request import Finish, Request
 from hw_llm_decode.serving.scheduler import Scheduler
-from hw_llm_decode.serving.session import ServingSession
+from hw_llm_decode.serving.session import CHOSEN_LAST, Chosen, ServingSession
 from hw_llm_decode.session import NAN_LOGITS, NO_TOKEN
 
 SHARE_OF_MEMORY = 0.4  # for the cache; while the cache grows, the old copy and the new copy both exist
@@ -37,7 +39,7 @@ class Server:
         reuse: bool = True,
     ) -> None:
         on_gpu, variant = model.weights.device.type == "cuda", model.decoder.variant
-        seats = (128 if on_gpu else 16) if max_batch is None else max_batch
+        seats = (256 if on_gpu else 16) if max_batch is None else max_batch
         chunk = (2048 if on_gpu else 512) if chunk is None else chunk
         if min(seats, chunk) < 1:
             raise UsageError("a server needs a batch of at least one request, and a chunk of at least one token")
@@ -54,6 +56,8 @@ class Server:
         if isinstance(speculate, LanguageModel):
             self.drafter = SmallerModel(speculate, model, self.scheduler, sampling)
         self.passes = 0  # of the model, not counting a smaller model's
+        self.runs_ahead = self.session.graphed and not self.drafter  # a draft needs the latest token on the host
+        self._queued = deque[tuple[Chosen, dict[Request, list[int]]]]()  # passes whose tokens have not been taken
 
     @property
     def is_busy(self) -> bool:
@@ -77,10 +81,21 @@ class Server:
             self._finish(request, "cancelled")
 
     def step(self) -> list[Request]:
-        """Read the next chunks of prompts, and then decode. Returns the requests that gained a token or finished."""
-        self.scheduler.make_room()
-        decoding = [seat for seat in self.scheduler.running if self.scheduler.is_decoding(seat)]
-        return [*self._read_prompts(), *self._decode(decoding)]
+        """Read the next chunks of prompts, and then decode. Returns the requests that gained a token or finished.
+
+        If the server `runs_ahead`, it queues this step's passes, and then takes the tokens of the previous step. The
+        GPU is then busy while Python works. The price is one wasted token for a request that has just stopped.
+        """
+        scheduler, changed = self.scheduler, list[Request]()
+        if scheduler.spare_pages() < 0:  # a request must have all its tokens before it is put back
+            changed += self._take_tokens(len(self._queued))
+            scheduler.make_room()
+        earlier, unfinished = len(self._queued), (x for x in scheduler.running.values() if x.length < x.most_tokens)
+        decoding = [request.seat for request in unfinished if scheduler.is_decoding(request.seat)]
+        self._read_prompts()
+        self._decode(decoding)
+        changed += self._take_tokens(earlier if self.runs_ahead else len(self._queued))
+        return list(dict.fromkeys(changed))
 
     def stream(self, request: Request) -> Iterator[str]:
         """Run the server, and yield this request's answer, with one piece of text for each token."""
@@ -96,30 +111,50 @@ class Server:
         if request.error:
             raise UserError(request.error)
 
-    def _read_prompts(self) -> Iterator[Request]:
+    def _read_prompts(self) -> None:
         if chunks := self.scheduler.next_chunks():
-            self.passes += 1
-            for seat, token in self.session.read(chunks).items():
-                since = self.session.lengths[seat] - len(chunks[seat])
-                if self.scheduler.unread(seat):  # the prompt goes on, so the token after this chunk is not needed
-                    self.scheduler.offer_pages(seat, since)
-                else:
-                    yield self._append(seat, [token], since)
+            self._expect_pages()
+            chosen = self.session.read(chunks)
+            # If a prompt goes on, the token after its chunk is not needed.
+            self._queue(chosen, chunks, {seat: [] for seat in chunks if not self.scheduler.unread(seat)})
 
-    def _decode(self, seats: list[int]) -> Iterator[Request]:
+    def _decode(self, seats: list[int]) -> None:
         if not seats:
             return
-        self.passes += 1
-        before, drafts = self.session.lengths.copy(), self._drafts(seats)
-        last = {seat: self.scheduler.running[seat].tokens[-1] for seat in seats}
+        drafts, running = self._drafts(seats), self.scheduler.running
+        last = {seat: CHOSEN_LAST if running[seat].awaited else running[seat].tokens[-1] for seat in seats}
         if any(drafts.values()):
-            chosen = self.session.verify({seat: [last[seat], *drafts[seat]] for seat in seats})
+            self._queue(self.session.verify({seat: [last[seat], *drafts[seat]] for seat in seats}), seats, drafts)
         else:
-            chosen = {seat: [token] for seat, token in self.session.decode(last).items()}
+            self._queue(self.session.decode(last), seats, drafts)
+
+    def _queue(self, chosen: Chosen, seats: Iterable[int], drafts: dict[int, list[int]]) -> None:
+        """Note a pass that reads these seats. `drafts` has an entry for each seat that will gain a token."""
+        self.passes += 1
         for seat in seats:
-            tokens = accepted(drafts[seat], chosen[seat])
-            self.session.rewind(seat, len(chosen[seat]) - len(tokens))
-            yield self._append(seat, tokens, before[seat])
+            self.scheduler.offer_pages(seat)
+            self.scheduler.running[seat].awaited += seat in drafts
+        self._queued.append((chosen, {self.scheduler.running[seat]: draft for seat, draft in drafts.items()}))
+
+    def _take_tokens(self, passes: int) -> Iterator[Request]:
+        """Wait for the oldest passes, and give their tokens to the requests."""
+        for wait, drafts in [self._queued.popleft() for _ in range(passes)]:
+            chosen = wait()
+            for request, draft in drafts.items():
+                request.awaited -= 1
+                if request.finish:
+                    continue
+                tokens = chosen[request.seat]
+                if draft:
+                    tokens = accepted(draft, tokens)
+                    self.session.rewind(request.seat, len(draft) + 1 - len(tokens))
+                yield self._append(request, tokens)
+
+    def _expect_pages(self) -> None:
+        """When the cache grows, every graph must be recorded again. So let it grow at once for all the answers."""
+        if self.session.graphed:
+            requests = islice(chain(self.scheduler.running.values(), self.scheduler.waiting), self.session.batch)
+            self.session.cache.least_pages = max(LEAST_PAGES, sum(pages_for(each.most_tokens) for each in requests))
 
     def _drafts(self, seats: list[int]) -> dict[int, list[int]]:
         """A draft never takes a page that a request needs, and never runs past the request's limit."""
@@ -134,13 +169,11 @@ class Server:
         drafts = self.drafter.propose(most)
         return {seat: drafts.get(self.scheduler.running[seat], []) for seat in seats}
 
-    def _append(self, seat: int, tokens: list[int], since: int) -> Request:
-        request = self.scheduler.running[seat]
+    def _append(self, request: Request, tokens: list[int]) -> Request:
         end = next((token for token in tokens if token == NO_TOKEN or token in self.model.stops), None)
         request.tokens += tokens if end is None else tokens[: tokens.index(end)]
         if end == NO_TOKEN:
             return self._finish(request, "error", NAN_LOGITS.format(len(request.token_ids) + 1))
-        self.scheduler.offer_pages(seat, since)
         if end is not None:
             return self._finish(request, "stop")
         if len(request.tokens) == request.most_tokens:

@@ -83,6 +83,10 @@ class Ops:
             raise AttributeError(op)
         return self.functions[op]
 
+    def is_unfused(self, op: str) -> bool:
+        """Whether this scope has that fusion, and runs it as its parts."""
+        return op in self.slots and self.slots[op].backend == UNFUSED
+
     @property
     def waiting_ops(self) -> set[str]:
         """The ops here that wait for the device, and so keep a model out of a CUDA graph."""

@@ -11,7 +11,7 @@ from hw_kernels.cards import H100, RTX_4090, RTX_5090
 from hw_kernels.cpu.compiler import compiling_for
 from hw_llm_decode.generate import load_language_model
 from hw_llm_decode.published import PUBLISHED
-from hw_llm_decode.session import GRAPH_CAPACITY, GRAPH_PROMPT
+from hw_llm_decode.session import GRAPH_CAPACITY
 
 KERNELS = [(backend, op) for backend in ("example", "tuned") for op in sorted(op_files(PACKAGE / backend))]
 TARGETS = [
@@ -46,7 +46,7 @@ def test_compiles_within_shared_memory(backend, op, card, dtype):
 
 @pytest.mark.parametrize("name", ["granite", "deepseek-v2-lite"])
 def test_a_new_prompt_length_compiles_nothing_new(name, monkeypatch):
-    """Under graphs, shorter prompts are padded to the first of these lengths."""
+    """A shorter prompt has its own few tiles, for products with few rows."""
     two_layers = {"num_hidden_layers": 2, "vocab_size": 512, "moe_intermediate_size": 128, "intermediate_size": 512}
     monkeypatch.setitem(PUBLISHED, name, PUBLISHED[name]._replace(config=PUBLISHED[name].config | two_layers))
     model = load_language_model(name, "tuned", "cpu", "bf16", random_weights=True)
@@ -58,6 +58,6 @@ def test_a_new_prompt_length_compiles_nothing_new(name, monkeypatch):
             session.step()
         return set(kernels)
 
-    first = kernels_for(GRAPH_PROMPT)
+    first = kernels_for(512)
     for length in (513, 777, 2049, GRAPH_CAPACITY - 1):
         assert {kernel.name for kernel in kernels_for(length) - first} == set(), length

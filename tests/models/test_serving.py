@@ -60,6 +60,9 @@ def test_random_arrivals_and_cancellations(small, by_transformers, seed, device)
     server = Server(
         model, random.choice([1, 3, 8]), GREEDY, drafts, random.choice([17, 64, 500]), random.random() < 0.8
     )
+    if seed >= 12:  # pad the passes and run ahead, as under CUDA graphs
+        server.session.graphed = server.session.pads_chunks = True
+        server.runs_ahead = drafts is None
     requests = {}
     while len(requests) < 10 or server.is_busy:
         if len(requests) < 10 and random.random() < 0.6:

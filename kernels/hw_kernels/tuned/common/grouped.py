@@ -14,7 +14,7 @@ from hw_kernels.launch import block_for
 from hw_kernels.tuned.common import tables
 from hw_kernels.tuned.common.matmul import Activation, product
 from hw_kernels.tuned.common.overlap import overlap, wait_for_inputs
-from hw_kernels.tuned.common.pieces import activate, weight_rows
+from hw_kernels.tuned.common.pieces import activate, find_group, weight_rows
 from hw_kernels.tuned.common.scales import scale_rows, scales_of
 
 
@@ -29,13 +29,11 @@ def grouped_kernel(
     e = tl.arange(0, BLOCK_E)
     starts = tl.load(starts_ptr + e, mask=e < EXPERTS, other=0)
     counts = tl.load(counts_ptr + e, mask=e < EXPERTS, other=0)
-    tiles_down = tl.cdiv(counts, BLOCK_M)
-    tiles_before = tl.cumsum(tiles_down) - tiles_down
-    mine = (tiles_before <= i) & (i < tiles_before + tiles_down)
+    mine, first_row = find_group(i, counts, BLOCK_M)
     end = tl.sum(tl.where(mine, starts + counts, 0))
     if end > 0:
         expert = tl.sum(tl.where(mine, e, 0)).to(tl.int64)
-        m = tl.sum(tl.where(mine, starts + (i - tiles_before) * BLOCK_M, 0)).to(tl.int64) + tl.arange(0, BLOCK_M)
+        m = tl.sum(tl.where(mine, starts, 0)).to(tl.int64) + first_row + tl.arange(0, BLOCK_M)
         rows, n = weight_rows(j, N, ACTIVATION, BLOCK_N)
         w_rows = weight_ptr + expert * weight_strides[0] + rows * weight_strides[1]
         x_scale_rows, w_scale_rows = scale_rows(x_scales, 0, m), scale_rows(weight_scales, expert, rows)

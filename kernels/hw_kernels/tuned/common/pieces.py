@@ -82,3 +82,15 @@ def attend(scores, v, top, total, acc, scale):
     shrink = tl.exp2(top - new_top)
     p = tl.exp2(scores * scale - new_top[:, None])
     return new_top, total * shrink + tl.sum(p, axis=1), tl.dot(p.to(v.dtype), v, acc * shrink[:, None])
+
+
+@triton.jit
+def find_group(tile, counts, BLOCK_M: tl.constexpr):
+    """Groups of `counts` rows are cut into tiles. Returns a mask of this tile's group, and the tile's first row in it.
+
+    The mask is all false for a tile that is past the last group.
+    """
+    tiles = tl.cdiv(counts, BLOCK_M)
+    before = tl.cumsum(tiles) - tiles
+    mine = (before <= tile) & (tile < before + tiles)
+    return mine, tl.sum(tl.where(mine, tile - before, 0)) * BLOCK_M

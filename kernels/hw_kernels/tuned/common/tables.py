@@ -132,6 +132,16 @@ def gemm_launch(tile: Tile, x: Tensor, weight: Tensor, M: int) -> dict[str, int]
     }
 
 
+def packed_launch(q: Tensor, rows: int, kv_heads: int, capacity: int, D: int) -> dict[str, int]:
+    """A row is one query of one head. Tiles shrink until the queries and a tile of keys and values fit."""
+    card, row_bytes = card_of(q), block_for(D) * q.itemsize
+    size = next(size for size in (64, 32, 16) if 4 * size * row_bytes <= card.shared_memory or size == 16)
+    stages = max(1, min(3, (card.shared_memory // (size * row_bytes) - 2) // 2))
+    is_small = triton.cdiv(rows, size) * kv_heads <= card.processors // 2 and capacity > 256
+    block = tiles(q, BLOCK_M=(rows, size), BLOCK_N=(capacity, size))
+    return {**block, "SPLITS": 8 if is_small else 1, "num_warps": 4, "num_stages": stages}
+
+
 def sparse_launch(q: Tensor, heads: int, topk: int, width: int) -> dict[str, int]:
     """The queries stay in shared memory, beside the keys being loaded. Choose the largest of SPARSE_TILES that fits."""
     rows = (card_of(q).shared_memory - 9000) // (width * q.itemsize)

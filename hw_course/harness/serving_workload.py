@@ -1,0 +1,53 @@
+"""What is run when a server is measured: many requests of unequal lengths, which all arrive at once."""
+
+from dataclasses import dataclass
+from heapq import heappop, heappush
+from random import Random
+
+import numpy as np
+
+from hw_course.harness.machine import Ceilings
+from hw_course.harness.model_workload import TextWorkload
+from hw_llm_decode.feed_forward import Mixture
+from hw_llm_decode.model import Decoder
+
+
+@dataclass(eq=False)
+class ServingWorkload(TextWorkload):
+    """`limit` requests of random tokens. Each length is drawn from a tenth of its maximum up to that maximum."""
+
+    def prepare(self) -> None:
+        self.check_context()
+        vocabulary, count, random = range(self.weights.checkpoint.config["vocab_size"]), self.limit or 1, Random(0)
+
+        def length(most: int) -> int:
+            return random.randint(max(most // 10, 1), most)
+
+        self.prompts = [random.choices(vocabulary, k=length(self.prompt_tokens)) for _ in range(count)]
+        self.lengths = [length(self.new_tokens) for _ in range(count)]
+
+    def rows_by_step(self) -> np.ndarray:
+        """How many requests each decode step holds, if a request takes a seat as soon as one is free."""
+        free_at, rows = [0] * self.batch, np.zeros(sum(self.lengths), int)
+        for length in self.lengths:
+            start = heappop(free_at)
+            rows[start : start + length - 1] += 1  # the first token comes from the prompt's pass
+            heappush(free_at, start + length - 1)
+        return rows[rows > 0]
+
+    def floor_ms(self, decoder: Decoder, ceilings: Ceilings) -> float:
+        """Each step reads its weights and its requests' cache once. The prompts cost only their matrix products.
+
+        The floor assumes that tokens choose their experts evenly.
+        """
+        mixtures = [block.feed_forward for block in decoder.blocks if isinstance(block.feed_forward, Mixture)]
+        routed = sum(stack.values[: m.experts.routed].nbytes for m in mixtures for stack in (m.gate_up, m.down))
+        share = mixtures[0].experts.routing.top_k / mixtures[0].experts.routed if mixtures else 0
+        always = self.weights.nbytes - routed - (0 if decoder.config.tied else decoder.table.nbytes)
+        weight_bytes = (always + routed * (1 - (1 - share) ** self.rows_by_step())).sum()
+
+        cached = sum(sum(range(len(p), len(p) + n - 1)) for p, n in zip(self.prompts, self.lengths, strict=True))
+        row_bytes = sum(block.attention.cache_width for block in decoder.blocks) * self.weights.dtype.itemsize
+        matrix = decoder.blocks[0].attention.output.values
+        products = (always - decoder.head.nbytes + routed * share) / matrix.itemsize * sum(map(len, self.prompts))
+        return ceilings.floor_ms(weight_bytes + cached * row_bytes, 0) + ceilings.floor_ms(0, 2 * products, matrix)
