@@ -1,13 +1,20 @@
 """Cases for attention, over a prompt and over a cache."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from hw_course.cases.inputs import Maker
-from hw_course.cases.mistakes.attention import wrong_attention, wrong_log_sum_exp
+from hw_course.cases.mistakes.attention import (
+    wrong_attention,
+    wrong_log_sum_exp,
+    wrong_new_token,
+    wrong_packing,
+    wrong_pages,
+)
 from hw_course.cases.mistakes.rows import unguarded_exp
 from hw_course.cases.table import Arguments, Case, Cost, bench, cases, large, long, model, ragged, traffic
 from scratch_reference import attention as reference
@@ -34,6 +41,7 @@ CAUSAL = (
 LARGE = large(batch=1, queries=140, keys=150, heads=(1, 1), D=192)
 LARGE_CAUSAL = large("many tiles, causal", batch=1, queries=150, keys=170, heads=(1, 1), D=24, causal=True)
 ENCODER = model("encoder", batch=1, queries=1500, keys=1500, heads=(20, 20), D=64)
+UNUSED_PAGES = 3  # a small tile that runs past its page then stays in the cache, and the mistake can be named
 
 
 def lower_scores(q: Tensor, keys: Tensor) -> None:
@@ -104,11 +112,16 @@ def filled(make: Maker, lengths: Sequence[int], *shape: int) -> Tensor:
     return cache
 
 
-def paged(make: Maker, lengths: Sequence[int], page: int, width: int, spare: int = 0) -> tuple[Tensor, Tensor]:
-    """Shuffled pages with room for `spare` more tokens a sequence, and their table. Unused entries are invalid."""
+def paged(
+    make: Maker, lengths: Sequence[int], page: int, width: int, spare: int = 0, unused: int = 0
+) -> tuple[Tensor, Tensor]:
+    """Shuffled pages with room for `spare` more tokens a sequence, and their table. Unused entries are invalid.
+
+    The cache ends with `unused` pages that belong to no sequence.
+    """
     most = (max(lengths) + spare) // page + 1
     table = make.shuffled(len(lengths) * most).view(len(lengths), most)
-    cache = make.input(table.numel(), page, width)
+    cache = make.input(table.numel() + unused, page, width)
     cache[table] = filled(make, lengths, most * page, width).unflatten(1, (most, page))
     for pages, length in zip(table, lengths, strict=True):
         pages[-(-(length + spare) // page) :] = 2147480000
@@ -197,13 +210,88 @@ def rope_cached_attention(make: Maker, **sizes: Any) -> Arguments:
     return q, k, v, *make.angles(len(q), 1, min(q.shape[-1] // 2, 40)), *others
 
 
-@cases(*STEPS, writes=[5, 6], dots=True)
+def paged_cost(
+    q: Tensor, k: Tensor, v: Tensor, cos: Tensor, sin: Tensor, keys: Tensor, values: Tensor, *_: Any
+) -> Cost:
+    """The parts count the rows that are needed, so the caches as a whole count for nothing."""
+    return Cost(stored=[(keys, 0), (values, 0)])
+
+
+@cases(
+    *STEPS,
+    Case("a large group", once=True, lengths=[9], capacity=10, heads=(20, 1), D=16),
+    cost=paged_cost,
+    writes=[5, 6],
+    dots=True,
+    mistakes=[wrong_new_token, wrong_pages, wrong_attention, unguarded_exp],
+)
 def paged_attention(make: Maker, lengths: list[int], capacity: int, heads: tuple[int, int], D: int) -> Arguments:
     q, k, v, cos, sin, _, _, positions, scale = rope_cached_attention(
         make, lengths=lengths, capacity=capacity, heads=heads, D=D
     )
-    cache, table = paged(make, lengths, 64 if capacity > 64 else 5, 2 * heads[1] * D, spare=1)
+    cache, table = paged(make, lengths, 64 if capacity > 64 else 5, 2 * heads[1] * D, spare=1, unused=UNUSED_PAGES)
     return q, k, v, cos, sin, *cache.unflatten(2, (2, -1, D)).unbind(2), table, positions, scale
+
+
+def packed_cost(
+    q: Tensor, keys: Tensor, values: Tensor, table: Tensor, starts: Tensor, lengths: Tensor, _: float
+) -> Cost:
+    """The parts count the arithmetic. A sequence with no new token is not read."""
+    tokens = int(lengths[starts.diff() > 0].sum())
+    return Cost(stored=[(cache, tokens * cache[0, 0].nbytes) for cache in (keys, values)])
+
+
+def packed_flops(
+    q: Tensor, keys: Tensor, values: Tensor, table: Tensor, starts: Tensor, lengths: Tensor, _: float
+) -> float:
+    new = starts.diff().double()
+    scores = float((new * lengths - new * (new - 1) / 2).sum())
+    return 2 * scores * q.shape[1] * (keys.shape[-1] + values.shape[-1])
+
+
+# Each sequence has `cached` tokens from earlier passes, and then `new` tokens. All share their first `shared` pages.
+@cases(
+    Case("tiny", cached=[0], new=[16], heads=(1, 1), D=16, page=16),
+    Case("several sequences", cached=[0, 0], new=[32, 16], heads=(1, 1), D=16, page=16),
+    Case("a cached prefix", cached=[32], new=[3], heads=(1, 1), D=16, page=16),
+    ragged(cached=[18, 0], new=[19, 2], heads=(1, 1), D=24, page=5),
+    Case("grouped heads", cached=[9], new=[5], heads=(6, 2), D=16, page=8),
+    Case("no new token", cached=[0, 4, 7, 0], new=[0, 3, 0, 1], heads=(1, 1), D=16, page=8),
+    Case("shared pages", once=True, cached=[16, 19], new=[3, 1], heads=(1, 1), D=16, page=8, shared=2),
+    Case("narrower values", cached=[3], new=[5], heads=(2, 2), D=24, Dv=16, page=8),
+    Case("strided", cached=[14, 2], new=[5, 3], heads=(2, 2), D=24, page=8, strided=True),
+    Case("large values", extreme=True, cached=[32], new=[5], heads=(1, 1), D=16, page=8, magnitude=8, slack=20),
+    Case("scores far below zero", once=True, cached=[34, 34], new=[3, 3], heads=(1, 1), D=16, page=8, lowered=True),
+    large(cached=[70, 0], new=[140, 9], heads=(1, 1), D=192, Dv=128, page=64),
+    long("many sequences", cached=[3] * 70, new=[1, 2] * 35, heads=(1, 1), D=16, page=64),
+    model("latent", cached=[0, 576], new=[400, 112], heads=(16, 16), D=192, Dv=128, page=64, slack=2),
+    model("grouped", cached=[0, 2048, 0], new=[700, 100, 224], heads=(16, 4), D=128, page=64, slack=2),
+    bench("prompts", cached=[0] * 4, new=[1024, 100, 600, 324], heads=(16, 8), D=64, page=64, slack=2),
+    bench("drafts", cached=[1000] * 128, new=[5] * 128, heads=(16, 8), D=64, page=64, slack=2),
+    cost=packed_cost,
+    flops_by_shape=packed_flops,
+    dots=True,
+    mistakes=[wrong_packing, wrong_pages, wrong_attention, unguarded_exp],
+)
+def packed_attention(
+    make: Maker,
+    cached: list[int],
+    new: list[int],
+    heads: tuple[int, int],
+    D: int,
+    page: int,
+    Dv: int | None = None,
+    shared: int = 0,
+    lowered: bool = False,
+) -> Arguments:
+    lengths, widths = [old + count for old, count in zip(cached, new, strict=True)], [D, Dv or D]
+    cache, table = paged(make, lengths, page, heads[1] * sum(widths), unused=UNUSED_PAGES)
+    keys, values = map(make.place, cache.unflatten(2, (heads[1], -1)).split(widths, dim=-1))
+    q = make.input(sum(new), heads[0], D)
+    table[:, :shared] = table[0, :shared].clone()
+    if lowered:
+        q[..., 0], keys[..., 0], keys[table[-1, 0], 0, :, 0] = 16, -64, 0
+    return q, keys, values, table, make.integers([0, *accumulate(new)]), make.integers(lengths), 0.9 * D**-0.5
 
 
 def mla_cost(q: Tensor, cache: Tensor, table: Tensor, lengths: Tensor, scale: float, latent: int) -> Cost:

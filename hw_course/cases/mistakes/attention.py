@@ -2,7 +2,10 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -12,6 +15,8 @@ from hw_course.cases.call import Call
 from hw_course.cases.mistakes.any_op import ignored
 from hw_course.check.mistakes import Mistake, Mistakes
 from scratch_reference import attention as reference
+from scratch_reference.caching import cache_append
+from scratch_reference.rotary import rope
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,11 @@ class Faulty:
     stale_accumulator: bool = False  # earlier tiles are not rescaled when the running maximum grows
     stale_total: bool = False
     last_tile_only: bool = False
+    one_page_per_tile: bool = False  # only a tile's first key is looked up, and the others are taken to follow it
+    new_token_unseen: bool = False
+    query_unrotated: bool = False
+    key_unrotated: bool = False
+    rows_not_restarted: bool = False  # the causal mask counts a query from the start of q, and not of its sequence
 
     def attention_scores(self, q: Tensor, k: Tensor, scale: float, causal: bool) -> Tensor:
         return self._scores(self._tiles(q), k, scale, causal)
@@ -59,9 +69,54 @@ class Faulty:
     ) -> Tensor:
         outputs = []
         for b, length in enumerate(lengths.tolist()):
-            rows = cache[block_table[b, : -(-length // cache.shape[1])]].flatten(0, 1)[None, :length, None]
+            rows = self._rows(cache, block_table[b], length)[:, :, None]
             outputs.append(self.attention(q[b, None], rows, rows[..., :latent_width], scale, causal=True))
         return torch.cat(outputs)
+
+    def paged_attention(
+        self,
+        q: Tensor,
+        k: Tensor,
+        v: Tensor,
+        cos: Tensor,
+        sin: Tensor,
+        keys: Tensor,
+        values: Tensor,
+        block_table: Tensor,
+        positions: Tensor,
+        scale: float,
+    ) -> Tensor:
+        q, k = q if self.query_unrotated else rope(q, cos, sin), k if self.key_unrotated else rope(k, cos, sin)
+        keys, values = keys.clone(), values.clone()
+        cache_append(keys, k, positions, block_table)
+        cache_append(values, v, positions, block_table)
+        starts, lengths = torch.arange(len(q) + 1), positions[:, 0] + (not self.new_token_unseen)
+        return self.packed_attention(q[:, 0], keys, values, block_table, starts, lengths, scale, causal=False)[:, None]
+
+    def packed_attention(
+        self,
+        q: Tensor,
+        keys: Tensor,
+        values: Tensor,
+        block_table: Tensor,
+        starts: Tensor,
+        lengths: Tensor,
+        scale: float,
+        causal: bool = True,
+    ) -> Tensor:
+        outputs = []
+        for pages, (start, end), length in zip(block_table, pairwise(starts.tolist()), lengths.tolist(), strict=True):
+            k, v = self._rows(keys, pages, length), self._rows(values, pages, length)
+            faulty = replace(self, diagonal=start.__add__) if self.rows_not_restarted else self
+            outputs.append(faulty.attention(q[None, start:end], k, v, scale, causal)[0])
+        return torch.cat(outputs)
+
+    def _rows(self, cache: Tensor, pages: Tensor, length: int) -> Tensor:
+        """One sequence's rows of a paged cache, [1, length, ...]."""
+        token, page_size = torch.arange(length, device=cache.device), cache.shape[1]
+        looked_up = token - token % self.block if self.one_page_per_tile else token
+        rows = pages[looked_up // page_size] * page_size + looked_up % page_size + token - looked_up
+        return cache.flatten(0, 1)[None, rows.clamp(max=len(cache) * page_size - 1)]
 
     def _scores(self, q: Tensor, k: Tensor, scale: float, causal: bool) -> Tensor:
         scores = reference.attention_scores(q, self._heads(k, q.shape[2]), scale)
@@ -78,10 +133,12 @@ class Faulty:
         return x.where(tile == tile[-1], 0) if self.last_tile_only else x
 
 
-def wrong_attention(call: Call) -> Mistakes:
-    def as_from(faulty: Faulty) -> bool:
-        return call.gave(getattr(faulty, call.entry.op)(**call.given))
+def gave_as(call: Call, faulty: Faulty, **changes: Any) -> bool:
+    return call.gave(getattr(faulty, call.entry.op)(**call.given | changes))
 
+
+def wrong_attention(call: Call) -> Mistakes:
+    as_from = partial(gave_as, call)
     yield Mistake("% for //", as_from(Faulty(heads_in_turn=True)))
     yield Mistake("causal offset", as_from(Faulty(diagonal=lambda offset: 0)))
     yield Mistake("causal off by one", as_from(Faulty(diagonal=lambda offset: offset - 1)))
@@ -92,6 +149,29 @@ def wrong_attention(call: Call) -> Mistakes:
         yield Mistake("not rescaled", as_from(Faulty(block, stale_accumulator=True)))
         yield Mistake("not rescaled", as_from(Faulty(block, stale_total=True)))
         yield Mistake("= for +=", as_from(Faulty(block, last_tile_only=True)))
+
+
+def wrong_pages(call: Call) -> Mistakes:
+    table = call.given["block_table"]
+    yield Mistake("another sequence's pages", gave_as(call, Faulty(), block_table=first_row_of(table)))
+    for block in call.blocks:
+        yield Mistake("one page for a tile", gave_as(call, Faulty(block, one_page_per_tile=True)))
+
+
+def first_row_of(table: Tensor) -> Tensor:
+    """Every sequence gets the first sequence's pages, as far as that sequence has any."""
+    return table[:1].where(table[:1] < table.max(), table)
+
+
+def wrong_new_token(call: Call) -> Mistakes:
+    yield Mistake("new token not seen", gave_as(call, Faulty(new_token_unseen=True)))
+    for query, key in ((True, False), (False, True), (True, True)):
+        yield Mistake("not rotated", gave_as(call, Faulty(query_unrotated=query, key_unrotated=key)))
+
+
+def wrong_packing(call: Call) -> Mistakes:
+    yield Mistake("no causal mask", gave_as(call, Faulty(), causal=False))
+    yield Mistake("row taken for a position", gave_as(call, Faulty(rows_not_restarted=True)))
 
 
 def wrong_log_sum_exp(call: Call) -> Mistakes:
