@@ -88,7 +88,9 @@ def serve_with_transformers(workload: ServingWorkload, most_ms: float) -> float 
             while left and clock.ms_so_far() < most_ms:
                 result = manager.get_result(timeout=0.1)
                 if (result and result.error) or not manager.is_running():
-                    raise UnavailableError(f"transformers cannot serve this model: {result and result.error}")
+                    raise UnavailableError(
+                        f"This version of transformers cannot serve this model: {result and result.error}"
+                    )
                 if result and result.is_finished():
                     left.remove(result.request_id)
                 tick()

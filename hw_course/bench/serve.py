@@ -19,7 +19,7 @@ from hw_course.harness.machine import Ceilings, ceilings, describe_machine
 from hw_course.harness.serving_workload import ServingWorkload
 from hw_course.harness.timing import Clock, time_runs
 from hw_course.reports.report import FAIL, PASS, Report
-from hw_kernels.errors import KernelError, UsageError
+from hw_kernels.errors import KernelError, UnavailableError, UsageError
 from hw_kernels.plan import Plan
 from hw_llm_decode.generate import DEFAULT_MODEL, LanguageModel
 from hw_llm_decode.graphs import Replays
@@ -101,19 +101,25 @@ def benchmark_serving(
             report.rows.append(replace(row, status=FAIL if row.failures else PASS))
     if request.against_transformers:
         stage(f"{weights.checkpoint.name} on transformers")
-        tokens, ours = sum(workload.lengths), max(row.tokens_per_s or 0 for row in report.rows)
+        best = max(row.tokens_per_s or 0 for row in report.rows)
         report.rows.append(row := new_row("transformers", status="PEER"))
-        with Child(progress=Progress(stage, tick)) as child:
-            ms = child.call(
-                serve_with_transformers, workload, 1e3 * PATIENCE * tokens / ours if on_gpu and ours else inf
-            )
-        if ms is None:
-            row.notes.append(
-                f"transformers was stopped, because it makes under {ours / PATIENCE:,.0f} tokens a second."
-            )
-        else:
-            row.tokens_per_s = 1e3 * tokens / ms
+        measure_peer(workload, row, best / PATIENCE if on_gpu else 0, Progress(stage, tick))
     return report
+
+
+def measure_peer(workload: ServingWorkload, row: ServingRow, least_rate: float, progress: Progress) -> None:
+    """transformers is stopped as soon as it is certain to make fewer tokens a second than `least_rate`."""
+    tokens = sum(workload.lengths)
+    try:
+        with Child(progress=progress) as child:
+            ms = child.call(serve_with_transformers, workload, 1e3 * tokens / least_rate if least_rate else inf)
+    except UnavailableError as error:
+        row.notes.append(str(error))
+        return
+    if ms is None:
+        row.notes.append(f"transformers was stopped, because it makes fewer than {least_rate:,.0f} tokens a second.")
+    else:
+        row.tokens_per_s = 1e3 * tokens / ms
 
 
 def measure(workload: ServingWorkload, row: ServingRow, graphs: bool, limits: Ceilings | None) -> ServingRow:

@@ -37,9 +37,11 @@ SCOPES += [(name, scope) for name in MODELS[-2:] for scope in ("encoder.stem", "
 @pytest.mark.parametrize(("name", "scope"), SCOPES)
 def test_a_bad_kernel_in_one_layer_spoils_the_output(small, tmp_path, name, scope, base):
     model, inputs = load(small(name)[1], "torch"), [sample_input(SMALL[name]["model_type"], 5)]
-    good_tokens, good_logits = our_run(model, inputs, steps=2)
     (table,) = (table for table in model.scopes if table.scope == scope)
-    for op in table.slots:
+    for op in sorted(table.slots, key="packed_attention".__eq__):
+        if op == "packed_attention":  # only prompts of unequal lengths are packed
+            inputs.append(sample_input(SMALL[name]["model_type"], 2))
+        good_tokens, good_logits = our_run(model, inputs, steps=2)
         folder = tmp_path / op
         folder.mkdir()
         (folder / f"{op}.py").write_text(SPOILER.format(op=op))

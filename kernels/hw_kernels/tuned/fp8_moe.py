@@ -1,11 +1,11 @@
-"""The MoE layer with experts in fp8. As in `moe`, one token takes four launches, and more tokens use the parts."""
+"""The MoE layer with experts in fp8. A decode step uses the kernels of `moe`. A prompt is cast, and uses the parts."""
 
 from collections.abc import Callable
 
 from torch import Tensor
 
 from hw_kernels.launch import launcher
-from hw_kernels.tuned.common.experts import mix_one_token
+from hw_kernels.tuned.common.experts import mix
 from scratch_reference import fp8_layers
 from scratch_reference.fp8_layers import Cast
 from scratch_reference.fusions import Part
@@ -38,10 +38,8 @@ def fp8_moe(
     moe_reduce: Part,
 ) -> Tensor:
     """x [tokens, width] -> [tokens, width]"""
-    if len(x) == 1 and not cast:
-        return mix_one_token(
-            x, gain, eps, router, router_bias, routing, route, gate_up, down, gate_up_scales, down_scales
-        )
+    if not cast:
+        return mix(x, gain, eps, router, router_bias, routing, route, gate_up, down, gate_up_scales, down_scales)
     return fp8_layers.fp8_moe(
         x, gain, eps, router, router_bias, routing, gate_up, gate_up_scales, down, down_scales, cast,
         rms_norm=rms_norm, linear=linear, route=route, moe_map=moe_map, moe_expand=moe_expand,

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from hw_kernels.launch import block_for, launcher
 from hw_kernels.tuned.common import tables
-from hw_kernels.tuned.common.decode import load_cached, page_of
+from hw_kernels.tuned.common.decode import load_cached, pages_of_tile
 from hw_kernels.tuned.common.overlap import overlap, wait_for_inputs
 from hw_kernels.tuned.common.pieces import LOG2_E, attend, find_group
 from hw_kernels.tuned.common.splits import merge, new_splits, store_split
@@ -52,7 +52,7 @@ def packed_kernel(
         seen = tl.minimum(length - new + (first_row + BLOCK_M - 1) // GROUP + 1, length)
         for start in range(split * BLOCK_N, seen, SPLITS * BLOCK_N):
             n = start + tl.arange(0, BLOCK_N)
-            page = page_of(start if PAGE % BLOCK_N == 0 else n, table_ptr, sequence, seen, PAGE)
+            page = pages_of_tile(start, table_ptr, sequence, seen, PAGE, BLOCK_N)
             scores = tl.dot(q, tl.trans(load_cached(keys_ptr, keys_strides, page, n, d, seen, D, PAGE)))
             scores = tl.where(n[None, :] <= position[:, None], scores, float("-inf"))
             values = load_cached(values_ptr, values_strides, page, n, dv, seen, DV, PAGE)

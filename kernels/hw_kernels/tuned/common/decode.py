@@ -28,6 +28,15 @@ def page_of(n, table_ptr, sequence, capacity, PAGE: tl.constexpr):
 
 
 @triton.jit
+def pages_of_tile(start, table_ptr, sequence, capacity, PAGE: tl.constexpr, BLOCK_N: tl.constexpr):
+    """Where a tile of keys always lies inside one page, one lookup serves the whole tile."""
+    if PAGE is None or PAGE % BLOCK_N == 0:
+        return page_of(start, table_ptr, sequence, capacity, PAGE)
+    else:
+        return page_of(start + tl.arange(0, BLOCK_N), table_ptr, sequence, capacity, PAGE)
+
+
+@triton.jit
 def locate(ptr, strides, page, n, PAGE: tl.constexpr):
     row = n if PAGE is None else n % PAGE
     return ptr + page * strides[0] + row.to(tl.int64) * strides[1]
@@ -93,7 +102,7 @@ def decode_kernel(
     if (split + SPLITS) * BLOCK_N < length:  # without this test, even an empty loop would fill and drain its pipeline
         for start in range((split + SPLITS) * BLOCK_N, length, SPLITS * BLOCK_N):
             later = start + tl.arange(0, BLOCK_N)
-            later_page = page_of(later, table_ptr, sequence, capacity, PAGE)
+            later_page = pages_of_tile(start, table_ptr, sequence, capacity, PAGE, BLOCK_N)
             scores = tl.dot(q, tl.trans(load_cached(keys_ptr, keys_strides, later_page, later, d, length, D, PAGE)))
             scores = tl.where(later[None, :] < length, scores, float("-inf"))
             values = load_cached(values_ptr, values_strides, later_page, later, d, length, D, PAGE)

@@ -1,6 +1,7 @@
-"""The MoE layer for one token in four launches: router, route, gate and up, down. The layer's parts take eight.
+"""The MoE layer. A token or two take four launches: router, route, gate and up, down.
 
-One token needs no sorting, because each of its slots already has a different expert.
+So few tokens need no sorting, because they seldom choose the same expert. When they do, their programs run side by
+side, and the L2 cache serves the second one.
 """
 
 from collections.abc import Callable
@@ -13,11 +14,12 @@ from torch import Tensor
 from hw_kernels.tuned.common import tables
 from hw_kernels.tuned.common.matmul import Epilogue
 from hw_kernels.tuned.common.matvec import stream
-from hw_kernels.tuned.common.norm import Norm
+from hw_kernels.tuned.common.norm import Norm, normalized
 from hw_kernels.tuned.common.overlap import overlap, wait_for_inputs
 from hw_kernels.tuned.common.pieces import activate, load_row, normalize, weight_rows
 from hw_kernels.tuned.common.projection import project
 from hw_kernels.tuned.common.scales import load_run_scales, scales_of, weigh
+from hw_kernels.tuned.common.sorted_experts import mix_sorted
 from scratch_reference.moe import Routing
 
 
@@ -31,50 +33,55 @@ def load_expert(weight_ptr, weight_strides, scales, expert, rows, k, K: tl.const
 
 @triton.jit
 def gate_up_kernel(
-    x_ptr, gain_ptr, experts_ptr, weight_ptr, scales, hidden_ptr, weight_strides, eps,
+    x_ptr, gain_ptr, experts_ptr, weight_ptr, scales, hidden_ptr, x_stride, weight_strides, eps,
     ROUTED: tl.constexpr, TOP_K: tl.constexpr, N: tl.constexpr, K: tl.constexpr,
     BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, OVERLAP: tl.constexpr,
 ):  # fmt: skip
     # The shared experts' programs start first, because only they can load their weights before the routing is done.
-    slot = tl.num_programs(1) - 1 - tl.program_id(1)
-    rows, n = weight_rows(tl.program_id(0), N, "swiglu", BLOCK_N)
+    token, slot = tl.program_id(0), tl.num_programs(2) - 1 - tl.program_id(2)
+    place = token * tl.num_programs(2) + slot
+    rows, n = weight_rows(tl.program_id(1), N, "swiglu", BLOCK_N)
     k = tl.arange(0, BLOCK_K)[None, :]
     gain = load_row(gain_ptr, k, K)
     expert = ROUTED + slot - TOP_K
     if slot < TOP_K:
         wait_for_inputs(OVERLAP)
-        expert = tl.load(experts_ptr + slot).to(tl.int32)
+        expert = tl.load(experts_ptr + place).to(tl.int32)
     w, run_scales = load_expert(weight_ptr, weight_strides, scales, expert, rows, k, K)
     wait_for_inputs(OVERLAP)
-    x = normalize(load_row(x_ptr, k, K), k, eps, K, False) * gain
+    x = normalize(load_row(x_ptr + token * x_stride, k, K), k, eps, K, False) * gain
     y = activate(tl.sum(weigh(w, run_scales, x), axis=1)[None, :], "swiglu", hidden_ptr.dtype.element_ty)
-    tl.store(hidden_ptr + slot * N + n, y, mask=n < N)
+    tl.store(hidden_ptr + place * N + n, y, mask=n < N)
 
 
 @triton.jit
 def down_kernel(
-    x_ptr, hidden_ptr, shares_ptr, experts_ptr, weight_ptr, scales, out_ptr, weight_strides,
+    x_ptr, hidden_ptr, shares_ptr, experts_ptr, weight_ptr, scales, out_ptr, x_stride, weight_strides,
     SLOTS: tl.constexpr, N: tl.constexpr, K: tl.constexpr,
     BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, OVERLAP: tl.constexpr,
 ):  # fmt: skip
     """A program computes a few outputs for all the slots, so it can add up the slots itself."""
-    rows, n = weight_rows(tl.program_id(0), N, "none", BLOCK_N)
+    token = tl.program_id(0)
+    hidden_ptr += token * SLOTS * K
+    shares_ptr += token * SLOTS
+    experts_ptr += token * SLOTS
+    rows, n = weight_rows(tl.program_id(1), N, "none", BLOCK_N)
     k = tl.broadcast_to(tl.arange(0, BLOCK_K)[None, :], BLOCK_N, BLOCK_K)
     # The routing was computed two launches ago, so every weight can be loaded before the wait.
     weights = ()  # type: tuple
     for slot in tl.static_range(SLOTS):
         weights += (load_expert(weight_ptr, weight_strides, scales, tl.load(experts_ptr + slot), rows, k, K),)
-    residual = load_row(x_ptr, n, N)
+    residual = load_row(x_ptr + token * x_stride, n, N)
 
     wait_for_inputs(OVERLAP)
     acc = 0.0
     for slot in tl.static_range(SLOTS):
         w, run_scales = weights[slot]
         acc += weigh(w, run_scales * tl.load(shares_ptr + slot), load_row(hidden_ptr + slot * K, k, K))
-    tl.store(out_ptr + n, tl.sum(acc, axis=1)[None, :] + residual, mask=n < N)
+    tl.store(out_ptr + token * N + n, tl.sum(acc, axis=1)[None, :] + residual, mask=n < N)
 
 
-def mix_one_token(
+def mix(
     x: Tensor,
     gain: Tensor,
     eps: float,
@@ -87,23 +94,26 @@ def mix_one_token(
     gate_up_scales: Tensor | None = None,
     down_scales: Tensor | None = None,
 ) -> Tensor:
-    """x [1, width] -> [1, width]"""
-    (_, width, N), slots = down.shape, routing.top_k + routing.shared
-    logits = project(x, router, Epilogue(), Norm(gain, shift=None, eps=eps), torch.float32)
-    shares, experts = route(logits, router_bias, routing)
+    """x [tokens, width] -> [tokens, width]"""
+    (_, width, N), slots, norm = down.shape, routing.top_k + routing.shared, Norm(gain, shift=None, eps=eps)
+    if len(x) > tables.MATVEC_ROWS:
+        normed = normalized(x, norm)
+        shares, experts = route(project(normed, router, Epilogue(), out_dtype=torch.float32), router_bias, routing)
+        return mix_sorted(x, normed, shares, experts, gate_up, down, gate_up_scales, down_scales)
 
-    hidden = x.new_empty(slots, N)
+    shares, experts = route(project(x, router, Epilogue(), norm, torch.float32), router_bias, routing)
+    hidden = x.new_empty(len(x), slots, N)
     tile = tables.matvec_tile(slots * 2 * N, width, gate_up.itemsize)
     launch = tables.matvec_launch(tile, x, 2 * N, width, whole_row=True)
-    gate_up_kernel[(triton.cdiv(2 * N, launch["BLOCK_N"]), slots)](
-        x, gain, experts, gate_up, scales_of(gate_up, gate_up_scales), hidden, gate_up.stride(), eps,
+    gate_up_kernel[(len(x), triton.cdiv(2 * N, launch["BLOCK_N"]), slots)](
+        x, gain, experts, gate_up, scales_of(gate_up, gate_up_scales), hidden, x.stride(0), gate_up.stride(), eps,
         ROUTED=len(router), TOP_K=routing.top_k, N=N, K=width, **launch, **overlap(x),
     )  # fmt: skip
 
     out = x.new_empty(x.shape)
     launch = tables.matvec_launch(tables.expert_down_tile(N, down.itemsize), x, width, N, whole_row=True)
-    down_kernel[(triton.cdiv(width, launch["BLOCK_N"]),)](
-        x, hidden, shares, experts, down, scales_of(down, down_scales), out, down.stride(),
+    down_kernel[(len(x), triton.cdiv(width, launch["BLOCK_N"]))](
+        x, hidden, shares, experts, down, scales_of(down, down_scales), out, x.stride(0), down.stride(),
         SLOTS=slots, N=width, K=N, **launch, **overlap(x),
     )  # fmt: skip
     return out

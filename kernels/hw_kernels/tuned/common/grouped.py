@@ -20,7 +20,7 @@ from hw_kernels.tuned.common.scales import scale_rows, scales_of
 
 @triton.jit
 def grouped_kernel(
-    x_ptr, x_scales, weight_ptr, weight_scales, starts_ptr, counts_ptr, out_ptr, x_stride, weight_strides,
+    x_ptr, x_scales, sources_ptr, weight_ptr, weight_scales, starts_ptr, counts_ptr, out_ptr, x_stride, weight_strides,
     EXPERTS: tl.constexpr, N: tl.constexpr, K: tl.constexpr, ACTIVATION: tl.constexpr, TILES_ACROSS: tl.constexpr,
     BLOCK_E: tl.constexpr, BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, OVERLAP: tl.constexpr,
 ):  # fmt: skip
@@ -36,8 +36,9 @@ def grouped_kernel(
         m = tl.sum(tl.where(mine, starts, 0)).to(tl.int64) + first_row + tl.arange(0, BLOCK_M)
         rows, n = weight_rows(j, N, ACTIVATION, BLOCK_N)
         w_rows = weight_ptr + expert * weight_strides[0] + rows * weight_strides[1]
-        x_scale_rows, w_scale_rows = scale_rows(x_scales, 0, m), scale_rows(weight_scales, expert, rows)
-        y = product(x_ptr + m * x_stride, m < end, w_rows, x_scale_rows, w_scale_rows, K, BLOCK_K)
+        source = m if sources_ptr is None else tl.load(sources_ptr + m, mask=m < end, other=0).to(tl.int64)
+        x_scale_rows, w_scale_rows = scale_rows(x_scales, 0, source), scale_rows(weight_scales, expert, rows)
+        y = product(x_ptr + source * x_stride, m < end, w_rows, x_scale_rows, w_scale_rows, K, BLOCK_K)
         y = activate(y, ACTIVATION, out_ptr.dtype.element_ty)
         tl.store(out_ptr + m[:, None] * N + n, y, mask=(m[:, None] < end) & (n < N))
 
@@ -51,15 +52,20 @@ def grouped_matmul(
     out_dtype: torch.dtype | None = None,
     x_scales: Tensor | None = None,
     scales: Tensor | None = None,
+    sources: Tensor | None = None,
 ) -> Tensor:
-    """x [rows, K], weight [experts, N, K] -> [rows, N]; with SwiGLU the weight is [experts, 2 × N, K]"""
-    rows, (experts, columns, K) = len(x), weight.shape
+    """x [rows, K], weight [experts, N, K] -> [rows, N]; with SwiGLU the weight is [experts, 2 × N, K]
+
+    If `sources` [rows] is given, the product reads x[sources] in place of x.
+    """
+    rows, (experts, columns, K) = len(x if sources is None else sources), weight.shape
     out = x.new_empty(rows, columns // (2 if activation == "swiglu" else 1), dtype=out_dtype)
     launch = tables.gemm_launch(tables.grouped_tile(rows / experts, weight.itemsize), x, weight, rows // experts)
     tiles_down = rows // launch["BLOCK_M"] + min(experts, rows)
     tiles_across = triton.cdiv(columns, launch["BLOCK_N"])
     grouped_kernel[(tiles_down * tiles_across,)](
-        x, scales_of(x, x_scales), weight, scales_of(weight, scales), starts, counts, out, x.stride(0), weight.stride(),
+        x, scales_of(x, x_scales), sources, weight, scales_of(weight, scales), starts, counts, out,
+        x.stride(0), weight.stride(),
         EXPERTS=experts, N=out.shape[1], K=K, ACTIVATION=activation, TILES_ACROSS=tiles_across,
         BLOCK_E=block_for(experts), **launch, **overlap(x),
     )  # fmt: skip

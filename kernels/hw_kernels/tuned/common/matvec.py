@@ -1,8 +1,8 @@
-"""One row times a matrix: nearly all of a batch-1 decode step.
+"""A row or two times a matrix: nearly all of a batch-1 decode step.
 
-Each weight is used once, so tensor cores do not help, and only bandwidth matters. A program handles a few whole rows of
-the weight, and starts to load those rows before it waits for x. Each program also normalises x itself, because
-repeating the norm in every program costs less than one more launch.
+Each weight is used only once or twice, so tensor cores do not help, and only bandwidth matters. A program handles a few
+whole rows of the weight, and starts to load those rows before it waits for x. Each program also normalises x itself,
+because repeating the norm in every program costs less than one more launch.
 """
 
 import triton
@@ -28,38 +28,41 @@ def stream(row_ptrs, columns, width):
 
 @triton.jit
 def matvec_kernel(
-    x_ptr, gain_ptr, shift_ptr, weight_ptr, scales, bias_ptr, residual_ptr, out_ptr, weight_stride, eps, scale,
-    N: tl.constexpr, K: tl.constexpr, ACTIVATION: tl.constexpr,
+    x_ptr, gain_ptr, shift_ptr, weight_ptr, scales, bias_ptr, residual_ptr, out_ptr,
+    x_stride, weight_stride, eps, scale,
+    M: tl.constexpr, N: tl.constexpr, K: tl.constexpr, ACTIVATION: tl.constexpr,
     BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, OVERLAP: tl.constexpr,
 ):  # fmt: skip
     rows, n = weight_rows(tl.program_id(0), N, ACTIVATION, BLOCK_N)
     row_ptrs = weight_ptr + rows[:, None] * weight_stride
     k = tl.arange(0, BLOCK_K)[None, :]
-    w, run_scales = stream(row_ptrs, k, K), load_run_scales(scales, 0, rows, 0, K, BLOCK_K)
+    first, first_scales = stream(row_ptrs, k, K), load_run_scales(scales, 0, rows, 0, K, BLOCK_K)
     gain, shift, bias = load_row(gain_ptr, k, K), load_row(shift_ptr, k, K), load_row(bias_ptr, n, N)
 
     wait_for_inputs(OVERLAP)
-    x, residual = load_row(x_ptr, k, K), load_row(residual_ptr, n, N)
-    if gain_ptr is not None:  # then one block holds the whole row
-        x = normalize(x, k, eps, K, shift_ptr is not None) * gain + shift
-    acc = weigh(w, run_scales, x)
-    for start in tl.static_range(BLOCK_K, K, BLOCK_K):
-        w, run_scales = stream(row_ptrs, start + k, K), load_run_scales(scales, 0, rows, start, K, BLOCK_K)
-        acc += weigh(w, run_scales, load_row(x_ptr, start + k, K))
+    for m in tl.static_range(M):
+        x_row = x_ptr + m * x_stride
+        x, residual = load_row(x_row, k, K), load_row(residual_ptr, m * N + n, (m + 1) * N)
+        if gain_ptr is not None:  # then one block holds the whole row
+            x = normalize(x, k, eps, K, shift_ptr is not None) * gain + shift
+        acc = weigh(first, first_scales, x)
+        for start in tl.static_range(BLOCK_K, K, BLOCK_K):
+            w, run_scales = stream(row_ptrs, start + k, K), load_run_scales(scales, 0, rows, start, K, BLOCK_K)
+            acc += weigh(w, run_scales, load_row(x_row, start + k, K))
 
-    y = activate(tl.sum(acc, axis=1)[None, :] + bias, ACTIVATION, out_ptr.dtype.element_ty)
-    tl.store(out_ptr + n, y * scale + residual, mask=n < N)
+        y = activate(tl.sum(acc, axis=1)[None, :] + bias, ACTIVATION, out_ptr.dtype.element_ty)
+        tl.store(out_ptr + m * N + n, y * scale + residual, mask=n < N)
 
 
 def matvec(
     x: Tensor, weight: Tensor, out: Tensor, epilogue: Epilogue, norm: Norm | None, scales: Tensor | None
 ) -> None:
-    """x [1, K] -> out [1, N]"""
+    """x [M, K] -> out [M, N]"""
     gain, shift, eps = norm or (None, None, 0.0)
     rows, K = weight.shape
     launch = tables.matvec_launch(tables.matvec_tile(rows, K, weight.itemsize), x, rows, K, whole_row=norm is not None)
     matvec_kernel[(triton.cdiv(rows, launch["BLOCK_N"]),)](
         x, gain, shift, weight, scales_of(weight, scales), epilogue.bias, epilogue.residual, out,
-        weight.stride(0), eps, epilogue.scale,
-        N=out.shape[1], K=K, ACTIVATION=epilogue.activation, **launch, **overlap(x),
+        x.stride(0), weight.stride(0), eps, epilogue.scale,
+        M=len(x), N=out.shape[1], K=K, ACTIVATION=epilogue.activation, **launch, **overlap(x),
     )  # fmt: skip

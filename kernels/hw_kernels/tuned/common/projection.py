@@ -30,7 +30,7 @@ def project(
     if epilogue.residual is not None:
         epilogue = epilogue._replace(residual=as_rows(epilogue.residual).contiguous())
 
-    if len(rows) == 1 and x_scales is None:
+    if len(rows) <= tables.MATVEC_ROWS and x_scales is None:
         matvec(rows, weight, out, epilogue, norm, weight_scales)
     else:
         # With many rows, every column of tiles would repeat the norm. A separate kernel that does it once is cheaper.

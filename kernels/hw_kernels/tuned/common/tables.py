@@ -13,6 +13,7 @@ from hw_kernels.cards import card_of
 from hw_kernels.launch import block_for, tiles
 from scratch_reference.fp8 import DEPTH
 
+MATVEC_ROWS = 2  # up to this many rows, a product is faster without tensor cores
 FEW_ROWS = 128  # up to this many rows, reading the weight is a product's whole cost
 MANY_ROWS = 4096  # above this many rows, every multiprocessor gets enough tiles, whatever the tile size
 

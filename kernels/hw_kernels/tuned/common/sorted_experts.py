@@ -1,0 +1,84 @@
+"""The experts for many tokens: sort the slots by expert, so that each expert's weights are read only once.
+
+The tokens are never copied to their sorted rows. The first grouped GEMM looks up each row's token instead.
+"""
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from hw_kernels.launch import tiles
+from hw_kernels.tuned.common.grouped import grouped_matmul
+from hw_kernels.tuned.common.overlap import overlap, wait_for_inputs
+from hw_kernels.tuned.common.pieces import load_row
+
+
+@triton.jit(do_not_specialize=["total"])
+def sort_kernel(
+    experts_ptr, rows_ptr, tokens_ptr, starts_ptr, counts_ptr, total,
+    SLOTS: tl.constexpr, BLOCK: tl.constexpr, OVERLAP: tl.constexpr,
+):  # fmt: skip
+    """The counting sort of `moe_map`. It stores each slot's row, and also each row's token."""
+    expert, lane = tl.program_id(0), tl.arange(0, BLOCK)
+    wait_for_inputs(OVERLAP)
+    lower = tl.zeros([BLOCK], tl.int32)
+    for first in range(0, total, BLOCK):
+        lower += (tl.load(experts_ptr + first + lane, mask=first + lane < total, other=expert) < expert).to(tl.int32)
+    start = tl.sum(lower)
+
+    end = start
+    for first in range(0, total, BLOCK):
+        slot = first + lane
+        mine = tl.load(experts_ptr + slot, mask=slot < total, other=-1) == expert
+        row = end + tl.cumsum(mine.to(tl.int32)) - 1
+        tl.store(rows_ptr + slot, row, mask=mine)
+        tl.store(tokens_ptr + row, slot // SLOTS, mask=mine)
+        end += tl.sum(mine.to(tl.int32))
+    tl.store(starts_ptr + expert, start)
+    tl.store(counts_ptr + expert, end - start)
+
+
+@triton.jit
+def add_up_kernel(
+    x_ptr, y_ptr, rows_ptr, shares_ptr, out_ptr, x_stride,
+    SLOTS: tl.constexpr, WIDTH: tl.constexpr, BLOCK: tl.constexpr, OVERLAP: tl.constexpr,
+):  # fmt: skip
+    """`moe_reduce` with its loop unrolled, so that the loads of all the slots are in flight together."""
+    token, columns = tl.program_id(0).to(tl.int64), tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
+    wait_for_inputs(OVERLAP)
+    acc = load_row(x_ptr + token * x_stride, columns, WIDTH)
+    for slot in tl.static_range(SLOTS):
+        row = tl.load(rows_ptr + token * SLOTS + slot).to(tl.int64)
+        acc += tl.load(shares_ptr + token * SLOTS + slot) * load_row(y_ptr + row * WIDTH, columns, WIDTH)
+    tl.store(out_ptr + token * WIDTH + columns, acc, mask=columns < WIDTH)
+
+
+def mix_sorted(
+    x: Tensor,
+    normed: Tensor,
+    shares: Tensor,
+    experts: Tensor,
+    gate_up: Tensor,
+    down: Tensor,
+    gate_up_scales: Tensor | None,
+    down_scales: Tensor | None,
+) -> Tensor:
+    """x and normed [tokens, width], shares and experts [tokens, slots] -> x plus the experts' results"""
+    total, slots, width = experts.numel(), experts.shape[1], x.shape[1]
+    rows, tokens, starts, counts = (
+        experts.new_empty(length, dtype=torch.int32) for length in (total, total, len(down), len(down))
+    )
+    block = tiles(x, BLOCK=(total, 512 if total <= 512 else 4096))
+    sort_kernel[(len(down),)](
+        experts, rows, tokens, starts, counts, total,
+        SLOTS=slots, num_warps=4 if total <= 512 else 16, **block, **overlap(x),
+    )  # fmt: skip
+    hidden = grouped_matmul(normed, gate_up, starts, counts, "swiglu", scales=gate_up_scales, sources=tokens)
+    y = grouped_matmul(hidden, down, starts, counts, "none", scales=down_scales)
+
+    out, block = x.new_empty(x.shape), tiles(x, BLOCK=(width, 1024))
+    add_up_kernel[(len(x), triton.cdiv(width, block["BLOCK"]))](
+        x, y, rows, shares, out, x.stride(0), SLOTS=slots, WIDTH=width, **block, **overlap(x)
+    )
+    return out
