@@ -57,7 +57,7 @@ class GlmAsr(Recognizer):
         self.encoder = Encoder(shape, weights.under("audio_tower"), plan, self.stem)
         self.up = read_linear(weights, "multi_modal_projector.linear_1", 2 * config.width, MERGED * shape.width)
         self.down = read_linear(weights, "multi_modal_projector.linear_2", config.width, 2 * config.width)
-        self.decoder = Decoder(config, weights.under("language_model"), plan)
+        self.decoder = Decoder(config, weights.under("language_model"), plan, samples=False)
         self.scopes = [*self.encoder.scopes, *self.decoder.scopes]
         self.time_zero = config.vocabulary
         self.stops = frozenset(token_ids(checkpoint.generation, "eos_token_id", config.vocabulary))

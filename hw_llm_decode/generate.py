@@ -126,7 +126,7 @@ class LanguageModel(Model):
         return str(self.checkpoint.tokenizer.backend_tokenizer.decode(ids, skip_special_tokens=True))
 
     def _new_session(self, batch: int, sampling: Sampling) -> Session:
-        choose = sampling.chooser(self.decoder.ops.argmax, self.decoder.context, self.weights.device)
+        choose = sampling.chooser(self.decoder.ops, self.decoder.context, self.weights.device)
         return Session(self, self.decoder, batch, choose)
 
 

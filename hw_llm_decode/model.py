@@ -37,7 +37,9 @@ class Block:
 
 
 class Decoder:
-    def __init__(self, config: DecoderConfig, weights: Weights, plan: Plan, variant: Variant = AS_PUBLISHED) -> None:
+    def __init__(
+        self, config: DecoderConfig, weights: Weights, plan: Plan, variant: Variant = AS_PUBLISHED, samples: bool = True
+    ) -> None:
         self.config, self.weights, self.context, self.variant = config, weights, config.context, variant
         self.latent = variant.latent or isinstance(config.attention, Latent)
         if variant.sparse and not self.latent:
@@ -45,7 +47,8 @@ class Decoder:
                 "--sparse is for latent attention; add --attention latent to run this model in latent form"
             )
         names = config.names
-        self.ops = plan.bind("decoder.head", ("embedding", "norm_linear", "argmax"))
+        choosers = ("argmax", "sample_top_p") if samples else ("argmax",)
+        self.ops = plan.bind("decoder.head", ("embedding", "norm_linear", *choosers))
         size = config.vocabulary, config.width
         self.table, self.head = weights.table_and_head(names.embedding, names.head, size, config.tied)
         self.blocks = [

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from hw_kernels.errors import UsageError
+from hw_kernels.plan import Ops
 
 Choose = Callable[[Tensor, Tensor], Tensor]  # logits [batch, vocabulary], positions [batch, 1] -> tokens [batch]
 
@@ -29,23 +30,14 @@ class Sampling:
         if self.top_p < 1 and self.temperature == 0:
             raise UsageError("top-p needs a temperature above 0; at 0 the likeliest token is always chosen")
 
-    def chooser(self, argmax: Callable[[Tensor], Tensor], context: int, device: torch.device) -> Choose:
+    def chooser(self, ops: Ops, context: int, device: torch.device) -> Choose:
+        """`ops` is the table of the scope `decoder.head`."""
         if self.temperature == 0:
-            return lambda logits, positions: argmax(logits)
+            return lambda logits, positions: ops.argmax(logits)
         # Draw one random number for each position in advance. An answer then depends only on its prompt and the seed,
         # and not on the rest of the batch. A CUDA graph also needs no random number generator.
         draws = torch.from_numpy(np.random.default_rng(self.seed).random(context + 1, np.float32)).to(device)
-
-        def choose(logits: Tensor, positions: Tensor) -> Tensor:
-            below_best = logits - logits.amax(dim=-1, keepdim=True)  # so that a tiny temperature cannot overflow
-            chances, tokens = (below_best / self.temperature).softmax(dim=-1).sort(dim=-1, descending=True, stable=True)
-            before = chances.cumsum(dim=-1) - chances
-            kept = chances.where(before < self.top_p, 0).sum(dim=-1, keepdim=True)
-            # Lay the kept probabilities end to end, and choose the token whose interval contains the random number.
-            index = (before[:, 1:] < draws[positions] * kept).sum(dim=-1, keepdim=True)
-            return tokens.gather(1, index)[:, 0]
-
-        return choose
+        return lambda logits, positions: ops.sample_top_p(logits, draws[positions[:, 0]], self.temperature, self.top_p)
 
 
 GREEDY = Sampling()

@@ -34,7 +34,7 @@ class ServingSession(Session):
 
     def __init__(self, model: LanguageModel, seats: int, sampling: Sampling) -> None:
         decoder = model.decoder
-        choose = sampling.chooser(decoder.ops.argmax, decoder.context, model.weights.device)
+        choose = sampling.chooser(decoder.ops, decoder.context, model.weights.device)
         super().__init__(model, decoder, seats, lambda logits, lengths: refusing_nan(choose(logits, lengths), logits))
         self.replay: Replays[Tensor] = Replays(model)
         self._latest = torch.zeros(seats + 1, dtype=torch.int64, device=self.device)  # the last entry is NO_SEAT's

@@ -95,3 +95,11 @@ def test_the_portable_path_on_the_gpu(op):
         for case in TABLE[op].cases:
             if case.model_sized and not case.benchmark_only:
                 assert_right("tuned", op, case, torch.bfloat16, GPU)
+
+
+@pytest.mark.parametrize("top_p", [1e-60, 0.9, 1.0])
+def test_sampling_ends_and_stays_inside_a_row_that_is_not_finite(top_p):
+    nan, inf = torch.nan, torch.inf
+    logits = torch.tensor([[0, 2, 1], [nan, 1, 2], [nan] * 3, [1, inf, 2], [-inf] * 3, [-3e38, 3e38, -inf]])
+    tokens = bound("sample_top_p", "example")(logits, torch.full((6,), 0.5), 1e-20, top_p).tolist()
+    assert (tokens[0], tokens[-1]) == (1, 1) and set(tokens) <= {0, 1, 2}

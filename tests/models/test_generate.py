@@ -33,7 +33,9 @@ def test_the_seed_decides_the_sample(model):
 
 def test_samples_follow_the_tempered_and_truncated_chances():
     chances, draws = torch.tensor([0.1, 0.5, 0.05, 0.35]), 4000
-    choose = Sampling(2.0, top_p=0.8).chooser(None, draws, torch.device("cpu"))
+    choose = Sampling(2.0, top_p=0.8).chooser(
+        Plan("torch").bind("decoder.head", ["sample_top_p"]), draws, torch.device("cpu")
+    )
     counts = Counter(choose(2 * chances.log().expand(draws, -1), torch.arange(draws)[:, None]).tolist())
     assert counts.keys() == {1, 3}
     assert counts[1] / draws == pytest.approx(0.5 / 0.85, abs=0.03)

@@ -9,6 +9,7 @@ from families import SMALL, load, our_run, sample_input
 from hw_course.check.course import EXAMPLES
 from hw_kernels.errors import UsageError
 from hw_kernels.plan import Plan
+from hw_llm_decode.sampling import Sampling
 
 # Each op's reference, with its parts from torch too, and its result spoiled.
 SPOILER = """
@@ -22,7 +23,7 @@ def {op}(*args):
     result = bound("{op}")(*args)
     if result is None:
         return args[0].fill_(torch.nan)
-    if "{op}" in ("argmax", "topk"):
+    if "{op}" in ("argmax", "topk", "sample_top_p"):
         return (result + 1) % args[0].shape[-1]
     if "{op}" == "normalize_weights":
         return result[0], spoil(result[1])
@@ -38,7 +39,7 @@ SCOPES += [(name, scope) for name in MODELS[-2:] for scope in ("encoder.stem", "
 def test_a_bad_kernel_in_one_layer_spoils_the_output(small, tmp_path, name, scope, base):
     model, inputs = load(small(name)[1], "torch"), [sample_input(SMALL[name]["model_type"], 5)]
     (table,) = (table for table in model.scopes if table.scope == scope)
-    for op in sorted(table.slots, key="packed_attention".__eq__):
+    for op in sorted(table.slots.keys() - {"sample_top_p"}, key="packed_attention".__eq__):
         if op == "packed_attention":  # only prompts of unequal lengths are packed
             inputs.append(sample_input(SMALL[name]["model_type"], 2))
         good_tokens, good_logits = our_run(model, inputs, steps=2)
@@ -49,6 +50,16 @@ def test_a_bad_kernel_in_one_layer_spoils_the_output(small, tmp_path, name, scop
         tokens, logits = our_run(model.with_plan(plan), inputs, steps=2)
         assert plan.calls[op, str(folder)] > 0, op
         assert not (torch.equal(tokens, good_tokens) and torch.allclose(logits, good_logits, atol=1e-3)), op
+
+
+def test_the_heads_sampling_kernel_draws_the_tokens(small, tmp_path):
+    model = load(small("llama")[1], "torch")
+    (tmp_path / "sample_top_p.py").write_text(SPOILER.format(op="sample_top_p"))
+    reference, example, spoiled = (
+        model.with_plan(f"sample_top_p={backend}").generate(["t5 t6", "t9"], 4, Sampling(1.5, 0.8, seed=2), raw=True)
+        for backend in ("torch", "example", tmp_path)
+    )
+    assert reference == example != spoiled
 
 
 @pytest.mark.parametrize("op", ["topk", "normalize_weights", "group_count"])
