@@ -40,6 +40,8 @@ def small_workload(model: str, device: str) -> ModelWorkload:
 @cache
 def model_for(op: str) -> str | None:
     """The first model that calls the op. Some exercises are in no model."""
+    if op in ("packed_attention", "sample_top_p"):  # these runs have prompts of equal lengths, and are greedy
+        return None
     for model in MODELS:
         workload = small_workload(model, "cpu")
         if any(op in scope.slots for scope in workload.build(workload.weights.sketch(), Plan("torch")).scopes):
