@@ -55,18 +55,23 @@ class GroupedAttention:
         """`pages` is this layer's part of the cache, [pages, page_size, cache_width]."""
         shape, batch = self.shape, shared.batch
         qkv = self.products.norm_linear(x, self.gain, self.config.eps, self.qkv, batch)
-        q, k, v = qkv.unflatten(1, (-1, shape.head_width)).split([shape.heads, shape.kv_heads, shape.kv_heads], dim=1)
-        mixed = self.attend(q, k, v, shared, pages)
+        qk, v = qkv.unflatten(1, (-1, shape.head_width)).split([shape.heads + shape.kv_heads, shape.kv_heads], dim=1)
+        mixed = self.attend(qk, v, shared, pages)
         return self.products.linear(mixed.flatten(1), self.output, x, batch, self.config.residual_scale)
 
-    def attend(self, q: Tensor, k: Tensor, v: Tensor, shared: Shared, pages: Tensor) -> Tensor:
-        """q [tokens, heads, D], k and v [tokens, kv_heads, D] -> [tokens, heads, D]"""
+    def apart(self, qk: Tensor) -> tuple[Tensor, Tensor]:
+        """The queries and the keys lie side by side, so that one launch can rotate both."""
+        return qk[:, : self.shape.heads], qk[:, self.shape.heads :]
+
+    def attend(self, qk: Tensor, v: Tensor, shared: Shared, pages: Tensor) -> Tensor:
+        """qk [tokens, heads + kv_heads, D], v [tokens, kv_heads, D] -> [tokens, heads, D]"""
         ops, scale, batch = self.ops, self.shape.scale, shared.batch
         keys, values = pages.unflatten(2, (2, self.shape.kv_heads, -1)).unbind(2)
         if batch.is_step:
-            q, k, v, cos, sin, positions = (x[:, None] for x in (q, k, v, shared.cos, shared.sin, batch.positions))
+            inputs = *self.apart(qk), v, shared.cos, shared.sin, batch.positions
+            q, k, v, cos, sin, positions = (x[:, None] for x in inputs)
             return ops.paged_attention(q, k, v, cos, sin, keys, values, batch.block_table, positions, scale)[:, 0]
-        q, k = shared.rotated(ops, q), shared.rotated(ops, k)
+        q, k = self.apart(shared.rotated(ops, qk))
         shared.store(ops, keys.flatten(2), k.flatten(1))
         shared.store(ops, values.flatten(2), v.flatten(1))
         return causal_attention(ops, batch, (q, k, v), (keys, values), scale)

@@ -108,9 +108,9 @@ class RewrittenAttention(GroupedAttention):
         prompt = ("sparse_mla_prefill",) if variant.sparse else ("attention", "packed_attention")
         return "rope", "cache_append", "mla_decode", *prompt
 
-    def attend(self, q: Tensor, k: Tensor, v: Tensor, shared: Shared, pages: Tensor) -> Tensor:
+    def attend(self, qk: Tensor, v: Tensor, shared: Shared, pages: Tensor) -> Tensor:
         ops, scale, batch, latent = self.ops, self.shape.scale, shared.batch, self.cache_width // 2
-        q, k = shared.rotated(ops, q), shared.rotated(ops, k)
+        q, k = self.apart(shared.rotated(ops, qk))
         shared.store(ops, pages, torch.cat([v.flatten(1), k.flatten(1)], dim=-1))
         if not batch.is_step and shared.chosen_rows is None:
             values, keys = pages.unflatten(2, (2, self.shape.kv_heads, -1)).unbind(2)

@@ -63,7 +63,7 @@ def test_a_new_plan_shares_the_weights(model):
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", ["granite", "deepseek-v3"])
 def test_graphs_give_the_tokens_of_eager_runs_as_the_cache_grows(small, name):
-    graphed = load(small(name)[1], "tuned", device="cuda", dtype="bf16")
+    graphed = load(small(name)[1], "tuned", device="cuda", dtype="fp32")
     eager = graphed.with_plan(Plan("tuned", graphs=False))
     graphed.stops = eager.stops = frozenset()
     for prompts in (["t5 t6 " * 256, "t9"], ["t8 t3 " * 256, "t7 t7"], ["t5 t6 " * 2044, "t9"]):

@@ -35,7 +35,7 @@ def project(
     else:
         # With many rows, every column of tiles would repeat the norm. A separate kernel that does it once is cheaper.
         rows = rows if norm is None else normalized(rows, norm)
-        large = len(rows) > tables.FEW_ROWS and describable(rows, weight, out, epilogue.residual)
+        large = tables.is_large(len(rows), weight) and describable(rows, weight, out, epilogue.residual)
         if large and weight_scales is None:
             matmul_tma(rows, weight, out, epilogue)
         elif (

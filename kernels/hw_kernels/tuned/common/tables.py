@@ -1,7 +1,7 @@
 """Tile sizes, chosen on an H100. On a card with less shared memory the pipelines get shorter.
 
-Each new tile size needs a new compilation. So a tile size depends on a prompt's length only through whether the length
-is over MANY_ROWS.
+Each new tile size needs a new compilation. So from 512 tokens on, a tile size depends on a prompt's length only through
+whether the length is over MANY_ROWS.
 """
 
 from typing import NamedTuple
@@ -14,7 +14,8 @@ from hw_kernels.launch import block_for, tiles
 from scratch_reference.fp8 import DEPTH
 
 MATVEC_ROWS = 2  # up to this many rows, a product is faster without tensor cores
-FEW_ROWS = 128  # up to this many rows, reading the weight is a product's whole cost
+FEW_ROWS = 64  # up to this many rows, reading the weight is a product's whole cost
+NARROW = 256  # a weight with no more rows than this, such as a router's, gives too few large tiles
 MANY_ROWS = 4096  # above this many rows, every multiprocessor gets enough tiles, whatever the tile size
 
 
@@ -45,6 +46,11 @@ ABSORB_TILE = Tile(m=16, n=32)
 MERGE_PROJECT_TILE = Tile(n=32)
 
 
+def is_large(M: int, weight: Tensor) -> bool:
+    """Whether a product gains from large tiles. An fp8 weight has half the bytes, and its tiles twice the rows."""
+    return M > FEW_ROWS * 2 // min(weight.itemsize, 2) and len(weight) > NARROW
+
+
 def matvec_tile(N: int, K: int, itemsize: int) -> Tile:
     """Give each program a few whole rows. It then loads about 16 KB at a time, and no sum crosses programs."""
     if itemsize == 1:
@@ -61,9 +67,11 @@ def expert_down_tile(K: int, itemsize: int) -> Tile:
 def matmul_tile(M: int, N: int, K: int, itemsize: int) -> Tile:
     """With few rows, use narrow tiles, so that every multiprocessor helps to read the weight."""
     if itemsize == 1:
-        return FP8_TILE if M > FEW_ROWS else Tile(min(block_for(M), 64), 16 if N <= 4096 else 64, DEPTH, 4, 6)
+        return FP8_TILE if M > 2 * FEW_ROWS else Tile(min(block_for(M), 64), 16 if N <= 4096 else 64, DEPTH, 4, 6)
+    if N <= NARROW and M > 32:
+        return Tile(16 if M <= MANY_ROWS else 64, 32, 256, 4, 4)
     if M > FEW_ROWS:
-        return Tile(128, 128, 64, 8, 4) if N > 256 else Tile(64, 16, 256, 4, 4)
+        return Tile(128, 128, 64, 8, 4)
     rows = min(block_for(M), 64)
     if N <= 2560:
         return Tile(rows, 16, 512, 4, 4) if K >= 4096 and rows <= 32 else Tile(rows, 16, 256, 4, 6)
@@ -72,6 +80,8 @@ def matmul_tile(M: int, N: int, K: int, itemsize: int) -> Tile:
 
 def tma_tile(M: int, N: int, K: int) -> Tile:
     """Large tiles load the fewest bytes per FLOP. But if tiles are few, multiprocessors are idle in the last round."""
+    if M <= 256 and N <= 4096:
+        return Tile(64, 64, 128, 4, 6) if triton.cdiv(M, 64) * N <= 8192 else Tile(64, 128, 128, 4, 4)
     return Tile(128, 256, 64, 8, 3) if M > MANY_ROWS else TMA_TILES.get((N, K), Tile(128, 128, 64, 4, 5))
 
 
@@ -82,9 +92,9 @@ def fp8_tma_tile(M: int) -> Tile:
 def grouped_tile(rows_per_expert: float, itemsize: int) -> Tile:
     if itemsize == 1:
         return FP8_TILE if rows_per_expert > 24 else Tile(16 if rows_per_expert <= 8 else 32, 64, DEPTH, 4, 4)
-    if rows_per_expert <= 24:
-        return Tile(16 if rows_per_expert <= 8 else 32, 64, 256, 4, 3)
-    return Tile(128, 256, 64, 8, 3)
+    if rows_per_expert <= 16:
+        return Tile(16, 32, 256, 4, 3) if rows_per_expert <= 6 else Tile(32, 128, 128, 4, 3)
+    return Tile(64, 128, 64, 4, 3) if rows_per_expert <= 48 else Tile(128, 256, 64, 8, 4)
 
 
 def flash_tile(D: int, heads_in_all: int) -> Tile:
@@ -101,13 +111,14 @@ def decode_tile(programs: int, capacity: int, D: int) -> Tile:
         return Tile(n=8192 // D, stages=2, per_processor=16)
     if capacity > MANY_ROWS:
         return Tile(n=64, warps=D // 32 or 1, stages=4, per_processor=4)
-    if D <= 64 and 8 < programs <= 32:  # such as one clip in Whisper large-v3, which has 20 heads
-        return Tile(n=128, warps=8, per_processor=4)
-    return Tile(n=64, warps=4 if D <= 64 else 8, per_processor=1 if programs <= 8 else 4)
+    if D <= 64 and programs > 16:  # such as one clip in Whisper large-v3, which has 20 heads
+        return Tile(n=128, warps=8 if programs <= 32 else 4, per_processor=4)
+    return Tile(n=64, warps=4 if D <= 64 else 8, per_processor=min(triton.cdiv(programs, 8), 4))
 
 
 def mla_tile(programs: int) -> Tile:
-    return Tile(n=32, warps=8 if programs <= 4 else 4, stages=2, per_processor=2)
+    """With many sequences, more splits even out their lengths."""
+    return Tile(n=32, warps=8 if programs <= 4 else 4, stages=2, per_processor=2 if programs <= 64 else 8)
 
 
 def route_warps(experts: int) -> int:
@@ -138,9 +149,9 @@ def packed_launch(q: Tensor, rows: int, kv_heads: int, capacity: int, D: int) ->
     card, row_bytes = card_of(q), block_for(D) * q.itemsize
     size = next(size for size in (64, 32, 16) if 4 * size * row_bytes <= card.shared_memory or size == 16)
     stages = max(1, min(3, (card.shared_memory // (size * row_bytes) - 2) // 2))
-    is_small = triton.cdiv(rows, size) * kv_heads <= card.processors // 2 and capacity > 256
+    is_small = triton.cdiv(rows, size) * kv_heads <= card.processors // 4 and capacity > 256
     block = tiles(q, BLOCK_M=(rows, size), BLOCK_N=(capacity, size))
-    return {**block, "SPLITS": 8 if is_small else 1, "num_warps": 4, "num_stages": stages}
+    return {**block, "SPLITS": 16 if is_small else 1, "num_warps": 4, "num_stages": stages}
 
 
 def sparse_launch(q: Tensor, heads: int, topk: int, width: int) -> dict[str, int]:
