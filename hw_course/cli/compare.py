@@ -1,5 +1,7 @@
 """hw compare"""
 
+import math
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -14,6 +16,8 @@ from hw_course.reports.spreadsheet import as_csv
 from hw_course.reports.terminal import show
 from hw_kernels.edition import EDITION
 from hw_kernels.errors import UsageError
+
+PLAIN_SECONDS = 90  # with start-up and the baseline's run, a plain comparison on a CPU ends within two minutes
 
 
 class By(StrEnum):
@@ -54,7 +58,7 @@ def compare(
     sparse: options.Sparse = None,
     cache_pages: options.CachePages = None,
     card: Annotated[str, Option(help=f"Without a GPU, the card to predict times for: {options.CARDS}.")] = "h100",
-    predict: Annotated[bool, Option(help="Without a GPU, also predict times. That can take a minute.")] = True,
+    predict: Annotated[bool, Option(help="Without a GPU, also predict times.")] = True,
     timeout: options.Timeout = None,
     device: options.Device = None,
     dtype: options.Dtype = None,
@@ -92,20 +96,12 @@ def compare(
         from hw_course.compare import run
 
         baseline, plan = plans if len(plans) == 2 else (None, plans[0])
+        is_plain = baseline is None and not trace and replace(request, task=None, device=None) == Request()
         with working() as activity:
-            opened, progress = one_model(request), (activity.stage, activity.tick)
             comparison = run.compare(
-                opened,
-                plan,
-                baseline,
-                by.value,
-                request,
-                *progress,
-                trace,
-                card if predict else None,
-                every_layer,
-                remark,
-            )
+                one_model(request), plan, baseline, by.value, request, activity.stage, activity.tick, trace,
+                card if predict else None, every_layer, remark, PLAIN_SECONDS if is_plain else math.inf,
+            )  # fmt: skip
     if as_json:
         print_json(comparison.as_json())
     else:

@@ -37,6 +37,8 @@ def row_in_brief(row: Trial) -> str:
     """One line for a row that has just finished. The tables must wait for all the rows."""
     if row.failures:
         return f"{row.name}: {row.status}, {row.failures[0]}"
+    if row.launches is None:
+        return f"{row.name}: {row.status}"
     if row.change_ms is not None:
         return f"{row.name}: {row.status}, change in time: {time_change(row.change_ms, row).text}"
     change = (row.own_change_bytes or 0) + (row.fusion_change_bytes or 0)

@@ -1,38 +1,57 @@
 """Without a GPU, add predicted times to a comparison."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 
 from hw_course.bench.request import Request
 from hw_course.compare.result import Comparison
 from hw_course.compare.swaps import Swap
+from hw_course.compare.time_limit import TimeLimit
 from hw_course.harness.child import Child, Progress
 from hw_course.profile.chips import Chip
 from hw_course.profile.whole_model import Forecast, Forecaster
 from hw_course.reports.report import FAIL
 from hw_kernels.errors import UserError
 
+Forecasts = Mapping[str, Future[Forecast]]  # by plan
+
+
+@contextmanager
+def forecasting(plans: Iterable[str], request: Request, chip: Chip, fp8: bool, limit: TimeLimit) -> Iterator[Forecasts]:
+    """Predict the plans' times in a second child, so that a second core does this while the rows run."""
+    child = Child(partial(Forecaster, request, chip.card.name, fp8), Progress(wait=limit.enforce))
+
+    def forecast(plan: str) -> Forecast:
+        limit.enforce()
+        return child.call(Forecaster.forecast, plan, seconds=request.seconds(on_gpu=False))
+
+    with child, ThreadPoolExecutor(1) as pool:
+        try:
+            yield {plan: pool.submit(forecast, plan) for plan in dict.fromkeys(plans)}
+        finally:
+            limit.use_up()  # nobody waits for the predictions that are left
+
 
 def add_forecasts(
-    comparison: Comparison, swaps: Sequence[Swap], request: Request, chip: Chip, fp8: bool, progress: Progress
+    comparison: Comparison, swaps: Sequence[Swap], coming: Forecasts, chip: Chip, stage: Callable[[str], None]
 ) -> None:
     """A row that fails gets no time. If a row's time cannot be predicted, a note says why."""
     forecasts: dict[str, Forecast] = {}
     reasons: dict[str, None] = {}
-    with Child(partial(Forecaster, request, chip.card.name, fp8), progress) as child:
 
-        def forecast(plan: str) -> Forecast:
-            if plan not in forecasts:
-                forecasts[plan] = child.call(Forecaster.forecast, plan, seconds=request.seconds(on_gpu=False))
-            return forecasts[plan]
+    def forecast(plan: str) -> Forecast:
+        return forecasts.setdefault(plan, coming[plan].result())
 
-        for row, swap in zip(comparison.rows, [None, *swaps], strict=True):
-            progress.stage(f"Predicting the time of {row.name}")
-            try:
-                if row.status != FAIL:
-                    enter(comparison, swap, forecast)
-            except UserError as error:
-                reasons[f"Some rows have no predicted time: {str(error).rstrip('.')}."] = None
+    for row, swap in zip(comparison.rows, [None, *swaps], strict=True):
+        if row.kernels in coming and not coming[row.kernels].done():
+            stage(f"Predicting the time of {row.name}")
+        try:
+            if row.status != FAIL:
+                enter(comparison, swap, forecast)
+        except UserError as error:
+            reasons[f"Some rows have no predicted time: {str(error).rstrip('.')}."] = None
 
     if forecasts:
         comparison.predicted_for = chip.card.name

@@ -5,7 +5,10 @@
 """
 
 import math
+import os
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -18,10 +21,11 @@ from hw_course.compare.advice import advise
 from hw_course.compare.columns import row_in_brief
 from hw_course.compare.result import Cell, Comparison, Trial
 from hw_course.compare.swaps import By, Place, Swap, find_swaps, in_first_layers
+from hw_course.compare.time_limit import OutOfTime, TimeLimit
 from hw_course.harness.child import Child, Progress, ignore
 from hw_course.harness.machine import ceilings, describe_machine
 from hw_course.profile.chips import chip_named
-from hw_course.reports.report import FAIL
+from hw_course.reports.report import FAIL, NOT_RUN
 from hw_kernels.backends import LIBRARY, is_built_in
 from hw_kernels.edition import EDITION
 from hw_kernels.errors import UnavailableError, UserError
@@ -37,7 +41,7 @@ FIRST_LAYERS = (
     "Shortened for the interpreter: each op is swapped into one layer of the encoder and one of the decoder, and every "
     "figure is for that swap. --every-layer swaps it everywhere, and takes longer."
 )
-ROW_SECONDS = 4  # without a GPU, what a row takes beside its kernels: PyTorch's ops, the checks and the prediction
+ROW_SECONDS = 3  # without a GPU, what a row takes beside its kernels: PyTorch's ops, and judging the results
 NEW_TOKENS = 16  # fewer than the benchmark's, since every row is also traced, launch by launch
 ROUNDS = 15
 DEFAULTS = Request()
@@ -55,17 +59,19 @@ def compare(
     card: str | None = "h100",
     every_layer: bool = True,
     say: Callable[[str], None] = ignore,
+    time_limit: float = math.inf,
 ) -> Comparison:
     """With no baseline, `plan` is laid over the device's default baseline. `request` says what the model works on.
 
     Without a GPU, times are predicted for `card`, unless it is None. Unless `every_layer` is true, the long run of a
-    speech model is shortened there too. `say` gets a line with the expected wait, and a line for each finished row.
+    speech model is shortened there too, and its checks and rows then get `time_limit` seconds in all. `say` gets a line
+    with the expected wait, and a line for each finished row.
     """
     on_gpu = weights.device.type == "cuda"
     chip = chip_named(card) if card else None
     request = replace(request, model=weights.checkpoint.name, random_weights=weights.checkpoint.random)
     command = command_for([baseline, plan] if baseline else [plan], by, request)
-    rival = None
+    rival, given = None, plan
     if baseline is None:
         baseline = default_baseline(plan, on_gpu)
         rival = Plan(plan).over_library if on_gpu and baseline != LIBRARY else None
@@ -83,18 +89,19 @@ def compare(
         if todo := each.unfinished(tables):
             workload.notes.append(f"Still TODO in {each.text}, and so left out of it: {', '.join(todo)}.")
     swaps = find_swaps(baseline, plan, by, tables_of)
-    names_layers = any(rule.scope for rule in Plan(plan).rules)
+    names_layers, is_shortened = any(rule.scope for rule in Plan(plan).rules), False
     if not on_gpu and workload.task == "asr" and by == "op" and not names_layers:
         if every_layer:
             command += " --every-layer"
         else:
-            swaps = [in_first_layers(swap, baseline, tables_of) for swap in swaps]
+            swaps, is_shortened = [in_first_layers(swap, baseline, tables_of) for swap in swaps], True
             workload.notes.append(FIRST_LAYERS)
     waiting = {op for text in plans_of(baseline, swaps) for table in tables_of(text) for op in table.waiting_ops}
     mode = "untimed" if not on_gpu else "eager" if waiting or request.eager else "graph"
     workload.prepare()
     both = Plan(f"{baseline},{plan}"), [*tables_of(baseline), *tables_of(plan)]
-    failed = failed_kernels(*both, str(weights.device), stage)
+    limit = TimeLimit(time_limit if is_shortened else math.inf)
+    failed = failed_within(limit, *both, str(weights.device), stage)
     failing = {text: [each for each in failed if each.is_in(tables_of(text))] for text in plans_of(baseline, swaps)}
     if stopped := [kernel for kernel in failing[baseline] if kernel.verdict.stopped]:
         raise UserError(f"the baseline cannot run, because {stopped[0]}")
@@ -114,12 +121,26 @@ def compare(
     stage(f"{comparison.model} on the baseline, {baseline}")
     limits, seconds = ceilings(weights.device, weights.dtype), request.seconds(on_gpu)
     setup = partial(Ablation, workload, baseline, mode == "graph", request.repeats or ROUNDS, limits)
-    with Child(setup, Progress(stage, tick)) as child:
+    with Child(setup, Progress(stage, tick)) as child, ExitStack() as background:
+        began = time.monotonic()
         child.start(seconds)
+        limit.end += time.monotonic() - began  # this may have been a download
+        if chip := chip if not on_gpu and has_triton() else None:
+            from hw_course.compare.forecast import add_forecasts, forecasting
+
+            plans = [
+                baseline,
+                *(text for swap in swaps if not failing[swap.plan] for text in (swap.plan, swap.control)),
+            ]
+            forecasts = background.enter_context(forecasting(plans, request, chip, weights.fp8, limit))
         if not on_gpu:
             wait = ROW_SECONDS * len(swaps) + child.call(Ablation.interpreter_seconds, swaps, seconds=seconds)
             say(f"The rows will take roughly {math.ceil(wait / 60)} min, or longer if this machine is busy.")
-        fill_in(comparison, child, swaps, failing, seconds, stage, say)
+        if left_out := fill_in(comparison, child, swaps, failing, seconds, limit, stage, say):
+            comparison.notes.append(
+                f"The time limit of {time_limit:g} s was reached, so these rows were not run: {', '.join(left_out)}. "
+                f"`{join(['hw', 'compare', baseline, given])}` names the baseline, and so has no time limit."
+            )
         if trace and comparison.rows[-1].launches is None:  # the last row is the whole plan
             comparison.notes.append("No trace was written, since the plan does not run to its end.")
         elif trace:
@@ -128,12 +149,29 @@ def compare(
         if rival and swaps[-1].places and comparison.rows[-1].status != FAIL:
             stage(f"Laying your kernels over {LIBRARY}")
             comparison.over_library = rows_over_library(child, find_swaps(LIBRARY, rival, by, tables_of)[-1], seconds)
-    if chip and not on_gpu and has_triton():
-        from hw_course.compare.forecast import add_forecasts
-
-        add_forecasts(comparison, swaps, request, chip, weights.fp8, Progress(stage, tick))
+        if chip:
+            add_forecasts(comparison, swaps, forecasts, chip, stage)
     comparison.advice = advise(comparison, [kernel.op for kernel in failed])
     return comparison
+
+
+def failed_within(
+    limit: TimeLimit, plan: Plan, tables: Sequence[Ops], device: str, stage: Callable[[str], None]
+) -> list[FailedKernel]:
+    """A kernel that hangs is slow to check. So under a limit, a few are checked at a time, while there is time."""
+    ops = list(
+        dict.fromkeys(op for table in tables for op, slot in table.slots.items() if slot.backend in plan.folders)
+    )
+    at_a_time = (os.cpu_count() or 1) if math.isfinite(limit.end) else len(ops)
+    failed, longest = list[FailedKernel](), 0.0
+    while ops and limit.left > longest:
+        now, ops, began = ops[:at_a_time], ops[at_a_time:], time.monotonic()
+        narrowed = [replace(table, slots={op: table.slots[op] for op in now if op in table.slots}) for table in tables]
+        failed += failed_kernels(plan, narrowed, device, stage)
+        longest = max(longest, time.monotonic() - began)
+    if ops:
+        limit.use_up()  # no row may pass with a kernel that was not checked
+    return failed
 
 
 def default_baseline(plan: str, on_gpu: bool) -> str:
@@ -162,17 +200,29 @@ def fill_in(
     swaps: Sequence[Swap],
     failing: Mapping[str, list[FailedKernel]],
     seconds: float,
+    limit: TimeLimit,
     stage: Callable[[str], None],
     say: Callable[[str], None],
-) -> None:
-    """Whatever a swap's kernels do, only that swap's row fails. `failing` has the checker's failures in each plan."""
+) -> list[str]:
+    """Whatever a swap's kernels do, only that swap's row fails. `failing` has the checker's failures in each plan.
+
+    Returns the names of the rows for which there was no time.
+    """
     swapped: dict[Place, Cell] = {}
+    left_out = []
+    # On a GPU, the baseline is timed along with every row. Without one, its row is known already.
+    baseline = None if comparison.timed else child.call(Ablation.baseline_row, seconds=seconds)
+    child.progress = replace(child.progress or Progress(), wait=limit.enforce)
     for number, swap in enumerate(swaps, 1):
-        stage(f"Swapping in {swap.name} ({number} of {len(swaps)})")
         row, cells = Trial(swap.name, swap.plan, FAIL, undone=swap.undone), list[Cell]()
         try:
             if not any(kernel.verdict.stopped for kernel in failing[swap.plan]):  # it would only crash or hang again
+                limit.enforce()
+                stage(f"Swapping in {swap.name} ({number} of {len(swaps)})")
                 row, cells = child.call(Ablation.try_swap, swap, seconds=seconds)
+        except OutOfTime:
+            row.status = NOT_RUN
+            left_out.append(swap.name)
         except UnavailableError:
             raise
         except UserError as error:
@@ -184,8 +234,9 @@ def fill_in(
     # The last row is the whole plan. A cell that was also swapped alone is shown as it was measured then.
     whole = {(cell.scope, cell.op): cell for cell in cells if cell.backend != UNFUSED and not cell.has_parts}
     comparison.cells = list((whole | swapped).values())
-    baseline = child.call(Ablation.baseline_row, seconds=seconds)
+    baseline = baseline or child.call(Ablation.baseline_row, seconds=seconds)
     comparison.rows.insert(0, with_failures(baseline, failing[baseline.kernels]))
+    return left_out
 
 
 def with_failures(row: Trial, kernels: Sequence[FailedKernel]) -> Trial:

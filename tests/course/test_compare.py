@@ -1,18 +1,23 @@
 import json
 import random
 import shutil
+import time
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
 
+from hw_course.bench.request import Request
 from hw_course.check.course import EXAMPLES
+from hw_course.compare import run
 from hw_course.compare.advice import advise
 from hw_course.compare.result import Cell, Comparison, Trial, read_comparison
 from hw_course.compare.routing import experts_chosen
 from hw_course.compare.swaps import find_swaps, grid_of, in_first_layers, plan_from_grid
+from hw_course.compare.time_limit import OutOfTime, TimeLimit
 from hw_course.compare.timeline import read_timeline
+from hw_course.harness.child import Child, Progress
 from hw_kernels.plan import UNFUSED, Plan
 from hw_llm_decode.generate import LanguageModel, load_language_model
 from hw_llm_decode.loading import open_weights, sketch
@@ -195,6 +200,21 @@ def test_a_shortened_swap_has_each_op_in_the_first_layer_that_calls_it():
     whole = in_first_layers(swaps[-1], "torch", tables_of)
     assert whole.places == {("decoder.0", "rms_norm"), ("decoder.1", "route")}
     assert {place for place, backend in grid_of(tables_of(whole.plan)).items() if backend == "example"} == whole.places
+
+
+def test_rows_that_do_not_fit_in_the_time_limit_are_named_and_never_pass(small, tmp_path):
+    weights, mine = (
+        open_weights(str(small("whisper")[1]), "cpu", random=True),
+        folder(tmp_path / "a b", "gelu", "argmax"),
+    )
+    comparison = run.compare(weights, str(mine), request=Request(new_tokens=2), every_layer=False, time_limit=0)
+    assert [row.status for row in comparison.rows] == ["PASS", *["NOT RUN"] * 3]
+    assert any("gelu, argmax, all" in note and f"`hw compare torch '{mine}'`" in note for note in comparison.notes)
+
+
+def test_the_time_limit_ends_a_row_that_has_begun():
+    with Child(progress=Progress(wait=TimeLimit(0).enforce), needs_torch=False) as child, pytest.raises(OutOfTime):
+        child.call(time.sleep, 600)
 
 
 def test_the_wait_and_each_row_are_told_as_they_are_known(hw):
