@@ -3,6 +3,12 @@
 from tables import ms, result, table
 
 
+def autograder() -> str:
+    measured = result("gradescope", "cpu")
+    line = str(measured["exercises"]), ms(measured["seconds"]), ms(measured["peak_bytes"] / 1e6)
+    return table(("exercises, all right", "s on one core", "peak MB"), [line])
+
+
 def class_sizes() -> str:
     measured = result("class", "cpu")
     lines = (

@@ -5,7 +5,7 @@ import re
 from functools import partial
 from typing import Any
 
-from class_figures import class_sizes
+from class_figures import autograder, class_sizes
 from course_figures import LESSONS, PARTS, fusion_lab, glossary, launches_lab, matmul_lab, readiness, roofline
 from language_figures import attentions, rungs, softmaxes
 from library_figures import rival
@@ -209,7 +209,7 @@ FIGURES |= {
     figure.__name__: figure
     for figure in (softmaxes, rungs, attentions, class_sizes, rival, predictions, track_rungs, nsight, wrong_lines)
 }
-FIGURES["long_speech"] = long_speech
+FIGURES |= {"long_speech": long_speech, "autograder": autograder}
 FIGURES |= {exercise.name: partial(targets_of, exercise.name) for exercise in TRACK}
 FIGURES |= {part: partial(readiness, part) for part in PARTS}
 CHARTS = {
