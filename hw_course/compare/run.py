@@ -116,7 +116,7 @@ def compare(
         by=by,
         mode=mode,
         scopes=[table.scope for table in tables],
-        notes=[*workload.notes, *notes_on(mode, waiting, swaps)],
+        notes=[*workload.notes, *notes_on(workload.task, mode, waiting, swaps)],
     )
     stage(f"{comparison.model} on the baseline, {baseline}")
     limits, seconds = ceilings(weights.device, weights.dtype), request.seconds(on_gpu)
@@ -256,9 +256,11 @@ def plans_of(baseline: str, swaps: Sequence[Swap]) -> set[str]:
     return {baseline, *(swap.plan for swap in swaps), *(swap.control for swap in swaps)}
 
 
-def notes_on(mode: str, waiting: set[str], swaps: Sequence[Swap]) -> Iterator[str]:
+def notes_on(task: str, mode: str, waiting: set[str], swaps: Sequence[Swap]) -> Iterator[str]:
     if not any(swap.places for swap in swaps):
         yield "The two plans run the same code in every layer."
+        if task == "asr":
+            yield "This is a speech model. To compare the kernels of the language model, add --task llm."
     if mode == "untimed":
         yield NO_TIMES
     elif waiting:

@@ -212,7 +212,7 @@ def test_a_second_tab_waits_until_the_first_is_closed(visit, save):
 def test_text_is_streamed(visit):
     page = visit("generate")
     type_in(page, "Prompt", " ")
-    expect(bar(page)).to_contain_text("Type a prompt.")
+    expect(bar(page)).to_contain_text("Type a prompt, and press Enter.")
     type_in(page, "Prompt", "What is the capital of France?")
     press(page, "Generate")
     # This looks at every frame. `expect` polls ever more slowly, and can miss a stream that lasts a second.
@@ -248,6 +248,7 @@ def test_a_swapped_cell_changes_the_plan_and_the_result(visit, save):
     page.get_by_role("tab", name="Recorded on an H100").click()
     expect(bar(page)).to_contain_text(re.compile("H100.*not measured on this machine"))
     expect(page.get_by_test_id("stVegaLiteChart").last).to_contain_text("TFLOP/s")
+    expect(page.get_by_text("rounded to 8 bits")).to_be_in_viewport()
     expect(page.get_by_text("hw compare example --by layer --model whisper-tiny", exact=True)).to_be_attached()
     page.get_by_role("tab", name="On this machine").click()
     expect(rows).to_contain_text(["baseline PASS", "layer_norm PASS"])

@@ -24,7 +24,7 @@ from hw_course.demo.options import read_options
 from hw_course.demo.pages.board import remarks_on_cells
 from hw_course.demo.pages.comparison import in_one_message
 from hw_course.demo.pages.parts import tag
-from hw_course.demo.pages.progress import first_to_show
+from hw_course.demo.pages.progress import first_to_show, next_step
 from hw_course.demo.pages.sides import words
 from hw_course.demo.plans import opening_plans, outline, slowness, unquoted, vetted
 from hw_course.demo.results import Outcome, Run
@@ -296,3 +296,9 @@ def test_an_answer_is_the_commands_and_each_token_has_its_experts(small, family,
         assert chart["encoding"]["x"]["axis"]["labelOverlap"] is False  # or the chart drops labels that are close
         marks = chart["datasets"].popitem()[1]
         assert [mark["token"] for mark in marks[::2]] == wanted.text.split()
+
+
+def test_progress_says_what_to_do_about_a_file_that_is_missing_or_wrongly_named(tmp_path):
+    (tmp_path / "Softmax.py.txt").write_text("def softmax(x): ...")
+    steps = {each.name: next_step(each) for each in progress(str(tmp_path))}
+    assert "Rename it to softmax.py" in steps["softmax"] and "hw init" in steps["gelu"]

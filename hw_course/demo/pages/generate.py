@@ -21,7 +21,7 @@ def page(demo: Demo) -> None:
     limit = narrow.number_input("Most tokens", 1, 1024, **lasting("most tokens", 128 if demo.on_gpu else 24))
     raw = not last.toggle("Chat template", **lasting("chat template", True))
 
-    obstacle, draw = None if prompt.strip() else "Type a prompt.", partial(show_answer, demo)
+    obstacle, draw = None if prompt.strip() else "Type a prompt, and press Enter.", partial(show_answer, demo)
     answers = sides.side_by_side(demo, "Generate", generate, model, prompt, limit, raw, obstacle=obstacle, draw=draw)
     with st.container(key="result-experts"):
         show_experts(model, answers)

@@ -27,10 +27,6 @@ ICONS = {
     TODO: ":gray[:material/radio_button_unchecked:]",
     **dict.fromkeys((FAIL, LOAD_ERROR), ":red[:material/cancel:]"),
 }
-NEXT_STEP = {
-    TODO: "Fill in the TODO in this file. This page checks the file when you save it.",
-    "UNCHECKED": "This file has not been checked since it last changed. Press Check.",
-}
 
 
 def page(demo: Demo) -> None:
@@ -68,7 +64,7 @@ def page(demo: Demo) -> None:
         if versions[chosen.name] in reached:
             show_diagnosis(chosen)
         elif chosen.status != PASS:
-            parts.aside(NEXT_STEP.get(chosen.status, "That was its last verdict. Press Check for the diagnosis."))
+            parts.aside(next_step(chosen))
         show_hints(exercise(chosen.name), chosen.edit if chosen.edit and shows_edits() else "")
     check_all = top.button("Check all")
     with left:
@@ -91,6 +87,18 @@ def first_to_show(standing: list[Verdict]) -> str:
     """The first exercise that is begun and has not passed; or else the next one to begin."""
     begun = [each for each in standing if each.status not in (TODO, PASS)]
     return (begun or waiting(standing) or standing)[0].name
+
+
+def next_step(verdict: Verdict) -> str:
+    if verdict.status == "UNCHECKED":
+        return "This file has not been checked since it last changed. Press Check."
+    if verdict.status != TODO:
+        return "That was its last verdict. Press Check for the diagnosis."
+    if verdict.finding:  # the work is in a file with the wrong name
+        return verdict.finding
+    if not verdict.file:
+        return "The file for this exercise is missing. Run hw init to add it."
+    return "Fill in the TODO in this file. This page checks the file when you save it."
 
 
 def version_of(verdict: Verdict) -> str:

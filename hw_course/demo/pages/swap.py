@@ -20,7 +20,11 @@ from hw_course.demo.pages.running import results
 from hw_course.demo.plans import built_in_backends, outline, slowness, vetted
 
 RECORDED = Path(result.__file__).with_name("recorded")
-RECORDED_MODEL = "whisper-tiny"
+ROUNDED_MODEL, PUBLISHED_MODEL = "whisper-tiny-int8", "whisper-tiny"
+ROUNDED_NOTE = (
+    f"{ROUNDED_MODEL} is a copy of {PUBLISHED_MODEL} whose weights were rounded to 8 bits and then restored. No kernel "
+    "ran in int8. That copy is not published, so the command for this comparison names the original."
+)
 VIEWS = "On this machine", "Recorded on an H100"
 # Once for each run: wait until the new result is drawn, and then scroll to it.
 SCROLL_TO_RESULT = """(function scroll() {
@@ -97,5 +101,7 @@ def show_recorded() -> None:
         return
     comparison = read_comparison(files[st.selectbox("Comparison", files, **lasting("recorded", next(iter(files))))])
     parts.say(f"Recorded on an {comparison.machine['device']}, and not measured on this machine.")
-    # The recording used a private copy of the weights, so the command names the published ones.
-    show_comparison(replace(comparison, command=comparison.command.replace(comparison.model, RECORDED_MODEL)))
+    if comparison.model == ROUNDED_MODEL:
+        command = comparison.command.replace(ROUNDED_MODEL, PUBLISHED_MODEL)
+        comparison = replace(comparison, command=command, notes=[ROUNDED_NOTE, *comparison.notes])
+    show_comparison(comparison)
