@@ -18,7 +18,11 @@ from typing import Any
 from hw_course.handout.pages import LINK
 
 ROOT = Path(__file__).parents[1]
-SECTIONS = {"Lessons": "hw_course/lessons/**/*.md", "Assignments": "hw_*/README.md", "Manual": "docs/**/*.md"}
+SECTIONS = {
+    "Lessons": "hw_course/lessons/**/*.md",
+    "Assignments": "hw_*/README.md hw_*/serving/README.md",
+    "Manual": "docs/**/*.md",
+}
 PICTURES = ("docs/*.png", "docs/*.svg", "hw_course/lessons/**/*.svg", "hw_course/lessons/**/*.txt")
 SETTINGS = {
     "theme": {"name": "readthedocs", "highlightjs": False},  # the site then needs no other server
@@ -31,8 +35,8 @@ SETTINGS = {
 STYLE = ".wy-nav-content { max-width: 960px } .rst-content table.docutils :is(td, th) { white-space: normal }"
 
 
-def paths(pattern: str) -> list[str]:
-    return sorted(file.relative_to(ROOT).as_posix() for file in ROOT.glob(pattern))
+def paths(patterns: str) -> list[str]:
+    return sorted(file.relative_to(ROOT).as_posix() for pattern in patterns.split() for file in ROOT.glob(pattern))
 
 
 def target_of(page: str, link: str) -> str:

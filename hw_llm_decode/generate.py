@@ -14,7 +14,7 @@ from jinja2 import TemplateError
 from torch import Tensor
 
 from hw_kernels.errors import UserError
-from hw_kernels.plan import Plan
+from hw_kernels.plan import Ops, Plan
 from hw_llm_decode.config import read_config
 from hw_llm_decode.loading import Model, load, open_weights
 from hw_llm_decode.model import Decoder
@@ -42,6 +42,10 @@ class LanguageModel(Model):
         self.scopes = self.decoder.scopes
         self.stops = frozenset(token_ids(self.checkpoint.generation, "eos_token_id", len(self.decoder.table)))
         self._spare = SpareSession[Session]()
+
+    @property
+    def tables(self) -> Sequence[Ops]:
+        return [*self.scopes, self.plan.server_table]
 
     def rebuilt(self, plan: Plan) -> Self:
         return type(self)(self.weights, plan, self.decoder.variant)

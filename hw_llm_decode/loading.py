@@ -27,10 +27,15 @@ class Model:
     def __init__(self, weights: Weights, plan: Plan) -> None:
         self.weights, self.plan = weights, plan
 
+    @property
+    def tables(self) -> Sequence[Ops]:
+        """Every table that a plan can change for this model."""
+        return self.scopes
+
     def with_plan(self, plan: Plan | str) -> Self:
         """The same weights under another plan. The new model has its own caches and CUDA graphs."""
         model = self.rebuilt(Plan(plan) if isinstance(plan, str) else plan)
-        model.plan.check(model.scopes)
+        model.plan.check(model.tables)
         return model
 
     def rebuilt(self, plan: Plan) -> Self:
@@ -53,7 +58,7 @@ M = TypeVar("M", bound=Model)
 
 def load(build: Callable[[Weights, Plan], M], weights: Weights, kernels: str | None) -> M:
     plan = Plan(kernels if kernels is not None else default_plan(weights.device))
-    plan.check(sketch(build, weights, plan).scopes)
+    plan.check(sketch(build, weights, plan).tables)
     return build(weights, plan)
 
 

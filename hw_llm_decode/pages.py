@@ -4,11 +4,11 @@ A token's row in the cache depends only on that token and the tokens before it. 
 share the full pages of their common prefix. This file only counts pages; the tensors are in cache.py.
 """
 
-from array import array
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from hashlib import sha256
-from itertools import takewhile
+from collections.abc import Hashable, Sequence
+
+from hw_llm_decode.serving.policies import Policies
+from hw_llm_decode.serving.rules import BrokenRule
 
 PAGE_SIZE = 64
 
@@ -17,51 +17,62 @@ def pages_for(tokens: int) -> int:
     return -(-tokens // PAGE_SIZE)
 
 
-def key_after(previous: bytes, tokens: Sequence[int]) -> bytes:
-    """A full page's key stands for its tokens and, through the previous page's key, for all the tokens before them."""
-    return sha256(previous + array("q", tokens).tobytes()).digest()
-
-
 class PagePool:
-    """Each page is in one of three states: empty, in use, or idle. An idle page has no user, but keeps its prefix."""
+    """A page allocator and a prefix table. Either may be a student's, so the pool checks their answers."""
 
-    def __init__(self) -> None:
-        self.empty: list[int] = []
+    def __init__(self, policies: Policies | None = None) -> None:
+        policies = policies or Policies()
+        self.allocator, self.prefixes = policies.page_allocator(), policies.prefix_table()
         self.users = Counter[int]()  # for each page that is in use, how many sequences use it
-        self.idle: dict[int, None] = {}  # a dict keeps its order, so the least recently used page is first
-        self.page_with: dict[bytes, int] = {}
-        self.key_of: dict[int, bytes] = {}
+        self.offered = set[int]()  # the full pages that have not been overwritten since
+
+    @property
+    def idle(self) -> list[int]:
+        """The pages that have no user, but still hold a prefix."""
+        return [page for page in self.offered if page not in self.users and self.prefixes.holds(page)]
+
+    @property
+    def empty(self) -> list[int]:
+        """The cache adds its new pages to this list."""
+        return self.allocator.empty
+
+    @empty.setter
+    def empty(self, pages: list[int]) -> None:
+        self.allocator.empty = pages
 
     def take(self) -> int:
-        """A page for new tokens. An idle page loses its prefix only when there is no empty page."""
-        if self.empty:
-            page = self.empty.pop()
-        else:
-            page = next(iter(self.idle))
-            del self.page_with[self.key_of.pop(page)]
-        return self.share(page)
+        """A page for new tokens. If it held a prefix, that prefix is lost."""
+        page = self.allocator.take()
+        if not isinstance(page, int) or page < 1:
+            raise BrokenRule("page_allocator", f"`take` gave {page!r}, which is not one of the cache's pages")
+        if page in self.users:
+            raise BrokenRule("page_allocator", f"`take` gave page {page}, which another sequence is still using")
+        self.prefixes.forget(page)
+        self.offered.discard(page)
+        self.users[page] += 1
+        return page
 
     def share(self, page: int) -> int:
-        self.idle.pop(page, None)
+        self.allocator.share(page)
         self.users[page] += 1
         return page
 
     def give_back(self, pages: Sequence[int]) -> None:
         """A sequence's last page becomes idle first, because a page is of no use without the pages before it."""
         for page in reversed(pages):
+            self.allocator.give_back(page, self.prefixes.holds(page))
             self.users[page] -= 1
             if not self.users[page]:
                 del self.users[page]
-                if page in self.key_of:
-                    self.idle[page] = None
-                else:
-                    self.empty.append(page)
 
-    def remember(self, key: bytes, page: int) -> None:
+    def remember(self, key: Hashable, page: int) -> None:
         """Offer a full page to later sequences. Nothing may write to that page again."""
-        if key not in self.page_with:
-            self.page_with[key], self.key_of[page] = page, key
+        self.prefixes.remember(key, page)
+        self.offered.add(page)
 
-    def prefix(self, keys: Iterable[bytes]) -> list[int]:
+    def prefix(self, keys: Sequence[Hashable]) -> list[int]:
         """The pages that hold the longest known prefix of a sequence with these keys."""
-        return [self.page_with[key] for key in takewhile(self.page_with.__contains__, keys)]
+        pages = self.prefixes.lookup(tuple(keys))
+        if not (isinstance(pages, list) and len(pages) <= len(keys) and self.offered.issuperset(pages)):
+            raise BrokenRule("prefix_table", f"`lookup` gave {pages!r}, which is not a list of this prefix's pages")
+        return pages

@@ -29,6 +29,7 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
 LESSONS = ROOT / "hw_course/lessons"
+HOMES = ("kernels/hw_kernels", "hw_course/teach", "hw_llm_decode/serving")  # the folders that have worked answers
 SAMPLE = re.compile(
     r"^<!-- solved: (?P<solved>.*) -->$"
     r"|^(?P<head>(?:<!-- (?P<directive>fill|needs|source): (?P<value>.*) -->\n+)?```(?P<language>\w*)\n)"
@@ -106,7 +107,7 @@ class Reader:
 
     def solve(self, names: list[str]) -> None:
         for name in names:
-            (answer,) = (*ROOT.glob(f"kernels/*/example/{name}.py"), *ROOT.glob(f"hw_course/teach/example/{name}.py"))
+            (answer,) = (file for home in HOMES if (file := ROOT / home / f"example/{name}.py").exists())
             Path("my_kernels", answer.name).write_bytes(answer.read_bytes())
 
 

@@ -27,7 +27,7 @@ from hw_course.check.settings import Settings
 from hw_course.check.verdict import PASS
 from mutations import KINDS, Mutant, mutants_of
 
-OPS = [name for name, exercise in course().items() if not (exercise.is_step or exercise.is_speed)]
+OPS = [name for name, exercise in course().items() if exercise.is_op]
 
 
 class Caught(Exception):

@@ -17,7 +17,7 @@ from scratch_reference import OPS
 from tables import result
 
 LESSONS = course_figures.lessons()
-PAGES = sorted({*figures.PAGES, *ROOT.glob("hw_*/README.md")})
+PAGES = sorted({*figures.PAGES, *ROOT.glob("hw_*/README.md"), ROOT / "hw_llm_decode/serving/README.md"})
 RUN = [ROOT / "README.md", *LESSONS]
 
 
@@ -91,7 +91,7 @@ def test_a_lesson_is_short(page):
 
 
 def test_a_term_is_defined_once_and_before_it_is_used():
-    everyday = {"gather", "head", "layout", "pass", "position", "prompt", "value"}
+    everyday = {"gather", "head", "layout", "pass", "position", "prompt", "request", "temperature", "value"}
     glossed_in_passing = {"attention", "batch", "bias", "mlp"}
     earlier, terms = "", set()
     for lesson in LESSONS:

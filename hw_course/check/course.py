@@ -10,9 +10,12 @@ from hw_course.check.exercise import ASSIGNMENTS, Exercise, Target
 from hw_course.check.own_folder import find_own_folder, own_exercises
 from hw_course.teach.cases import STEPS
 from hw_kernels.errors import UsageError, suggest
+from hw_kernels.files import POLICIES
 from hw_kernels.languages import Language
+from hw_llm_decode import serving
 
 KERNELS_HOME, STEPS_HOME = Path(hw_kernels.__file__).parent, Path(__file__).parents[1] / "teach"
+POLICIES_HOME = Path(serving.__file__).parent
 EXAMPLES, TEMPLATES = KERNELS_HOME / "example", KERNELS_HOME / "template"
 
 
@@ -22,7 +25,9 @@ def packaged() -> dict[str, Exercise]:
     files = sorted(Path(__file__).with_name("exercises").glob("*.toml"))
     listed = {name: entry for file in files for name, entry in tomllib.loads(file.read_text("utf-8")).items()}
     names = [*listed, *sorted(file.stem for folder in (EXAMPLES, TEMPLATES) for file in folder.glob("[!_]*.py"))]
-    homes = {name: STEPS_HOME if name in STEPS else KERNELS_HOME for name in names}
+    homes = {
+        name: STEPS_HOME if name in STEPS else POLICIES_HOME if name in POLICIES else KERNELS_HOME for name in names
+    }
     for entry in listed.values():
         entry["targets"] = [Target(**target) for target in entry.get("targets", ())]
     return {name: Exercise(name, home, **listed.get(name, {})) for name, home in homes.items()}
@@ -35,7 +40,7 @@ def course(own_folder: Path | None = None) -> dict[str, Exercise]:
 
 
 def course_in(language: Language | None) -> dict[str, Exercise]:
-    """The exercises that have a file in a language. None means Triton, and includes the first steps."""
+    """The exercises that have a file in a language. None means Triton, and includes plain Python."""
     translated = (replace(each, language=language) for each in course().values() if not each.is_speed)
     return {each.name: each for each in translated if each.exists}
 

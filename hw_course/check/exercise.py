@@ -1,7 +1,7 @@
 """One exercise: the record that the checker, the demo, handouts and marking all read.
 
-First steps, kernels, layers, the speed track, other languages and an instructor's own exercises are all such records. A
-record is read without PyTorch. Only `op_cases` imports it.
+First steps, kernels, layers, the server's policies, the speed track, other languages and an instructor's own exercises
+are all such records. A record is read without PyTorch. Only `op_cases` imports it.
 """
 
 import tomllib
@@ -14,6 +14,7 @@ from hw_course.check.mistakes import Mistake
 from hw_course.check.sources import digest_of
 from hw_course.teach.cases import STEPS
 from hw_course.teach.result import StepCases
+from hw_kernels.files import POLICIES
 from hw_kernels.languages import Language
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ ASSIGNMENTS = {
     "first-kernels": Assignment("First kernels, in Triton", "hw_course/lessons/first-kernels/"),
     "asr": Assignment("Speech recognition", "hw_asr/README.md"),
     "llm": Assignment("MLA/MoE decoding", "hw_llm_decode/README.md"),
+    "serving": Assignment("Serving many requests", "hw_llm_decode/serving/README.md"),
     "production": Assignment("Production operators", "docs/production.md"),
     "workshops": Assignment("Workshops", "hw_course/lessons/workshops/"),
     "languages": Assignment("Other languages", "docs/languages.md"),
@@ -74,8 +76,22 @@ class Exercise:
 
     @property
     def is_step(self) -> bool:
-        """A first step is plain Python, not an op. It needs neither PyTorch nor Triton, and no model calls it."""
+        """A first step runs on a simulated device, and no model calls it."""
         return self.assignment == "first-steps"
+
+    @property
+    def is_policy(self) -> bool:
+        """A policy makes one of the server's decisions."""
+        return self.name in POLICIES
+
+    @property
+    def is_plain_python(self) -> bool:
+        """Its check needs neither PyTorch nor Triton."""
+        return self.is_step or self.is_policy
+
+    @property
+    def is_op(self) -> bool:
+        return not (self.is_plain_python or self.is_speed)
 
     @property
     def is_own(self) -> bool:
@@ -143,7 +159,7 @@ class Exercise:
 
     @property
     def all_advice(self) -> dict[str, str]:
-        return SHARED_ADVICE["steps" if self.is_step else "kernels"] | self.advice
+        return SHARED_ADVICE["steps" if self.is_step else "policies" if self.is_policy else "kernels"] | self.advice
 
     def digest(self, file: Path) -> str:
         """A hash of all that a verdict depends on. `file` is any file of the student's folder."""

@@ -11,7 +11,7 @@ from hw_course.check.run import check_files, with_name
 from hw_course.check.settings import Settings
 from hw_course.check.verdict import FAIL, LOAD_ERROR, Verdict, has_passed
 from hw_kernels.backends import open_backend
-from hw_kernels.files import DEFAULT_FOLDER
+from hw_kernels.files import DEFAULT_FOLDER, POLICIES
 from hw_kernels.plan import Ops, Plan
 from scratch_reference import OPS
 
@@ -43,7 +43,8 @@ def failed_kernels(plan: Plan, tables: Sequence[Ops], device: str, stage: Callab
     used = {(slot.backend, slot.op) for table in tables for slot in table.slots.values()}
     settings, failed = Settings(device), []
     for folder in sorted(plan.folders):
-        files = {op: open_backend(folder).files[op] for op in OPS if (folder, op) in used}
+        backend = open_backend(folder)
+        files = {op: (backend.files | backend.policies)[op] for op in (*OPS, *POLICIES) if (folder, op) in used}
         if unchecked := {op: file for op, file in files.items() if not has_passed(file, settings.use_gpu)}:
             stage(f"Checking {', '.join(unchecked)} in {folder}")
             verdicts = check_files(unchecked, folder, settings)

@@ -7,6 +7,7 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -155,6 +156,8 @@ class LauncherWatch(TorchDispatchMode):
         tensors = list(tensors_in(*args, *kwargs.values()))
         self.held += tensors
         self.launches += 1
+        if callable(grid := kwargs.get("grid")):  # Triton calls it during the launch, but it is the student's code
+            kwargs["grid"] = partial(self._watching_grid, grid)
         with self._trusting():
             compiled = self.launch(kernel, *args, **kwargs)
         given = set(map(storage_of, tensors))  # only the interpreter shows which of them it reads and writes
@@ -163,6 +166,14 @@ class LauncherWatch(TorchDispatchMode):
             self.from_inputs |= stored
             self.from_kernels |= stored
         return compiled
+
+    def _watching_grid(self, grid: Callable[[Any], Any], meta: Any) -> Any:
+        self.trusted = False
+        try:
+            with self:
+                return grid(meta)
+        finally:
+            self.trusted = True
 
     @contextmanager
     def _trusting(self) -> Iterator[None]:

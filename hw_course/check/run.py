@@ -18,7 +18,7 @@ from hw_course.check.exercise import Exercise, load_own_cases
 from hw_course.check.settings import DEFAULTS, Settings
 from hw_course.check.verdict import FAIL, PASS, TODO, UNAVAILABLE, Verdict, remember, remembered
 from hw_course.harness.child import warm_up
-from hw_course.teach.examine import StepExamination
+from hw_course.teach.examine import PlainExamination, PolicyExamination, StepExamination
 from hw_kernels.edition import require_answers
 from hw_kernels.errors import UsageError
 from hw_kernels.files import DEFAULT_FOLDER, has_triton, renaming_advice, todo_line
@@ -35,7 +35,7 @@ NEEDS_TRITON = "Kernels need PyTorch and Triton, on Linux or WSL; docs/setup.md 
 
 
 def can_run(exercise: Exercise) -> bool:
-    return exercise.is_step or (has_triton() and find_spec("torch") is not None)
+    return exercise.is_plain_python or (has_triton() and find_spec("torch") is not None)
 
 
 def files_of(kernels: str) -> dict[str, Path | None]:
@@ -134,7 +134,7 @@ def with_name(verdict: Verdict) -> Verdict:
 def check_files(files: Mapping[str, Path | None], kernels: str, settings: Settings) -> Iterator[Verdict]:
     """Check several files at a time, and yield their verdicts in order."""
     exercises = [exercise(name) for name in files]
-    if ops := [each for each in exercises if not each.is_step and can_run(each) and started(files[each.name])]:
+    if ops := [each for each in exercises if not each.is_plain_python and can_run(each) and started(files[each.name])]:
         import_the_kernel_checker(ops)
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 8))
     try:
@@ -163,11 +163,15 @@ def check_one(exercise: Exercise, kernels: str, file: Path | None, settings: Set
     digest = exercise.digest(file)
     verdict = (speed_examination if exercise.is_speed else examination_of)(exercise, kernels, file, settings).verdict()
     if not (is_worked_answer(kernels) or kernels in LANGUAGES or settings.saved):
-        remember(verdict, file, digest, on_gpu=not exercise.is_step and settings.use_gpu)
+        remember(verdict, file, digest, on_gpu=not exercise.is_plain_python and settings.use_gpu)
     return verdict
 
 
-def examination_of(exercise: Exercise, kernels: str, file: Path, settings: Settings) -> "Examination | StepExamination":
+def examination_of(
+    exercise: Exercise, kernels: str, file: Path, settings: Settings
+) -> "Examination | PlainExamination":
+    if exercise.is_policy:
+        return PolicyExamination(exercise, file, settings)
     if exercise.is_step:
         return StepExamination(exercise, file, settings)
     from hw_course.check.examine import Examination
@@ -236,7 +240,7 @@ def debug(name: str, kernels: str = DEFAULT_FOLDER, settings: Settings = DEFAULT
         raise UsageError(f"--debug runs one op's case; try `hw check {chosen.ops[0]} --debug`")
     if not started(file) or not can_run(chosen):
         return check_one(chosen, kernels, file, settings)
-    if not chosen.is_step:
+    if not chosen.is_plain_python:
         import_the_kernel_checker([chosen])
     examination = examination_of(chosen, kernels, file, settings)
     if (verdict := examination.verdict()).status in (PASS, FAIL):

@@ -67,6 +67,8 @@ def bench(
     from hw_course.bench.serve import benchmark_serving
     from hw_course.bench.show import benchmark_document, ops_document
     from hw_course.bench.show_serving import serving_document
+    from hw_kernels.plan import Plan
+    from hw_llm_decode.serving.policies import whose_policies
 
     if op and which != "ops":
         raise UsageError("--op is for `hw bench ops`")
@@ -108,6 +110,9 @@ def bench(
             raise UsageError("`hw bench serve` has no --slurm, --portable or --repeats")
         with working() as activity:
             served = benchmark_serving(request, activity.stage, activity.tick)
+        for row in served.rows:
+            if row.tokens_per_s and row.status != "PEER":  # the benchmark shares no prefixes, and has no drafts
+                row.notes += whose_policies(Plan(row.kernels), unused=("prefix_table", "accept_draft"))
         if as_json:
             print_json(served.as_json())
         else:

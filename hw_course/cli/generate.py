@@ -62,12 +62,15 @@ def generate(
         if speculate and speculate != "lookup":
             drafts = load_language_model(speculate, device=device, dtype=dtype)
         server = Server(writer, max_batch, sampling, drafts)
+        is_served = len(given) != 1 or as_json or writer.eager_because or speculate or writer.plan.policies
+        for note in server.notes if is_served else ():
+            remark(note)
         if len(given) != 1 or as_json:
             activity.stage("Generating")
             rows = answered(server, questions, raw, partial(show_progress, server, activity))
             return print_rows(rows if len(given) != 1 else [only_row(rows)], as_json, activity, out)
 
-        if writer.eager_because is None and not speculate:  # this launches each step before the last token is known
+        if not is_served:  # this launches each step before the last token is known
             pieces = writer.stream(given[0].prompt, max_new_tokens, sampling, raw)
         else:
             pieces = server.stream(request := server.add(given[0].prompt, max_new_tokens, raw))

@@ -31,7 +31,7 @@ def last_hint(chosen: Exercise, kernels: str, settings: Settings, wait: bool) ->
     """The edit that fixes the student's file. On a terminal, the student must press Enter to see it."""
     file = Path(kernels, f"{chosen.name}.py").expanduser()
     may_fail = file.is_file() and run.started(file) and remembered(file) != PASS
-    if may_fail and not (chosen.is_step or chosen.is_speed) and run.can_run(chosen) and shows_edits():
+    if may_fail and chosen.is_op and run.can_run(chosen) and shows_edits():
         if wait and sys.stdin.isatty() and sys.stdout.isatty():
             input("\nThe last hint is an edit that fixes your file. Press Enter to look for one, or Ctrl-C to stop. ")
         (verdict,) = run.check([chosen.name], kernels, settings)

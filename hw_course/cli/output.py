@@ -12,6 +12,7 @@ from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
 from hw_course.reports.document import Document, Part
 from hw_course.reports.terminal import show
+from hw_kernels.errors import KernelError
 
 if TYPE_CHECKING:
     from hw_llm_decode.loading import Model
@@ -119,7 +120,9 @@ def narrated(model: M, activity: Activity) -> M:
 def remark_on_plan(model: "Model", activity: Activity) -> None:
     from hw_course.check.in_plans import failed_kernels
 
-    for kernel in failed_kernels(model.plan, model.scopes, str(model.weights.device), activity.stage):
+    for kernel in failed_kernels(model.plan, model.tables, str(model.weights.device), activity.stage):
+        if kernel.verdict.stopped and kernel.op in model.plan.policies:  # the server would only hang or crash too
+            raise KernelError(str(kernel))
         console(stderr=True).print(f"warning: {kernel}, so the result may be wrong.", style="yellow", soft_wrap=True)
     if todo := model.plan.unfinished(model.scopes):
         remark(f"Still TODO, and so not run from your folder: {', '.join(todo)}.")

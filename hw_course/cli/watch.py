@@ -21,7 +21,7 @@ def keep_watching(folder: Path, names: list[str], known: list[str], report: Call
     def is_stale() -> bool:
         return stamps() != seen
 
-    if any(not each.is_step and run.can_run(each) for each in watched):
+    if any(not each.is_plain_python and run.can_run(each) for each in watched):
         run.import_the_kernel_checker()  # now, so that the first save does not wait for it
     seen = stamps()
     report(names, is_stale)

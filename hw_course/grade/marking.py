@@ -70,7 +70,7 @@ class Marker:
         self.settings = Settings(
             device, seconds=syllabus.limits.seconds, seed=self.seed, memory_gb=syllabus.limits.memory_gb
         )
-        self.is_op, gpu = not (exercise.is_step or exercise.is_speed), self.settings.gpu
+        self.is_op, gpu = exercise.is_op, self.settings.gpu
         on_gpu = gpu and self.is_op and not (exercise.op_cases.needs_fp8 and lacks_fp8(gpu))
         self.device, self.for_speed = device if on_gpu else "cpu", bool(on_gpu) and self.op in syllabus.timed
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from hw_course.harness.machine import Ceilings
 from hw_course.harness.model_workload import TextWorkload
+from hw_kernels.plan import Ops, Plan
 from hw_llm_decode.feed_forward import Mixture
 from hw_llm_decode.model import Decoder
 
@@ -26,6 +27,9 @@ class ServingWorkload(TextWorkload):
         self.prompts = [random.choices(vocabulary, k=length(self.prompt_tokens)) for _ in range(count)]
         self.lengths = [length(self.new_tokens) for _ in range(count)]
 
+    def tables(self, plan: Plan) -> list[Ops]:
+        return [*super().tables(plan), plan.server_table]
+
     def rows_by_step(self) -> np.ndarray:
         """How many requests each decode step holds, if a request takes a seat as soon as one is free."""
         free_at, rows = [0] * self.batch, np.zeros(sum(self.lengths), int)
@@ -43,7 +47,8 @@ class ServingWorkload(TextWorkload):
         mixtures = [block.feed_forward for block in decoder.blocks if isinstance(block.feed_forward, Mixture)]
         routed = sum(stack.values[: m.experts.routed].nbytes for m in mixtures for stack in (m.gate_up, m.down))
         share = mixtures[0].experts.routing.top_k / mixtures[0].experts.routed if mixtures else 0
-        always = self.weights.nbytes - routed - (0 if decoder.config.tied else decoder.table.nbytes)
+        copies = sum(x.nbytes for key, x in self.weights.made.items() if key.endswith(("key_up", "expansion")))
+        always = self.weights.nbytes - routed - copies - (0 if decoder.config.tied else decoder.table.nbytes)
         weight_bytes = (always + routed * (1 - (1 - share) ** self.rows_by_step())).sum()
 
         cached = sum(sum(range(len(p), len(p) + n - 1)) for p, n in zip(self.prompts, self.lengths, strict=True))

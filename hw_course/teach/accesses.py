@@ -82,7 +82,7 @@ def parse_program(text: str) -> tuple[int, ...]:
 def finished_op(name: str, kernels: str) -> tuple[str, Op]:
     files = files_of(kernels)
     op, *others = resolve([name], [*files, *TABLE])
-    if others or exercise(op).is_step or exercise(op).is_speed:
+    if others or not exercise(op).is_op:
         raise UsageError(f"'{name}' is not one Triton exercise; name one, such as vector_add")
     if (file := files.get(op)) is None:
         raise UsageError(f"{kernels} has no {op}.py, so there is nothing to draw")

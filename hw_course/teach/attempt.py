@@ -3,21 +3,22 @@
 import json
 import sys
 import traceback
+from collections.abc import Callable
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
 from hw_course.teach import device
 from hw_course.teach.cases import STEPS
-from hw_kernels.files import locate, run_file
+from hw_kernels.files import locate
 
 
-def load(file: Path, memory_bytes: int) -> Any:
+def load(loader: Callable[[Path], Any], file: Path, memory_bytes: int) -> Any:
     if sys.platform == "linux":
         import resource
 
         resource.setrlimit(resource.RLIMIT_DATA, (memory_bytes, memory_bytes))
-    return run_file(file)
+    return loader(file)
 
 
 def attempt(function: Any, file: Path, case: str) -> dict[str, Any]:

@@ -1,1 +1,1 @@
-"""Answer many requests at once. Read request.py, scheduler.py and server.py, in that order."""
+"""Answer many requests at once. Read request.py, step.py, example/schedule.py and server.py, in that order."""

@@ -15,7 +15,9 @@ from hw_kernels.errors import UsageError
 from hw_llm_decode.generate import LanguageModel
 from hw_llm_decode.pages import pages_for
 from hw_llm_decode.sampling import Sampling
+from hw_llm_decode.serving.policies import Policies
 from hw_llm_decode.serving.request import Request
+from hw_llm_decode.serving.rules import BrokenRule
 from hw_llm_decode.serving.scheduler import Scheduler
 from hw_llm_decode.serving.session import ServingSession
 from hw_llm_decode.session import NO_TOKEN
@@ -30,13 +32,13 @@ class Drafter(Protocol):
         """For each request that is decoding, at most so many guesses at its next tokens."""
 
 
-def accepted(draft: Sequence[int], chosen: Sequence[int]) -> list[int]:
-    """`chosen` has the model's token in the place of each guess, and one more after the last guess.
-
-    A choice counts only if all the guesses before it were right. So even a wrong first guess gives one token.
-    """
-    wrong = (index for index, guess in enumerate(draft) if guess != chosen[index])
-    return list(chosen[: next(wrong, len(draft)) + 1])
+def accepted(draft: Sequence[int], chosen: Sequence[int], policies: Policies | None = None) -> list[int]:
+    """The tokens that the policy `accept_draft` keeps. A result that would change the answer is refused."""
+    tokens = (policies or Policies()).accept_draft(list(draft), list(chosen))
+    count = len(tokens) if isinstance(tokens, list) else 0
+    if not count or tokens != list(chosen[:count]) or tokens[:-1] != list(draft[: count - 1]):
+        raise BrokenRule("accept_draft", f"it gave {tokens} for the draft {draft}, where the model chose {chosen}")
+    return tokens
 
 
 class Lookup:

@@ -1,26 +1,31 @@
-"""Who gets a seat, who is put back, and which prompts are read next.
-
-Requests are served in the order of their arrival. The oldest request is never put back for another, so it finishes,
-and no request waits for ever.
-"""
+"""The queue, the seats and their pages. This file keeps the books, and the policy `schedule` makes the decisions."""
 
 from collections import deque
+from collections.abc import Hashable, Iterable
+from typing import TYPE_CHECKING
 
 from hw_llm_decode.pages import PAGE_SIZE, pages_for
 from hw_llm_decode.serving.request import Request
-from hw_llm_decode.serving.session import ServingSession
+
+if TYPE_CHECKING:  # the checker runs this file without PyTorch
+    from hw_llm_decode.serving.session import ServingSession
 
 
 class Scheduler:
-    def __init__(self, session: ServingSession, most_pages: int, chunk: int, reuse: bool) -> None:
+    def __init__(self, session: "ServingSession", most_pages: int, chunk: int, reuse: bool) -> None:
         self.session, self.pool = session, session.cache.pool
         self.most_pages, self.chunk, self.reuse = most_pages, chunk, reuse
         self.waiting = deque[Request]()
         self.running: dict[int, Request] = {}  # by seat, oldest first
 
-    def unread(self, seat: int) -> list[int]:
-        """The tokens of a running request that are not in the cache yet."""
-        return self.running[seat].tokens[self.session.lengths[seat] :]
+    def unread(self, request: Request) -> int:
+        """How many tokens a running request must read in chunks. A decode step reads the last token of an answer."""
+        cached = self.session.lengths[request.seat]
+        return 0 if request.prompt_length <= cached == request.length - 1 else request.length - cached
+
+    def next_tokens(self, request: Request, count: int) -> list[int]:
+        cached = self.session.lengths[request.seat]
+        return request.tokens[cached : cached + count]
 
     def spare_pages(self) -> int:
         """The pages that will be left when every running request has read all its tokens. This may be negative."""
@@ -28,32 +33,17 @@ class Scheduler:
         promised = sum(pages_for(request.length) - len(owned[seat]) for seat, request in self.running.items())
         return self.most_pages - len(self.pool.users) - promised
 
-    def make_room(self) -> None:
-        """Put the youngest requests back until the others fit. They keep their tokens, and read them again later."""
-        while self.spare_pages() < 0:
-            youngest = next(reversed(self.running.values()))
-            self.remove(youngest)
-            self.waiting.appendleft(youngest)
+    def admit(self, request: Request) -> None:
+        prefix = self.prefix_of(request)
+        self.waiting.remove(request)
+        request.seat, request.offered = self.session.admit_after(prefix), len(prefix)
+        self.running[request.seat] = request
+        if request.cached_tokens is None:
+            request.cached_tokens = len(prefix) * PAGE_SIZE
 
-    def next_chunks(self) -> dict[int, list[int]]:
-        """At most `chunk` tokens of prompts, by seat. So a long prompt hardly delays the other requests."""
-        chunks, room = dict[int, list[int]](), self.chunk
-        reading = [seat for seat in self.running if not self.is_decoding(seat)]
-        while room and (seat := reading.pop(0) if reading else self._admit(chunks)) is not None:
-            chunks[seat] = self.unread(seat)[:room]
-            room -= len(chunks[seat])
-        return chunks
-
-    def is_decoding(self, seat: int) -> bool:
-        request = self.running[seat]
-        return request.prompt_length <= self.session.lengths[seat] == request.length - 1
-
-    def offer_pages(self, seat: int) -> None:
-        """Let later requests share the pages that this seat has filled."""
-        request, full = self.running[seat], self.session.lengths[seat] // PAGE_SIZE
-        while self.reuse and request.offered < full and request.offered < len(request.keys):
-            self.pool.remember(request.keys[request.offered], self.session.cache.owned[seat][request.offered])
-            request.offered += 1
+    def put_back(self, request: Request) -> None:
+        self.remove(request)
+        self.waiting.appendleft(request)
 
     def remove(self, request: Request) -> None:
         if self.running.get(request.seat) is request:
@@ -62,21 +52,25 @@ class Scheduler:
         else:
             self.waiting.remove(request)
 
-    def _admit(self, chunks: dict[int, list[int]]) -> int | None:
-        """Give a seat to the first waiting request, if there are a seat and enough pages for it."""
-        if not self.waiting or len(self.running) == self.session.batch:
-            return None
-        request = self.waiting[0]
-        prefix = self.pool.prefix(request.keys)
-        if pages_for(len(request.tokens)) - sum(page in self.pool.users for page in prefix) > self.spare_pages():
-            return None
-        # If this very pass fills the request's next page for someone else, it is cheaper to wait and share that page.
-        next_keys = request.keys[len(prefix) :][:1] if self.reuse else []
-        if any(key in self.running[seat].keys for key in next_keys for seat in chunks):
-            return None
+    def keys_of(self, request: Request) -> list[Hashable]:
+        """A key for each full page. The last token does not count: it must be read, to get the logits after it."""
+        keys = request.keys
+        for start in range(len(keys) * PAGE_SIZE, len(request.tokens) - PAGE_SIZE, PAGE_SIZE):
+            tokens = tuple(request.tokens[start : start + PAGE_SIZE])
+            keys.append(self.pool.prefixes.key_after(keys[-1] if keys else None, tokens))
+        return keys
 
-        request.seat = self.session.admit_after(prefix)
-        self.running[request.seat], request.offered = self.waiting.popleft(), len(prefix)
-        if request.cached_tokens is None:
-            request.cached_tokens = len(prefix) * PAGE_SIZE
-        return request.seat
+    def prefix_of(self, request: Request) -> list[int]:
+        return self.pool.prefix(self.keys_of(request)) if self.reuse else []
+
+    def could_share_more(self, request: Request, others: Iterable[Request]) -> bool:
+        """Whether one of the others has the page that comes after this request's cached prefix."""
+        next_keys = self.keys_of(request)[len(self.prefix_of(request)) :][:1] if self.reuse else []
+        return any(key in self.keys_of(other) for key in next_keys for other in others)
+
+    def offer_pages(self, seat: int) -> None:
+        """Let later requests share the pages that this seat has filled."""
+        request, full = self.running[seat], self.session.lengths[seat] // PAGE_SIZE
+        while self.reuse and request.offered < full and request.offered < len(keys := self.keys_of(request)):
+            self.pool.remember(keys[request.offered], self.session.cache.owned[seat][request.offered])
+            request.offered += 1

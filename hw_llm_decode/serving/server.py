@@ -14,12 +14,14 @@ from typing import Literal
 from hw_kernels.errors import UsageError, UserError
 from hw_llm_decode.generate import LanguageModel
 from hw_llm_decode.loading import free_memory
-from hw_llm_decode.pages import PAGE_SIZE, pages_for
+from hw_llm_decode.pages import PAGE_SIZE, PagePool, pages_for
 from hw_llm_decode.sampling import GREEDY, Sampling
 from hw_llm_decode.serving.drafts import Drafter, Lookup, SmallerModel, accepted
+from hw_llm_decode.serving.policies import Policies, whose_policies
 from hw_llm_decode.serving.request import Finish, Request
 from hw_llm_decode.serving.scheduler import Scheduler
 from hw_llm_decode.serving.session import CHOSEN_LAST, Chosen, ServingSession
+from hw_llm_decode.serving.step import Step
 from hw_llm_decode.session import NAN_LOGITS, NO_TOKEN
 
 SHARE_OF_MEMORY = 0.4  # for the cache; while the cache grows, the old copy and the new copy both exist
@@ -27,7 +29,10 @@ LEAST_PAGES = 64  # the cache keeps this many pages, so that a prefix outlives t
 
 
 class Server:
-    """`chunk` is the most prompt tokens in one pass. With `reuse`, requests share the pages of a common prefix."""
+    """`chunk` is the most prompt tokens in one pass. With `reuse`, requests share the pages of a common prefix.
+
+    By default, the model's plan says whose `policies` run, and `notes` tells that to the user.
+    """
 
     def __init__(
         self,
@@ -37,6 +42,7 @@ class Server:
         speculate: Literal["lookup"] | LanguageModel | None = None,
         chunk: int | None = None,
         reuse: bool = True,
+        policies: Policies | None = None,
     ) -> None:
         on_gpu, variant = model.weights.device.type == "cuda", model.decoder.variant
         seats = (256 if on_gpu else 16) if max_batch is None else max_batch
@@ -47,7 +53,8 @@ class Server:
             raise UsageError("--speculate cannot go with --sparse, because a draft would be read as a sparse prompt")
 
         self.model, self.session = model, ServingSession(model, seats, sampling)
-        cache = self.session.cache
+        self.policies, cache = policies or Policies.of(model.plan), self.session.cache
+        cache.pool = PagePool(self.policies)
         page_bytes, memory = cache.pages[:, 0].nbytes, free_memory(model.weights.device)
         self.most_pages = cache.most_pages = variant.cache_pages or int(SHARE_OF_MEMORY * memory / page_bytes)
         cache.least_pages = LEAST_PAGES
@@ -55,6 +62,8 @@ class Server:
         self.drafter: Drafter | None = Lookup() if speculate == "lookup" else None
         if isinstance(speculate, LanguageModel):
             self.drafter = SmallerModel(speculate, model, self.scheduler, sampling)
+        unused = [name for name, needed in (("prefix_table", reuse), ("accept_draft", speculate)) if not needed]
+        self.notes = [] if policies else list(whose_policies(model.plan, unused))
         self.passes = 0  # of the model, not counting a smaller model's
         self.runs_ahead = self.session.graphed and not self.drafter  # a draft needs the latest token on the host
         self._queued = deque[tuple[Chosen, dict[Request, list[int]]]]()  # passes whose tokens have not been taken
@@ -86,13 +95,13 @@ class Server:
         If the server `runs_ahead`, it queues this step's passes, and then takes the tokens of the previous step. The
         GPU is then busy while Python works. The price is one wasted token for a request that has just stopped.
         """
-        scheduler, changed = self.scheduler, list[Request]()
-        if scheduler.spare_pages() < 0:  # a request must have all its tokens before it is put back
+        step, changed = Step(self.scheduler), list[Request]()
+        if step.spare_pages < 0:  # a request must have all its tokens before it is put back
             changed += self._take_tokens(len(self._queued))
-            scheduler.make_room()
-        earlier, unfinished = len(self._queued), (x for x in scheduler.running.values() if x.length < x.most_tokens)
-        decoding = [request.seat for request in unfinished if scheduler.is_decoding(request.seat)]
-        self._read_prompts()
+            step = Step(self.scheduler)
+        self.policies.schedule(step)
+        (chunks, decoding), earlier = step.outcome(), len(self._queued)
+        self._read_prompts(chunks)
         self._decode(decoding)
         changed += self._take_tokens(earlier if self.runs_ahead else len(self._queued))
         return list(dict.fromkeys(changed))
@@ -111,12 +120,12 @@ class Server:
         if request.error:
             raise UserError(request.error)
 
-    def _read_prompts(self) -> None:
-        if chunks := self.scheduler.next_chunks():
+    def _read_prompts(self, chunks: dict[int, list[int]]) -> None:
+        if chunks:
             self._expect_pages()
-            chosen = self.session.read(chunks)
+            chosen, running, lengths = self.session.read(chunks), self.scheduler.running, self.session.lengths
             # If a prompt goes on, the token after its chunk is not needed.
-            self._queue(chosen, chunks, {seat: [] for seat in chunks if not self.scheduler.unread(seat)})
+            self._queue(chosen, chunks, {seat: [] for seat in chunks if lengths[seat] == running[seat].length})
 
     def _decode(self, seats: list[int]) -> None:
         if not seats:
@@ -146,7 +155,7 @@ class Server:
                     continue
                 tokens = chosen[request.seat]
                 if draft:
-                    tokens = accepted(draft, tokens)
+                    tokens = accepted(draft, tokens, self.policies)
                     self.session.rewind(request.seat, len(draft) + 1 - len(tokens))
                 yield self._append(request, tokens)
 

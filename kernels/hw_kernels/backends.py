@@ -10,7 +10,7 @@ from typing import Any
 
 from hw_kernels.edition import EDITION, require_answers
 from hw_kernels.errors import KernelError, UnavailableError, UsageError, UserError, suggest
-from hw_kernels.files import DEFAULT_FOLDER, describe, has_triton, renaming_advice, run_file, todo_line
+from hw_kernels.files import DEFAULT_FOLDER, POLICIES, describe, has_triton, renaming_advice, run_file, todo_line
 from hw_kernels.languages import LANGUAGES, language_of
 from scratch_reference import OPS, Op
 
@@ -29,6 +29,7 @@ class Backend:
     files: dict[str, Path]  # by op; `torch` has none
     is_folder: bool = False  # If true, this is someone's own work, and not a built-in backend.
     loaded: dict[str, Op] = field(default_factory=dict)
+    policies: dict[str, Path] = field(default_factory=dict)  # a folder's files for the server
 
     @property
     def provided(self) -> frozenset[str]:
@@ -92,8 +93,9 @@ def open_backend(name: str) -> Backend:
         built_in = ["torch", *(BUILT_IN if EDITION.answers else [LIBRARY])]
         nearby = [str(path) for path in folder.parent.glob("*") if path.is_dir() and op_files(path)]
         raise UsageError(f"'{name}' is neither a backend nor a folder; {suggest(name, [*built_in, *nearby])}")
-    backend = Backend(name, op_files(folder), is_folder=True)
-    if not (backend.files or backend.may_be_idle):
+    policies = {policy: file for policy in POLICIES if (file := folder / f"{policy}.py").is_file()}
+    backend = Backend(name, op_files(folder), is_folder=True, policies=policies)
+    if not (backend.files or policies or backend.may_be_idle):
         problem = f"the folder '{name}' has no file that is named after an op, such as softmax.py"
         raise UsageError(f"{problem}. {advice}" if (advice := renaming_advice(folder, OPS)) else problem)
     return backend

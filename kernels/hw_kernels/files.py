@@ -18,6 +18,13 @@ DEFAULT_FOLDER = "my_kernels"
 MODULE_NAME = "<kernel file>"  # the `__name__` of a student's file while it runs
 TODO = "raise NotImplementedError('TODO"
 TODO_IN_C = b'static_assert(false, "TODO'
+# A folder may also hold the server's policies, which are plain Python: a file's name -> what that file defines.
+POLICIES = {
+    "page_allocator": "PageAllocator",
+    "prefix_table": "PrefixTable",
+    "schedule": "schedule",
+    "accept_draft": "accept_draft",
+}
 
 
 class LoadError(KernelError):
@@ -82,9 +89,10 @@ def keyword_parameters(file: Path) -> list[str]:
     return [parameter.arg for function in functions for parameter in function.args.kwonlyargs]
 
 
-def run_file(file: Path) -> Callable[..., Any]:
+def run_file(file: Path, defines: str | None = None) -> Callable[..., Any]:
     """Run a student's file afresh, and the neighbours that it imports, so that an edit shows at once.
 
+    The result is the function or class that the file `defines`. By default, that has the file's own name.
     Editors write a neighbour as `my_kernels.helper`. That means this folder, whatever it is called and wherever it is.
     """
     folder = file.parent.resolve()
@@ -107,10 +115,11 @@ def run_file(file: Path) -> Callable[..., Any]:
             top = name.partition(".")[0]
             if top == DEFAULT_FOLDER or (folder / f"{top}.py").is_file() or (folder / top).is_dir():
                 del sys.modules[name]
-    if not callable(namespace.get(file.stem)):
+    defines = defines or file.stem
+    if not callable(namespace.get(defines)):
         advice = "" if file.stat().st_size else "; the file is empty, and `hw init` fills it again"
-        raise LoadError(f"{file} defines no function named {file.stem}{advice}")
-    return namespace[file.stem]
+        raise LoadError(f"{file} defines no {'function' if defines.islower() else 'class'} named {defines}{advice}")
+    return namespace[defines]
 
 
 def encoding_advice(error: BaseException, file: Path) -> str | None:

@@ -6,6 +6,7 @@ A plan is a list of rules, laid over `torch` from left to right:
     example,rms_norm=my_kernels               one op, in all layers
     tuned,decoder.3=my_kernels                all ops, in one layer
     torch,encoder.0-1:attention=my_kernels    one op, in some layers
+    tuned,schedule=my_kernels                 one of the server's policies
 """
 
 import re
@@ -14,12 +15,13 @@ from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import dropwhile
+from pathlib import Path
 from typing import Any
 
 from hw_kernels import pulse
-from hw_kernels.backends import LIBRARY, Backend, is_built_in, open_backend
+from hw_kernels.backends import LIBRARY, TRITON, Backend, is_built_in, open_backend
 from hw_kernels.errors import UsageError, suggest
-from hw_kernels.files import keyword_parameters
+from hw_kernels.files import POLICIES, keyword_parameters, todo_line
 from hw_kernels.guard import guarded
 from scratch_reference import OPS, WAITS_FOR_DEVICE, Op, all_parts, parts_of
 
@@ -29,6 +31,7 @@ UNFUSED = "unfused"  # in place of a backend's name: the fusion runs as its part
 ONLY_WITH = {  # by the reference's topic
     **dict.fromkeys(("fp8", "fp8_layers"), "a language model calls some of the fp8 ops with --weights fp8"),
     "sparse": "latent attention calls it with --sparse",
+    "policies": "only `hw generate` and `hw bench serve` have a server",
 }
 
 
@@ -67,6 +70,13 @@ class Rule:
     @property
     def ops(self) -> frozenset[str]:
         return frozenset({self.op}) if self.op else self.backend.finished
+
+    @property
+    def policies(self) -> dict[str, Path]:
+        """The files that this rule has for the server. The server is in no layer, so a rule with a scope has none."""
+        return {
+            name: file for name, file in self.backend.policies.items() if self.op in (None, name) and not self.scope
+        }
 
 
 @dataclass(frozen=True)
@@ -129,7 +139,23 @@ class Plan:
 
     @property
     def has_kernels(self) -> bool:
-        return not all(rule.backend.is_pytorch for rule in self.rules)
+        return not all(rule.backend.is_pytorch or rule.op in POLICIES or not rule.backend.files for rule in self.rules)
+
+    @property
+    def policies(self) -> dict[str, Backend]:
+        """The folder that supplies each of the server's policies, if a folder has finished that policy."""
+        own: dict[str, Backend] = {}
+        for rule in self.rules:
+            if rule.text in TRITON:  # these backends stand for the worked answers
+                own.clear()
+            own |= {name: rule.backend for name, file in rule.policies.items() if not todo_line(file)}
+        return own
+
+    @property
+    def server_table(self) -> Ops:
+        """A slot for each policy. This table has no functions, because the server loads the policies itself."""
+        own = {name: backend.name for name, backend in self.policies.items()}
+        return Ops("server", {name: Slot("server", name, own.get(name, "example")) for name in POLICIES}, {})
 
     def slots(self, scope: str, ops: Iterable[str]) -> dict[str, Slot]:
         """Which backend would run each of these ops. No backend's code is loaded to find that out."""
@@ -178,10 +204,10 @@ class Plan:
             if rule.text == rule.backend.name and rule.backend.may_be_idle:
                 continue
             used = sorted({op for table in reached for op in table.slots})
-            if not (rule.ops if rule.op else rule.backend.provided).intersection(used):
+            if not (rule.ops if rule.op else rule.backend.provided).union(rule.policies).intersection(used):
                 where, what = rule.scope or "the model", rule.op or f"op that {rule.backend.name} has"
-                topic = OPS[rule.op].__module__.rpartition(".")[2] if rule.op else ""
-                hint = ONLY_WITH.get(topic) or suggest(rule.op or "", used)
+                topic = OPS[rule.op].__module__.rpartition(".")[2] if rule.op in OPS else ""
+                hint = ONLY_WITH.get("policies" if rule.policies else topic) or suggest(rule.op or "", used)
                 raise UsageError(f"plan rule '{rule.text}': {where} calls no {what}; {hint}")
 
     def unfinished(self, tables: Sequence[Ops]) -> list[str]:
@@ -233,8 +259,11 @@ def parse_rule(text: str, backends: Callable[[str], Backend]) -> Rule:
         examples = (re.sub(r"\d+", scope.rpartition(".")[2], example) for example in SCOPE_EXAMPLES)
         hint = suggest(scope, examples if scope[-1].isdigit() else SCOPE_EXAMPLES)
         raise UsageError(f"plan rule '{text}': there is no scope '{scope}'; {hint}")
+    if op in POLICIES:
+        return policy_rule(Rule(text, scope or None, op, backends(source)))
     if op and op not in OPS:
-        raise UsageError(f"plan rule '{text}': there is no op '{op}'; {suggest(op, [*OPS, 'encoder', 'decoder'])}")
+        hint = suggest(op, [*OPS, *POLICIES, "encoder", "decoder"])
+        raise UsageError(f"plan rule '{text}': there is no op '{op}'; {hint}")
 
     backend = backends(source)
     if op in backend.unfinished:
@@ -242,3 +271,14 @@ def parse_rule(text: str, backends: Callable[[str], Backend]) -> Rule:
     if op and op not in backend.provided:
         raise UsageError(f"plan rule '{text}': {backend.name} has no {op}.py")
     return Rule(text, scope or None, op or None, backend)
+
+
+def policy_rule(rule: Rule) -> Rule:
+    if rule.scope:
+        raise UsageError(f"plan rule '{rule.text}': {rule.op} belongs to the server, so it takes no scope")
+    if not rule.policies:
+        raise UsageError(f"plan rule '{rule.text}': {rule.backend.name} is not a folder that has {rule.op}.py")
+    (file,) = rule.policies.values()
+    if todo_line(file):
+        raise UsageError(f"plan rule '{rule.text}': {file} still has a TODO")
+    return rule

@@ -122,7 +122,17 @@ def test_of_the_course_package_only_answers_and_the_instructors_tools_are_left_o
 
 @pytest.mark.parametrize("package", ["hw_asr", "hw_llm_decode", "scratch_reference"])
 def test_the_models_are_handed_out_whole(untouched, package):
-    assert [file for file in (ROOT / package).rglob("*.py") if not (untouched / file.relative_to(ROOT)).exists()] == []
+    files = (file for file in (ROOT / package).rglob("*.py") if file.parent.name != "example")
+    assert [file for file in files if not (untouched / file.relative_to(ROOT)).exists()] == []
+
+
+def test_the_server_runs_on_basic_policies_and_on_the_students(small, tmp_path):
+    handout = handout_of(tmp_path, ["serving"])
+    shutil.copy(course()["schedule"].answer, handout / "my_kernels")
+    done = its_hw(handout, "generate", "t5 t6", "t9", "--model", small("llama")[1], "--raw", "--max-new-tokens", "3")
+    assert done.returncode == 0 and "warning" not in done.stderr, done.stderr
+    assert "runs your my_kernels/schedule.py." in done.stderr
+    assert "only a basic version of page_allocator, prefix_table." in done.stderr
 
 
 def test_stray_files_stay_behind(tmp_path, monkeypatch):

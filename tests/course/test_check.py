@@ -54,7 +54,7 @@ def check(hw, *arguments):
 def test_the_committed_templates_are_those_of_the_examples():
     committed = {file.stem: file.read_text(encoding="utf-8") for file in TEMPLATES.glob("[!_]*.py")}
     templates = {name: template_of(each) for name, each in course_in(None).items()}
-    of_ops = {name: text for name, text in templates.items() if not course()[name].is_step}
+    of_ops = {name: text for name, text in templates.items() if course()[name].is_op}
     assert committed == of_ops, "run python -m hw_course.check.templates"
     assert not any("SOLUTION" in text or "tl.store" in text for text in templates.values())
 
@@ -99,7 +99,7 @@ def test_templates_filled_with_the_answers_all_pass(hw, mine):
 @pytest.mark.gpu
 def test_every_example_passes_on_the_gpu(hw):
     code, out, _ = hw("check", "--solution", "--json")
-    kernels = [verdict for verdict in json.loads(out) if not course()[verdict["name"]].is_step]
+    kernels = [verdict for verdict in json.loads(out) if not course()[verdict["name"]].is_plain_python]
     assert [verdict for verdict in kernels if "on the GPU" not in verdict["message"]] == []
     assert code == 0, out
 

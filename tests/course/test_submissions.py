@@ -10,13 +10,16 @@ from submissions.cheating import CHEATING
 from submissions.first_kernels import FIRST_KERNEL_STYLES, WRONG_FIRST_KERNELS
 from submissions.fp8 import FP8_STYLES, WRONG_FP8
 from submissions.languages import WRONG_LANGUAGES
+from submissions.serving import SERVING_STYLES, WRONG_SERVING
 from submissions.styles import STYLES
 from submissions.workshops import WORKSHOP_STYLES, WRONG_WORKSHOPS
 from submissions.wrong import WRONG
 from submissions.wrong_production import WRONG_PRODUCTION
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
-MISTAKEN = WRONG + WRONG_PRODUCTION + WRONG_FP8 + WRONG_WORKSHOPS + WRONG_FIRST_KERNELS + WRONG_LANGUAGES
+MISTAKEN = (
+    WRONG + WRONG_PRODUCTION + WRONG_FP8 + WRONG_WORKSHOPS + WRONG_FIRST_KERNELS + WRONG_LANGUAGES + WRONG_SERVING
+)
 
 
 def each_of(submissions):
@@ -35,7 +38,7 @@ def verdict_on(submission, folder, device):
 
 
 def test_every_op_has_an_honest_mistake_that_the_checker_names():
-    ops = {name for name, exercise in course().items() if not (exercise.is_step or exercise.is_speed)}
+    ops = {name for name, exercise in course().items() if exercise.is_op}
     assert ops - {each.op for each in MISTAKEN if each.mistake in SHARED_ADVICE["kernels"]} == set()
 
 
@@ -47,7 +50,7 @@ def test_it_fails_with_the_right_name_or_with_none(submission, device, tmp_path)
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@each_of(STYLES + FP8_STYLES + WORKSHOP_STYLES + FIRST_KERNEL_STYLES)
+@each_of(STYLES + FP8_STYLES + WORKSHOP_STYLES + FIRST_KERNEL_STYLES + SERVING_STYLES)
 def test_another_style_passes(submission, device, tmp_path):
     verdict = verdict_on(submission, tmp_path, device)
     assert verdict.status == "PASS", verdict.message

@@ -3,7 +3,7 @@
 from textwrap import dedent
 from typing import NamedTuple
 
-from hw_kernels.backends import PACKAGE
+from hw_course.check.course import exercise
 
 IMPORTS = "import torch\nimport torch.nn.functional as F\nimport triton\nimport triton.language as tl\n"
 
@@ -17,7 +17,7 @@ class Submission(NamedTuple):
 
 def edited(op, edits):
     """The example for `op`, with each key of `edits` replaced by its value."""
-    source = (PACKAGE / "example" / f"{op}.py").read_text(encoding="utf-8")
+    source = exercise(op).answer.read_text(encoding="utf-8")
     for old, new in edits.items():
         assert source.count(old) == 1, f"the example {op} has {old!r} {source.count(old)} times, not once"
         source = source.replace(old, new)

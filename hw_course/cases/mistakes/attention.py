@@ -31,6 +31,7 @@ class Faulty:
     stale_total: bool = False
     last_tile_only: bool = False
     one_page_per_tile: bool = False  # only a tile's first key is looked up, and the others are taken to follow it
+    first_table_row: bool = False
     new_token_unseen: bool = False
     query_unrotated: bool = False
     key_unrotated: bool = False
@@ -106,7 +107,7 @@ class Faulty:
     ) -> Tensor:
         outputs = []
         for pages, (start, end), length in zip(block_table, pairwise(starts.tolist()), lengths.tolist(), strict=True):
-            k, v = self._rows(keys, pages, length), self._rows(values, pages, length)
+            k, v = (self._rows(x, block_table[0] if self.first_table_row else pages, length) for x in (keys, values))
             faulty = replace(self, diagonal=start.__add__) if self.rows_not_restarted else self
             outputs.append(faulty.attention(q[None, start:end], k, v, scale, causal)[0])
         return torch.cat(outputs)
@@ -115,7 +116,7 @@ class Faulty:
         """One sequence's rows of a paged cache, [1, length, ...]."""
         token, page_size = torch.arange(length, device=cache.device), cache.shape[1]
         looked_up = token - token % self.block if self.one_page_per_tile else token
-        rows = pages[looked_up // page_size] * page_size + looked_up % page_size + token - looked_up
+        rows = pages[looked_up // page_size].long() * page_size + looked_up % page_size + token - looked_up
         return cache.flatten(0, 1)[None, rows.clamp(max=len(cache) * page_size - 1)]
 
     def _scores(self, q: Tensor, k: Tensor, scale: float, causal: bool) -> Tensor:
@@ -152,15 +153,9 @@ def wrong_attention(call: Call) -> Mistakes:
 
 
 def wrong_pages(call: Call) -> Mistakes:
-    table = call.given["block_table"]
-    yield Mistake("another sequence's pages", gave_as(call, Faulty(), block_table=first_row_of(table)))
+    yield Mistake("another sequence's pages", gave_as(call, Faulty(first_table_row=True)))
     for block in call.blocks:
         yield Mistake("one page for a tile", gave_as(call, Faulty(block, one_page_per_tile=True)))
-
-
-def first_row_of(table: Tensor) -> Tensor:
-    """Every sequence gets the first sequence's pages, as far as that sequence has any."""
-    return table[:1].where(table[:1] < table.max(), table)
 
 
 def wrong_new_token(call: Call) -> Mistakes:

@@ -48,3 +48,6 @@ def wrong_sampling(call: Call) -> Mistakes:
     ]
     if sum(each.shows for each in candidates) == 1:
         yield from candidates
+    # The cases before this one have passed, so what is new in this case is the cause.
+    yield Mistake("tied tokens not counted", "levels" in call.case.sizes)
+    yield Mistake("no max subtracted", call.case.extreme)
