@@ -230,7 +230,10 @@ def paged_attention(make: Maker, lengths: list[int], capacity: int, heads: tuple
         make, lengths=lengths, capacity=capacity, heads=heads, D=D
     )
     cache, table = paged(make, lengths, 64 if capacity > 64 else 5, 2 * heads[1] * D, spare=1, unused=UNUSED_PAGES)
-    return q, k, v, cos, sin, *cache.unflatten(2, (2, -1, D)).unbind(2), table, positions, scale
+    keys, values = cache.unflatten(2, (2, -1, D)).unbind(2)
+    if make.strided:  # so that the two caches have different strides
+        values = make.place(values.flatten(2)).unflatten(2, (-1, D))
+    return q, k, v, cos, sin, keys, values, table, positions, scale
 
 
 def packed_cost(

@@ -36,6 +36,7 @@ def either_side_of_an_edge(
     Case("the first and the last draw", once=True, rows=2, width=9, draws=[0, 1 - 2**-24]),
     Case("masked", once=True, rows=2, width=21, top_p=1.0, masked=17, draws=[0.6, 1 - 2**-24]),
     Case("close logits", once=True, rows=3, width=9, magnitude=0.003),
+    Case("neighbouring floats", once=True, rows=2, width=2, neighbours=True),
     Case("large values", once=True, extreme=True, rows=3, width=9, shift=200),
     Case("very negative", once=True, extreme=True, rows=3, width=9, shift=-200),
     Case("strided", once=True, rows=3, width=9, strided=True),
@@ -56,12 +57,16 @@ def sample_top_p(
     masked: int = 0,
     shift: float = 0,
     last_is_likely: bool = False,
+    neighbours: bool = False,
 ) -> Arguments:
     """With `levels`, a row has only so many different logits. The first `masked` logits of a row are −inf."""
     logits = make.shuffled(rows, width) % levels / 4 if levels else make.normal(rows, width) * make.magnitude
     logits[:, :masked] = -torch.inf
     if last_is_likely:
         logits[:, -1] = logits.amax(dim=1) + 2
+    logits = (logits / GRID).round() * GRID + shift
+    if neighbours:  # their middle rounds to the larger one, which comes first even if rounding makes them tie
+        logits[:, 0], logits[:, 1] = 1 + 2**-22, 1 + 2**-23
     spread_out = (make.shuffled(rows) + 0.999 * make.normal(rows).sigmoid()) / rows
     chosen = spread_out if draws is None else torch.tensor(draws, device=make.device)
-    return make.place((logits / GRID).round() * GRID + shift), make.place(chosen, torch.float32), 1.7, top_p
+    return make.place(logits), make.place(chosen, torch.float32), 1.7, top_p
