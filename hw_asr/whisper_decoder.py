@@ -27,7 +27,7 @@ class WhisperCache:
         frames = config["max_source_positions"]
         self.capacity, head = config["max_target_positions"], (heads, config["d_model"] // heads)
         self.text = torch.empty(layers, seats, self.capacity, 2, *head, dtype=weights.dtype, device=weights.device)
-        self.audio = self.text.new_empty(layers, 2, seats, frames, *head)
+        self.audio = self.text.new_empty(layers, seats, frames, 2, *head)
         self.frames = torch.full((seats,), frames, dtype=torch.int32, device=weights.device)
         self.owned = [[seat] for seat in range(seats)]
         self.block_table = torch.tensor(self.owned, dtype=torch.int32, device=weights.device)
@@ -59,8 +59,7 @@ class WhisperBlock:
         self.feed_forward = FeedForward(weights, "final_layer_norm", "", width, hidden, activation, self.ops)
 
     def listen(self, encoded: Tensor, cache: WhisperCache) -> None:
-        kv = self.ops.linear(encoded, *self.cross_kv).unflatten(2, (2, self.heads, -1))
-        cache.audio[self.layer].copy_(kv.movedim(2, 0))
+        cache.audio[self.layer].flatten(2).copy_(self.ops.linear(encoded, *self.cross_kv))
 
     def __call__(self, x: Tensor, positions: Tensor, cache: WhisperCache) -> Tensor:
         ops = self.ops
@@ -69,7 +68,7 @@ class WhisperBlock:
         x = ops.linear(mixed.flatten(2), *self.self_output, x)
 
         q = ops.layer_norm_linear(x, *self.cross_norm, *self.cross_q)[:, 0].unflatten(1, (self.heads, -1))
-        mixed = ops.decode_attention(q, *cache.audio[self.layer], cache.frames, self.scale)
+        mixed = ops.decode_attention(q, *cache.audio[self.layer].unbind(2), cache.frames, self.scale)
         x = ops.linear(mixed.flatten(1)[:, None], *self.cross_output, x)
         return self.feed_forward(x)
 

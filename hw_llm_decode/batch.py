@@ -10,6 +10,7 @@ from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -36,10 +37,11 @@ class Packing(NamedTuple):
     def of(cls, chunks: Sequence[Chunk], columns: int = 0) -> Self:
         """The tensors are on the CPU. The table has at least this many columns."""
         columns, index = max(columns, *(len(chunk.pages) for chunk in chunks)), dict[int, int]()
-        table = [[index.setdefault(page, len(index)) for page in chunk.pages] for chunk in chunks]
+        table = np.zeros((len(chunks), columns), np.int32)
+        for row, chunk in zip(table, chunks, strict=True):
+            row[: len(chunk.pages)] = [index.setdefault(page, len(index)) for page in chunk.pages]
         starts, lengths = [0, *accumulate(chunk.new for chunk in chunks)], [chunk.length for chunk in chunks]
-        fields = starts, lengths, list(index), [row + [0] * (columns - len(row)) for row in table]
-        return cls(*(torch.tensor(each, dtype=torch.int32) for each in fields))
+        return cls(*(torch.from_numpy(np.asarray(each, np.int32)) for each in (starts, lengths, list(index), table)))
 
 
 @dataclass(frozen=True)

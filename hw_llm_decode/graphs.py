@@ -4,8 +4,10 @@ A decode step is hundreds of kernels, and each kernel runs for less time than Py
 exactly the addresses that were recorded. So the function takes no arguments, and works on tensors that never move.
 """
 
+import gc
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, Generic, TypeVar
 
@@ -44,7 +46,7 @@ class Replay(Generic[T]):
     def record(self, function: Callable[[], T]) -> None:
         before, graph = Counter(self.calls), torch.cuda.CUDAGraph()
         try:
-            with torch.cuda.graph(graph, self.pool):
+            with without_garbage_collection(), torch.cuda.graph(graph, self.pool):
                 self.result: T = function()
         except RuntimeError as error:
             raise UserError(
@@ -53,6 +55,18 @@ class Replay(Generic[T]):
             ) from error
         self.graph, self.calls_each_time = graph, self.calls - before
         self.calls.subtract(self.calls_each_time)  # recording ran nothing
+
+
+@contextmanager
+def without_garbage_collection() -> Iterator[None]:
+    """The collector might free an old graph, and CUDA does not allow that while another graph is being recorded."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Replays(Generic[T]):

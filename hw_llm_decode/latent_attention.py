@@ -4,6 +4,7 @@ from typing import cast
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from hw_kernels.plan import Ops
 from hw_llm_decode.attention import GroupedAttention, Shared, causal_attention, within_prompts
@@ -45,6 +46,7 @@ class LatentAttention:
         self.up = weights.tensor(names.kv_up, shape.heads * (shape.nope + shape.value_width), shape.latent)
         key_up, self.value_up = self.up.unflatten(0, (shape.heads, -1)).split([shape.nope, shape.value_width], dim=1)
         self.key_up = weights.derived("key_up", lambda: key_up.transpose(1, 2).contiguous())  # [heads, latent, nope]
+        self.expansion = weights.derived("expansion", lambda: expansion(self.up, shape))
         self.output = weights.weight(names.output, (config.width, shape.heads * shape.value_width))
 
     def __call__(self, x: Tensor, shared: Shared, pages: Tensor) -> Tensor:
@@ -70,15 +72,16 @@ class LatentAttention:
         k_rope = shared.rotated(ops, kv[:, None, shape.latent :], interleaved=True)  # all heads share this key
         rows = torch.cat([latent, k_rope[:, 0]], dim=-1)
         shared.store(ops, pages, rows)
-        q_nope, q_rope = q[..., : shape.nope], shared.rotated(ops, q[..., shape.nope :], interleaved=True)
 
         if shared.chosen_rows is not None:
-            query = torch.cat([ops.head_linear(q_nope, self.key_up), q_rope], dim=-1)
+            q_rope = shared.rotated(ops, q[..., shape.nope :], interleaved=True)
+            query = torch.cat([ops.head_linear(q[..., : shape.nope], self.key_up), q_rope], dim=-1)
             every_row = pages.flatten(0, 1)
             mixed, _, _ = ops.sparse_mla_prefill(query, every_row, shared.chosen_rows, shape.scale, shape.latent)
             return ops.head_linear(mixed, self.value_up)
 
-        q = torch.cat([q_nope, q_rope], dim=-1)
+        q_rope = q[..., shape.nope :]
+        q_rope.copy_(shared.rotated(ops, q_rope, interleaved=True))  # in place, which moves a third of the bytes
         if packing := batch.packing:  # the expanded pages are a small cache of their own, with its own table
             keys, values = self.expanded(pages[packing.pages])
             return ops.packed_attention(q, keys, values, packing.table, packing.starts, packing.lengths, shape.scale)
@@ -88,10 +91,20 @@ class LatentAttention:
     def expanded(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """The cache's rows [prompts or pages, tokens, latent + rotary] -> keys and values [..., tokens, heads, D]"""
         shape = self.shape
-        latent, k_rope = rows.split([shape.latent, shape.rotary], dim=2)
-        by_head = self.ops.linear(latent, self.up).unflatten(2, (shape.heads, -1))
-        k_nope, v = by_head.split([shape.nope, shape.value_width], dim=3)
-        return torch.cat([k_nope, k_rope[:, :, None].expand(-1, -1, shape.heads, -1)], dim=-1), v
+        by_head = self.ops.linear(rows, self.expansion).unflatten(2, (shape.heads, -1))
+        return by_head[..., : -shape.value_width], by_head[..., -shape.value_width :]
+
+
+def expansion(up: Tensor, shape: Latent) -> Tensor:
+    """The matrix that turns a row of the cache, [latent | rotary key], into every head's [key | value].
+
+    A head's key ends with the rotary key. An identity block copies it there, which is quicker than a concatenation.
+    """
+    key_up, value_up = (
+        pad(up, (0, shape.rotary)).unflatten(0, (shape.heads, -1)).split([shape.nope, shape.value_width], 1)
+    )
+    identity = pad(torch.eye(shape.rotary, dtype=up.dtype, device=up.device), (shape.latent, 0))
+    return torch.cat([key_up, identity.expand(shape.heads, -1, -1), value_up], dim=1).flatten(0, 1)
 
 
 class RewrittenAttention(GroupedAttention):

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 import torch
 
-from families import load
+from families import load, our_run, relative_error
 from hw_kernels.plan import Plan
 from hw_llm_decode.sampling import Sampling
 
@@ -62,9 +62,9 @@ def test_a_new_plan_shares_the_weights(model):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", ["granite", "deepseek-v3"])
-def test_graphs_give_the_tokens_of_eager_runs_as_the_cache_grows(small, name):
+def test_graphs_give_the_logits_of_eager_runs_as_the_cache_grows(small, name):
     graphed = load(small(name)[1], "tuned", device="cuda", dtype="fp32")
     eager = graphed.with_plan(Plan("tuned", graphs=False))
-    graphed.stops = eager.stops = frozenset()
-    for prompts in (["t5 t6 " * 256, "t9"], ["t8 t3 " * 256, "t7 t7"], ["t5 t6 " * 2044, "t9"]):
-        assert ids(graphed, prompts, Sampling(1.0)) == ids(eager, prompts, Sampling(1.0))
+    for prompts in ([[5, 6] * 256, [9]], [[8, 3] * 256, [7, 7]], [[5, 6] * 2044, [9]], [[4] * 33, [6] * 33]):
+        tokens, wanted = our_run(eager, prompts, steps=12)
+        assert relative_error(our_run(graphed, prompts, 12, forced=tokens)[1], wanted).median() < 2e-3

@@ -10,7 +10,7 @@ from triton.experimental.gluon.nvidia.hopper import TensorDescriptor
 from hw_kernels.launch import block_for
 
 ROW_SHARE = 32  # how many elements of a row a thread holds, where the warps allow it
-HALVES = {torch.float16: gl.float16, torch.bfloat16: gl.bfloat16}
+DTYPES = {torch.float16: gl.float16, torch.bfloat16: gl.bfloat16, torch.float8_e4m3fn: gl.float8e4nv}
 
 # A barrier: no thread of the program continues until all threads have arrived. Triton 3.7 renamed the function.
 sync_threads = gl.barrier if hasattr(gl, "barrier") else gl.thread_barrier
@@ -71,7 +71,7 @@ def load_tile(ptr, stride, top, left, height, width, ROWS: gl.constexpr, COLUMNS
 
 def describe(x: Tensor, *block: int) -> TensorDescriptor:
     """Make the copy engine's descriptor of x: the tensor, the block shape, and the swizzle in shared memory."""
-    layout = gl.NVMMASharedLayout.get_default_for(list(block), HALVES[x.dtype])
+    layout = gl.NVMMASharedLayout.get_default_for(list(block), DTYPES[x.dtype])
     return TensorDescriptor.from_tensor(x, list(block), layout)
 
 

@@ -65,14 +65,15 @@ def merge_project_kernel(
     SPLITS: tl.constexpr, LATENT: tl.constexpr, DV: tl.constexpr,
     BLOCK_N: tl.constexpr, BLOCK_L: tl.constexpr, OVERLAP: tl.constexpr,
 ):  # fmt: skip
-    """For a batch of one. Each program merges its head's splits itself, and multiplies by a few rows of Wᵁⱽ."""
+    """For a token or two. Each program merges its head's splits itself, and multiplies by a few rows of Wᵁⱽ."""
     head = tl.program_id(1)
+    query = tl.program_id(2) * tl.num_programs(1) + head
     n, c = tl.program_id(0) * BLOCK_N + tl.arange(0, BLOCK_N), tl.arange(0, BLOCK_L)[None, :]
     w_rows = value_up_ptr + head * value_up_strides[0] + tl.minimum(n, DV - 1) * value_up_strides[1]
     w = stream(w_rows[:, None], c, LATENT)
     make_way_and_wait(OVERLAP)
-    mixed, _ = load_merged(parts_ptr, lse_ptr, head, c, SPLITS, LATENT)
-    tl.store(out_ptr + head * DV + n, tl.sum(w * mixed, axis=1), mask=n < DV)
+    mixed, _ = load_merged(parts_ptr, lse_ptr, query, c, SPLITS, LATENT)
+    tl.store(out_ptr + query * DV + n, tl.sum(w * mixed, axis=1), mask=n < DV)
 
 
 @launcher
@@ -108,13 +109,13 @@ def absorbed_mla(
 
     parts, lse = mla_splits(query, cache, block_table, positions[:, 0], scale, latent, appended=1)
     splits = lse.shape[-1]
-    if batch > 1 or splits > 32:  # repeating the merge in every program would cost too much
+    if batch > tables.MATVEC_ROWS or splits > 32:  # repeating the merge in every program would cost too much
         return head_linear(merge(parts, lse)[0][:, 0], value_up)[:, None]
 
     out = q.new_empty(batch, 1, heads, Dv)
     tile = tables.MERGE_PROJECT_TILE
     block = tiles(q, BLOCK_N=(Dv, tile.n))
-    merge_project_kernel[(triton.cdiv(Dv, block["BLOCK_N"]), heads)](
+    merge_project_kernel[(triton.cdiv(Dv, block["BLOCK_N"]), heads, batch)](
         parts, lse, value_up, out, value_up.stride(),
         SPLITS=splits, LATENT=latent, DV=Dv, BLOCK_L=block_for(latent), num_warps=tile.warps, **block, **overlap(q),
     )  # fmt: skip

@@ -3,6 +3,9 @@
 Tensor descriptors compute the addresses and pad with zeros, so only the scores need a mask. Only the last tiles need
 that mask: the ragged tile, and the tiles on the causal diagonal. For every other tile, the loop does just two dots and
 a softmax step.
+
+A wide head is faster in the Gluon kernel, which computes one tile's softmax during the previous tile's dot. Only a GPU
+can run that kernel.
 """
 
 import triton
@@ -11,6 +14,7 @@ from torch import Tensor
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 from hw_kernels.example.attention import attention as portable_attention
+from hw_kernels.gluon.attention import attention as overlapping_attention
 from hw_kernels.launch import block_for, describable, launcher, tiles
 from hw_kernels.tuned.common import tables
 from hw_kernels.tuned.common.overlap import overlap, wait_for_inputs
@@ -69,6 +73,8 @@ def attention(q: Tensor, k: Tensor, v: Tensor, scale: float, causal: bool = Fals
     out = q.new_empty(batch, queries, heads, Dv)
     if max(D, Dv) > 256 or not describable(q, k, v, out):
         return portable_attention(q, k, v, scale, causal)
+    if max(D, Dv) > 64 and q.is_cuda:
+        return overlapping_attention(q, k, v, scale, causal)
 
     tile = tables.flash_tile(max(D, Dv), batch * heads)
     block = tiles(q, BLOCK_M=(queries, tile.m), BLOCK_N=(keys, tile.n))

@@ -19,6 +19,17 @@ from hw_kernels.tuned.common.scales import scale_rows, scales_of
 
 
 @triton.jit
+def find_expert(tile, starts_ptr, counts_ptr, EXPERTS: tl.constexpr, BLOCK_E: tl.constexpr, BLOCK_M: tl.constexpr):
+    """This tile's expert, the tile's first row, and the end of the expert's rows. A spare tile gets an end of 0."""
+    e = tl.arange(0, BLOCK_E)
+    starts = tl.load(starts_ptr + e, mask=e < EXPERTS, other=0).to(tl.int32)
+    counts = tl.load(counts_ptr + e, mask=e < EXPERTS, other=0).to(tl.int32)
+    mine, first_row = find_group(tile, counts, BLOCK_M)
+    start = tl.sum(tl.where(mine, starts, 0))
+    return tl.sum(tl.where(mine, e, 0)), start + first_row, start + tl.sum(tl.where(mine, counts, 0))
+
+
+@triton.jit
 def grouped_kernel(
     x_ptr, x_scales, sources_ptr, weight_ptr, weight_scales, starts_ptr, counts_ptr, out_ptr, x_stride, weight_strides,
     EXPERTS: tl.constexpr, N: tl.constexpr, K: tl.constexpr, ACTIVATION: tl.constexpr, TILES_ACROSS: tl.constexpr,
@@ -26,14 +37,10 @@ def grouped_kernel(
 ):  # fmt: skip
     i, j = tl.program_id(0) // TILES_ACROSS, tl.program_id(0) % TILES_ACROSS
     wait_for_inputs(OVERLAP)
-    e = tl.arange(0, BLOCK_E)
-    starts = tl.load(starts_ptr + e, mask=e < EXPERTS, other=0)
-    counts = tl.load(counts_ptr + e, mask=e < EXPERTS, other=0)
-    mine, first_row = find_group(i, counts, BLOCK_M)
-    end = tl.sum(tl.where(mine, starts + counts, 0))
+    expert, first, end = find_expert(i, starts_ptr, counts_ptr, EXPERTS, BLOCK_E, BLOCK_M)
+    expert = expert.to(tl.int64)
     if end > 0:
-        expert = tl.sum(tl.where(mine, e, 0)).to(tl.int64)
-        m = tl.sum(tl.where(mine, starts, 0)).to(tl.int64) + first_row + tl.arange(0, BLOCK_M)
+        m = first.to(tl.int64) + tl.arange(0, BLOCK_M)
         rows, n = weight_rows(j, N, ACTIVATION, BLOCK_N)
         w_rows = weight_ptr + expert * weight_strides[0] + rows * weight_strides[1]
         source = m if sources_ptr is None else tl.load(sources_ptr + m, mask=m < end, other=0).to(tl.int64)

@@ -14,6 +14,7 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 from hw_kernels.launch import rows_per_scale
 from hw_kernels.tuned.common import tables
 from hw_kernels.tuned.common.matmul import Epilogue, locate
+from hw_kernels.tuned.common.matmul_fp8_large import large_fp8, suits
 from hw_kernels.tuned.common.overlap import overlap, wait_for_inputs
 from hw_kernels.tuned.common.scales import DEPTH, scale_rows, scales_of
 
@@ -56,6 +57,9 @@ def matmul_fp8_kernel(
 def matmul_fp8(x: Tensor, weight: Tensor, out: Tensor, epilogue: Epilogue, x_scales: Tensor, scales: Tensor) -> None:
     """x [M, K] -> out [M, N]"""
     (M, K), N = x.shape, len(weight)
+    if M >= tables.MANY_ROWS and suits(x, weight, scales, out.dtype):
+        large_fp8(x, x_scales, weight, scales, out, residual=epilogue.residual, scale=epilogue.scale)
+        return
     tile = tables.fp8_tma_tile(M)
     m, half = tile.m, min(tile.n // 2, rows_per_scale(weight, scales))
     describe = TensorDescriptor.from_tensor

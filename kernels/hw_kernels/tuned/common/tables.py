@@ -16,6 +16,7 @@ from scratch_reference.fp8 import DEPTH
 MATVEC_ROWS = 2  # up to this many rows, a product is faster without tensor cores
 FEW_ROWS = 64  # up to this many rows, reading the weight is a product's whole cost
 NARROW = 256  # a weight with no more rows than this, such as a router's, gives too few large tiles
+LARGE_GROUP = 128  # from this many rows on, an expert in fp8 gets large tiles
 MANY_ROWS = 4096  # above this many rows, every multiprocessor gets enough tiles, whatever the tile size
 
 
@@ -33,10 +34,9 @@ MATVEC_TILES = {
     (2048, 2048): Tile(n=2),
     (1280, 5120): Tile(n=2),
     (3840, 1280): Tile(n=8),
-    (8192, 1024): Tile(n=4, warps=1),
 }
 TMA_TILES = {
-    (5120, 1280): Tile(128, 256, 64, 8, 3),
+    (5120, 1280): Tile(128, 256, 64, 8, 4),
     (2048, 2048): Tile(128, 64, 64, 4, 6),
     (2048, 6144): Tile(128, 64, 64, 4, 6),
 }
@@ -48,13 +48,16 @@ MERGE_PROJECT_TILE = Tile(n=32)
 
 def is_large(M: int, weight: Tensor) -> bool:
     """Whether a product gains from large tiles. An fp8 weight has half the bytes, and its tiles twice the rows."""
-    return M > FEW_ROWS * 2 // min(weight.itemsize, 2) and len(weight) > NARROW
+    few_rows = 2 * FEW_ROWS if weight.itemsize == 1 else FEW_ROWS
+    return few_rows < M and len(weight) > NARROW
 
 
 def matvec_tile(N: int, K: int, itemsize: int) -> Tile:
     """Give each program a few whole rows. It then loads about 16 KB at a time, and no sum crosses programs."""
     if itemsize == 1:
-        return Tile(n=4 if K > 2048 else 16 if N > 2048 else 8)
+        return Tile(n=4 if K > 2048 else 8)
+    if K <= 1024 and N > 256:
+        return Tile(n=8, warps=2)
     return MATVEC_TILES.get((N, K), Tile(n=4 if N > 256 else 2))
 
 
@@ -73,6 +76,8 @@ def matmul_tile(M: int, N: int, K: int, itemsize: int) -> Tile:
     if M > FEW_ROWS:
         return Tile(128, 128, 64, 8, 4)
     rows = min(block_for(M), 64)
+    if K <= 1024 and N <= 2560 and rows == 16:
+        return Tile(16, 16, 128, 2, 8)
     if N <= 2560:
         return Tile(rows, 16, 512, 4, 4) if K >= 4096 and rows <= 32 else Tile(rows, 16, 256, 4, 6)
     return Tile(rows, 32, 128, 4, 6) if N <= 8192 else Tile(rows, 64, 128, 4, 4)
@@ -119,10 +124,6 @@ def decode_tile(programs: int, capacity: int, D: int) -> Tile:
 def mla_tile(programs: int) -> Tile:
     """With many sequences, more splits even out their lengths."""
     return Tile(n=32, warps=8 if programs <= 4 else 4, stages=2, per_processor=2 if programs <= 64 else 8)
-
-
-def route_warps(experts: int) -> int:
-    return 2 if experts <= 64 else 16
 
 
 def matvec_launch(tile: Tile, x: Tensor, N: int, K: int, whole_row: bool) -> dict[str, int]:
