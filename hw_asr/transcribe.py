@@ -11,7 +11,7 @@ from hw_asr.whisper import Whisper
 from hw_kernels.errors import UsageError, UserError
 from hw_kernels.plan import Plan
 from hw_llm_decode.loading import load, open_weights
-from hw_llm_decode.weights import Weights
+from hw_llm_decode.weights import Format, Weights
 
 __all__ = ["DEFAULT_MODEL", "FAMILIES", "build_recognizer", "load_audio", "load_recognizer"]
 
@@ -25,8 +25,8 @@ def build_recognizer(weights: Weights, plan: Plan) -> Recognizer:
         raise UserError(
             f"the architecture '{family}' is not a speech model that we support; use one of: {', '.join(FAMILIES)}"
         )
-    if weights.fp8:
-        raise UsageError(f"fp8 weights are for language models, and {weights.checkpoint.name} is a speech model")
+    if (form := weights.format) is not Format.FULL:
+        raise UsageError(f"{form} weights are for language models, and {weights.checkpoint.name} is a speech model")
     return FAMILIES[family](weights, plan)
 
 

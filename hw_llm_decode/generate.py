@@ -143,6 +143,6 @@ def load_language_model(
     weights: str | None = None,
     variant: Variant = AS_PUBLISHED,
 ) -> LanguageModel:
-    """`model` is a hub id, a folder or a short name; `kernels` is a plan; `weights` is "fp8" or "full"."""
+    """`model` is a hub id, a folder or a short name; `kernels` is a plan; `weights` is "fp8", "int4" or "full"."""
     opened = open_weights(model, device, dtype, random_weights, weights)
     return load(partial(LanguageModel, variant=variant), opened, kernels)

@@ -10,7 +10,7 @@ from hw_kernels.edition import EDITION
 from hw_kernels.errors import UnavailableError, UsageError, UserError, suggest
 from hw_kernels.plan import Ops, Plan
 from hw_llm_decode.checkpoint import Checkpoint, RandomCheckpoint
-from hw_llm_decode.weights import Weights
+from hw_llm_decode.weights import Format, Weights
 
 DTYPES = {
     **dict.fromkeys(("fp32", "float32"), torch.float32),
@@ -76,8 +76,9 @@ def sketch(build: Callable[[Weights, Plan], M], weights: Weights, plan: Plan) ->
         raise UserError(f"{name}: config.json has no value for {missing}") from missing
     needed, free = model.weights.nbytes - weights.nbytes, free_memory(weights.device)
     if needed > free:
+        form = dtype_name(weights.dtype) if weights.format is Format.FULL else weights.format
         raise UnavailableError(
-            f"{name} needs {needed / 1e9:.1f} GB of memory in {'fp8' if weights.fp8 else dtype_name(weights.dtype)}, "
+            f"{name} needs {needed / 1e9:.1f} GB of memory in {form}, "
             f"and the {'GPU' if weights.device.type == 'cuda' else 'machine'} has {free / 1e9:.1f} GB free"
         )
     return model
@@ -86,14 +87,17 @@ def sketch(build: Callable[[Weights, Plan], M], weights: Weights, plan: Plan) ->
 def open_weights(
     name: str, device: str | None = None, dtype: str | None = None, random: bool = False, form: str | None = None
 ) -> Weights:
-    """`form` is "fp8" or "full"; by default, the weights are kept as they are stored."""
-    if form not in (None, "fp8", "full"):
-        raise UsageError(f"there is no weight format '{form}'; choose from fp8, full")
+    """`form` is "fp8", "int4" or "full"; by default, the weights are kept as they are stored."""
+    if form not in (None, *Format):
+        raise UsageError(f"there is no weight format '{form}'; choose from fp8, int4, full")
     where = choose_device(device)
     kind = choose_dtype(dtype, where)
     checkpoint = RandomCheckpoint(name) if random else Checkpoint(name)
     fp8 = (checkpoint.is_fp8 and form != "full") or form == "fp8"
-    if fp8 and where.type == "cuda" and torch.cuda.get_device_capability(where) < (8, 9):
+    has_fp8 = where.type != "cuda" or torch.cuda.get_device_capability(where) >= (8, 9)
+    if form == "int4":
+        return Weights(checkpoint, where, kind, fp8=has_fp8, int4=True)
+    if fp8 and not has_fp8:
         raise UnavailableError(
             f"the {torch.cuda.get_device_name(where)} has no fp8, which needs sm_89 (the RTX 4090) or later; "
             "use --weights full, or --device cpu"

@@ -17,6 +17,7 @@ from hw_llm_decode.products import OP_NAMES
 from hw_llm_decode.rotary import Rotary
 from hw_llm_decode.variant import AS_PUBLISHED, Variant, Window
 from hw_llm_decode.weights import Weights
+from scratch_reference.fusions import NO_RESIDUAL
 
 
 class Block:
@@ -26,10 +27,11 @@ class Block:
             experts = None
         grouped = RewrittenAttention if variant.latent else GroupedAttention
         attention = LatentAttention if isinstance(shape, Latent) else grouped
-        products = (OP_NAMES[weights.format][role] for role in ("norm_linear", "linear", "moe" if experts else "mlp"))
+        products = [OP_NAMES[weights.for_attention.format][role] for role in ("norm_linear", "linear")]
+        products.append(OP_NAMES[weights.format]["moe" if experts else "mlp"])
         idle = () if experts and experts.routing.normalize else ("normalize_weights",)
         self.ops = plan.bind(f"decoder.{layer}", (*attention.uses(variant), *products), idle)
-        self.attention = attention(config, weights, self.ops)
+        self.attention = attention(config, weights.for_attention, self.ops)
         self.feed_forward = Mixture(config, experts, weights, self.ops) if experts else Dense(config, weights, self.ops)
 
     def __call__(self, x: Tensor, shared: Shared, pages: Tensor) -> Tensor:
@@ -48,9 +50,14 @@ class Decoder:
             )
         names = config.names
         choosers = ("argmax", "sample_top_p") if samples else ("argmax",)
-        self.ops = plan.bind("decoder.head", ("embedding", "norm_linear", *choosers))
-        size = config.vocabulary, config.width
-        self.table, self.head = weights.table_and_head(names.embedding, names.head, size, config.tied)
+        size, self.head_scales = (config.vocabulary, config.width), None
+        if weights.int4 and not config.tied:  # a tied head is the table of embeddings, which must be kept anyway
+            self.table, head_ops = weights.tensor(names.embedding, *size), ["rms_norm", "int4_linear"]
+            self.head, self.head_scales, _ = weights.weight(names.head, size)
+        else:
+            self.table, self.head = weights.table_and_head(names.embedding, names.head, size, config.tied)
+            head_ops = ["norm_linear"]
+        self.ops = plan.bind("decoder.head", ("embedding", *head_ops, *choosers))
         self.blocks = [
             Block(config, weights.under(names.layer.format(n)), n, plan, variant) for n in range(config.layers)
         ]
@@ -64,7 +71,10 @@ class Decoder:
     @property
     def notes(self) -> Iterator[str]:
         """How this decoder differs from the published model."""
-        if self.weights.fp8:
+        if self.weights.int4:
+            attention = "in fp8" if self.weights.fp8 else "not rounded, because this GPU has no fp8"
+            yield f"The feed-forward weights have four bits. The weights of attention are {attention}."
+        elif self.weights.fp8:
             yield "The layers' weights are in fp8, and so are a prompt's activations."
         if self.latent and not isinstance(self.config.attention, Latent):
             yield "Grouped-query attention is rewritten in latent form: the result is the same, and no memory is saved."
@@ -90,7 +100,12 @@ class Decoder:
 
     def logits(self, x: Tensor) -> Tensor:
         """x [..., width] -> fp32 [..., vocabulary]. In 16 bits, the best two logits would often tie."""
-        return self.ops.norm_linear(x, self.gain, self.config.eps, self.head, self.config.logit_scale, torch.float32)
+        ops, eps, scale = self.ops, self.config.eps, self.config.logit_scale
+        if self.head_scales is None:
+            return ops.norm_linear(x, self.gain, eps, self.head, scale, torch.float32)
+        normed = ops.rms_norm(x, self.gain, eps).flatten(0, -2)
+        logits = ops.int4_linear(normed, self.head, self.head_scales, NO_RESIDUAL, scale, torch.float32)
+        return logits.unflatten(0, x.shape[:-1])
 
 
 def chosen_rows(batch: Batch, window: Window) -> Tensor:

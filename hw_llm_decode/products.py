@@ -11,6 +11,7 @@ from scratch_reference.moe import Routing
 OP_NAMES = {
     Format.FULL: {"norm_linear": "norm_linear", "linear": "linear", "mlp": "mlp", "moe": "moe"},
     Format.FP8: {"norm_linear": "fp8_norm_linear", "linear": "fp8_project", "mlp": "fp8_mlp", "moe": "fp8_moe"},
+    Format.INT4: {"mlp": "int4_mlp", "moe": "int4_moe"},
 }
 
 
@@ -37,6 +38,8 @@ class Products:
         if gate_up.format is Format.FP8:
             weights = gate_up.values, gate_up.scales, down.values, down.scales
             return self.ops.fp8_mlp(x, gain, eps, *weights, not batch.is_step)
+        if gate_up.format is Format.INT4:
+            return self.ops.int4_mlp(x, gain, eps, gate_up.values, gate_up.scales, down.values, down.scales)
         return self.ops.mlp(x, gain, eps, gate_up.values, down.values)
 
     def moe(
@@ -53,4 +56,6 @@ class Products:
         if gate_up.format is Format.FP8:
             weights = gate_up.values, gate_up.scales, down.values, down.scales
             return self.ops.fp8_moe(x, gain, eps, *router, *weights, not batch.is_step)
+        if gate_up.format is Format.INT4:
+            return self.ops.int4_moe(x, gain, eps, *router, gate_up.values, gate_up.scales, down.values, down.scales)
         return self.ops.moe(x, gain, eps, *router, gate_up.values, down.values)

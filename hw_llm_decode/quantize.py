@@ -1,17 +1,20 @@
-"""Weights in fp8: rounded as they are loaded, or taken as they were published.
+"""Weights in fp8 or in four bits: rounded as they are loaded, or taken as they were published.
 
-In both cases a weight [..., N, K] has scales [..., ⌈N / rows⌉, ⌈K / 128⌉], as in `scratch_reference.fp8`.
+`scratch_reference.fp8` and `scratch_reference.int4` describe the two formats.
 """
 
 from collections.abc import Callable, Iterable
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from hw_kernels.errors import UserError
 from hw_llm_decode.checkpoint import Checkpoint
 from scratch_reference.fp8 import DEPTH, FP8, cast_per_block
+from scratch_reference.int4 import GROUP, PER_WORD
 
+ROWS_AT_A_TIME = 4096  # so that the fp32 copies stay small
 Pieces = Callable[[Tensor], Iterable[tuple[str, Tensor]]]  # a packed tensor -> the stored name of each of its parts
 
 
@@ -26,6 +29,23 @@ def quantized(weight: Tensor) -> tuple[Tensor, Tensor]:
         ):
             own_values[:], own_scales[:] = cast_per_block(matrix)
     return values, scales
+
+
+def in_four_bits(weight: Tensor) -> tuple[Tensor, Tensor]:
+    """weight [..., K] -> its words and its scales. Each group's largest magnitude becomes −8, which has no opposite."""
+    *rows, K = weight.shape
+    words = weight.new_empty(*rows, -(-K // PER_WORD), dtype=torch.int32)
+    scales = weight.new_empty(*rows, -(-K // GROUP))
+    if not weight.is_meta:
+        shifts = torch.arange(0, 32, 4, dtype=torch.int32, device=weight.device)
+        parts = (x.flatten(0, -2).split(ROWS_AT_A_TIME) for x in (weight, words, scales))
+        for part, own_words, own_scales in zip(*parts, strict=True):
+            groups = F.pad(part.float(), (0, -K % GROUP)).unflatten(1, (-1, GROUP))
+            own_scales[:] = groups.gather(2, groups.abs().argmax(dim=2, keepdim=True))[:, :, 0] / -8
+            integers = (groups / own_scales[:, :, None]).nan_to_num(0).round().clamp(-8, 7)
+            packed = ((integers.int() + 8).view(len(part), -1, PER_WORD) << shifts).sum(dim=2, dtype=torch.int32)
+            own_words[:] = packed[:, : own_words.shape[1]]
+    return words, scales
 
 
 def as_published(

@@ -10,12 +10,13 @@ from torch import Tensor
 
 from hw_kernels.guard import protected
 from hw_llm_decode.checkpoint import Checkpoint
-from hw_llm_decode.quantize import Pieces, as_published, quantized
+from hw_llm_decode.quantize import Pieces, as_published, in_four_bits, quantized
 
 
 class Format(StrEnum):
     FULL = "full"  # in the model's dtype
     FP8 = "fp8"  # with a scale for each block of 128 × 128
+    INT4 = "int4"  # packed in int32, with a scale for each 32 weights of a row
 
 
 class Weight(NamedTuple):
@@ -39,6 +40,7 @@ class Weights:
     fp8: bool = False  # If true, the layers' matrices are stored in fp8. All other tensors use dtype.
     prefix: str = ""
     made: dict[str, Tensor] = field(default_factory=dict)
+    int4: bool = False  # If true, the feed-forward layers and an untied head have four bits, whatever `fp8` says.
 
     @property
     def nbytes(self) -> int:
@@ -46,13 +48,18 @@ class Weights:
 
     @property
     def format(self) -> Format:
-        return Format.FP8 if self.fp8 else Format.FULL
+        return Format.INT4 if self.int4 else Format.FP8 if self.fp8 else Format.FULL
+
+    @property
+    def for_attention(self) -> "Weights":
+        """Attention loses too much accuracy in four bits."""
+        return replace(self, int4=False)
 
     def under(self, name: str) -> "Weights":
         return replace(self, prefix=f"{self.prefix}{name}.")
 
     def sketch(self) -> "Weights":
-        return Weights(self.checkpoint, torch.device("meta"), self.dtype, self.fp8)
+        return Weights(self.checkpoint, torch.device("meta"), self.dtype, self.fp8, int4=self.int4)
 
     def tensor(self, name: str, *shape: int, dtype: torch.dtype | None = None) -> Tensor:
         return self.assembled(name, shape, lambda out: [(name, out)], dtype)
@@ -78,14 +85,14 @@ class Weights:
         return self.weight(*packing(rows, (columns,)))
 
     def weight(self, key: str, shape: tuple[int, ...], pieces: Pieces | None = None) -> Weight:
-        """Like `assembled`, but in the model's format. In fp8, only one unrounded weight is in memory at a time."""
+        """Like `assembled`, but in the model's format. Only one unrounded weight is in memory at a time."""
         pieces = pieces or (lambda out: [(key, out)])
-        if not self.fp8:
+        if self.format is Format.FULL:
             return Weight(self.assembled(key, shape, pieces), scales=None, format=Format.FULL)
         keys = self.prefix + key, f"{self.prefix}{key} scales"
         if keys[0] not in self.made:
-            self.made.update(zip(keys, self._read_fp8(shape, pieces), strict=True))
-        return Weight(self.made[keys[0]], self.made[keys[1]], Format.FP8)
+            self.made.update(zip(keys, self._read_rounded(shape, pieces), strict=True))
+        return Weight(self.made[keys[0]], self.made[keys[1]], self.format)
 
     def derived(self, key: str, make: Callable[[], Tensor]) -> Tensor:
         return self._once(key, lambda: protected(make()))
@@ -102,12 +109,14 @@ class Weights:
                 self.checkpoint.read_into(self.prefix + name, piece)
         return protected(out)
 
-    def _read_fp8(self, shape: tuple[int, ...], pieces: Pieces) -> tuple[Tensor, Tensor]:
+    def _read_rounded(self, shape: tuple[int, ...], pieces: Pieces) -> tuple[Tensor, Tensor]:
         def in_full(out: Tensor) -> list[tuple[str, Tensor]]:
             return [(self.prefix + name, piece) for name, piece in pieces(out)]
 
         names = (name for name, _ in in_full(torch.empty(shape, device="meta")))
-        if self.device.type != "meta" and all(map(self.checkpoint.has_scales, names)):
+        if self.int4:
+            values, scales = in_four_bits(self._read(shape, pieces))
+        elif self.device.type != "meta" and all(map(self.checkpoint.has_scales, names)):
             values, scales = as_published(self.checkpoint, shape, in_full, self.device)
         else:
             values, scales = quantized(self._read(shape, pieces))

@@ -19,6 +19,7 @@ from scratch_reference import (
     fp8,
     fp8_layers,
     fusions,
+    int4,
     layers,
     moe,
     norms,
@@ -46,6 +47,7 @@ TOPICS = (
     fusions,
     layers,
     fp8_layers,
+    int4,
     workshops,
 )
 OPS: dict[str, Op] = {
@@ -56,7 +58,7 @@ OPS: dict[str, Op] = {
 }
 
 # These ops read a tensor's values on the host, and a CUDA graph cannot replay such a read.
-WAITS_FOR_DEVICE = frozenset({"grouped_linear", "fp8_grouped_linear"})
+WAITS_FOR_DEVICE = frozenset({"grouped_linear", "fp8_grouped_linear", "int4_grouped_linear"})
 
 
 def parts_of(op: Op) -> list[str]:

@@ -37,6 +37,7 @@ BENCHMARKS = {
     "batch-32": random("deepseek-v2-lite", "--batch", 32),
     **{f"batch-{n}": random("deepseek-v2-lite", "--batch", n, "--new-tokens", 16) for n in (2, 8, 128)},
     "deepseek-v2-lite-fp8": random("deepseek-v2-lite", "--weights", "fp8"),
+    "deepseek-v2-lite-int4": random("deepseek-v2-lite", "--weights", "int4"),
     "granite": random("granite"),
     "ladder-eager": random("granite", "--eager", "--portable", "--new-tokens", 16, kernels=UNFUSED),
     "ladder-graph": random("granite", "--portable", kernels=UNFUSED),
@@ -60,6 +61,7 @@ BENCHMARKS = {
 GRANITE_ON_A_CPU = {
     "full": [],
     "fp8": ["--weights", "fp8"],
+    "int4": ["--weights", "int4"],
     "latent": ["--attention", "latent"],
     **{
         f"sparse-{first}-{recent}": ["--attention", "latent", "--sparse", f"{first},{recent}"]

@@ -73,7 +73,7 @@ def models(request: Request) -> Iterator[tuple[str, Weights]]:
         weights = request.open(request.model)
         yield task or task_of(weights), weights
         return
-    if request.weights == "fp8" or request.variant != AS_PUBLISHED:
+    if request.weights in ("fp8", "int4") or request.variant != AS_PUBLISHED:
         task = task or "llm"
     for each, default in (("asr", transcribe.DEFAULT_MODEL), ("llm", generate.DEFAULT_MODEL)):
         if task in (None, each):

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from scratch_reference.fp8 import DEPTH, FP8, LARGEST
+from scratch_reference.int4 import GROUP, PER_WORD
 
 
 class Maker:
@@ -37,6 +38,13 @@ class Maker:
 
     def fp8_values(self, *shape: int) -> Tensor:
         return self.place(self.normal(*shape).mul_(100).clamp_(-LARGEST, LARGEST), FP8)
+
+    def int4_weight(self, *shape: int) -> tuple[Tensor, Tensor]:
+        """Words of random bits, and scales of both signs."""
+        *rows, K = shape
+        size = *rows, -(-K // PER_WORD)
+        words = torch.randint(-(2**31), 2**31, size, generator=self.generator, device=self.device, dtype=torch.int32)
+        return self.place(words, torch.int32), self.place(self.normal(*rows, -(-K // GROUP)) / math.sqrt(21 * K))
 
     def gain(self, width: int) -> Tensor:
         return self.place(1 + self.normal(width) / 2)

@@ -37,6 +37,7 @@ ASSIGNMENTS = {
     "llm": Assignment("MLA/MoE decoding", "hw_llm_decode/README.md"),
     "serving": Assignment("Serving many requests", "hw_llm_decode/serving/README.md"),
     "production": Assignment("Production operators", "docs/production.md"),
+    "int4": Assignment("Four-bit weights", "hw_course/lessons/chapters/9-int4.md"),
     "workshops": Assignment("Workshops", "hw_course/lessons/workshops/"),
     "languages": Assignment("Other languages", "docs/languages.md"),
     "speed": Assignment("The speed track", "hw_course/lessons/speed/"),

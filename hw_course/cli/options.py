@@ -50,7 +50,7 @@ Eager = Annotated[bool, Option("--eager", help="Launch every kernel from Python,
 
 # Other ways to run a language model.
 Weights = Annotated[
-    str | None, Option("--weights", help="fp8, to quantise while loading, or full.", show_default="as stored")
+    str | None, Option("--weights", help="fp8 or int4, to quantise while loading, or full.", show_default="as stored")
 ]
 Attention = Annotated[str | None, Option("--attention", help="latent: rewrite grouped attention for the MLA ops.")]
 Sparse = Annotated[

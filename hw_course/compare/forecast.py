@@ -14,14 +14,17 @@ from hw_course.profile.chips import Chip
 from hw_course.profile.whole_model import Forecast, Forecaster
 from hw_course.reports.report import FAIL
 from hw_kernels.errors import UserError
+from hw_llm_decode.weights import Weights
 
 Forecasts = Mapping[str, Future[Forecast]]  # by plan
 
 
 @contextmanager
-def forecasting(plans: Iterable[str], request: Request, chip: Chip, fp8: bool, limit: TimeLimit) -> Iterator[Forecasts]:
+def forecasting(
+    plans: Iterable[str], request: Request, chip: Chip, weights: Weights, limit: TimeLimit
+) -> Iterator[Forecasts]:
     """Predict the plans' times in a second child, so that a second core does this while the rows run."""
-    child = Child(partial(Forecaster, request, chip.card.name, fp8), Progress(wait=limit.enforce))
+    child = Child(partial(Forecaster, request, chip.card.name, weights.fp8, weights.int4), Progress(wait=limit.enforce))
 
     def forecast(plan: str) -> Forecast:
         limit.enforce()

@@ -132,7 +132,7 @@ def compare(
                 baseline,
                 *(text for swap in swaps if not failing[swap.plan] for text in (swap.plan, swap.control)),
             ]
-            forecasts = background.enter_context(forecasting(plans, request, chip, weights.fp8, limit))
+            forecasts = background.enter_context(forecasting(plans, request, chip, weights, limit))
         if not on_gpu:
             wait = ROW_SECONDS * len(swaps) + child.call(Ablation.interpreter_seconds, swaps, seconds=seconds)
             say(f"The rows will take roughly {math.ceil(wait / 60)} min, or longer if this machine is busy.")

@@ -12,10 +12,11 @@ from hw_llm_decode.checkpoint import RandomCheckpoint
 from hw_llm_decode.variant import Variant
 from hw_llm_decode.weights import Weights
 
-LANGUAGE, SPEECH, IN_FP8, SPARSE = MODELS = (
+LANGUAGE, SPEECH, IN_FP8, IN_INT4, SPARSE = MODELS = (
     "a small MLA/MoE model",
     "a small Whisper",
     "a small MLA/MoE model in fp8",
+    "a small MLA/MoE model in four bits",
     "a small MLA/MoE model with sparse prompts",
 )
 SMALL_WHISPER = {
@@ -30,7 +31,7 @@ def small_workload(model: str, device: str) -> ModelWorkload:
     checkpoint = RandomCheckpoint("whisper-tiny" if model == SPEECH else "small-mla-moe")
     checkpoint.config = checkpoint.config | (SMALL_WHISPER if model == SPEECH else {"num_hidden_layers": 2})
     checkpoint.generation = {}
-    weights = Weights(checkpoint, torch.device(device), torch.float32, model == IN_FP8)
+    weights = Weights(checkpoint, torch.device(device), torch.float32, model == IN_FP8, int4=model == IN_INT4)
     if model == SPEECH:
         return SpeechWorkload(weights, BATCH, STEPS)
     variant = Variant.parse(sparse="2,4" if model == SPARSE else None)

@@ -45,7 +45,8 @@ class ServingWorkload(TextWorkload):
         The floor assumes that tokens choose their experts evenly.
         """
         mixtures = [block.feed_forward for block in decoder.blocks if isinstance(block.feed_forward, Mixture)]
-        routed = sum(stack.values[: m.experts.routed].nbytes for m in mixtures for stack in (m.gate_up, m.down))
+        stacks = [x[: m.experts.routed] for m in mixtures for x in (*m.gate_up[:2], *m.down[:2]) if x is not None]
+        routed = sum(stack.nbytes for stack in stacks)
         share = mixtures[0].experts.routing.top_k / mixtures[0].experts.routed if mixtures else 0
         copies = sum(x.nbytes for key, x in self.weights.made.items() if key.endswith(("key_up", "expansion")))
         always = self.weights.nbytes - routed - copies - (0 if decoder.config.tied else decoder.table.nbytes)

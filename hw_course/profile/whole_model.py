@@ -34,8 +34,8 @@ class BlankWeights(Weights):
             self.blanks[key] = stand_in(torch.empty(shape, dtype=key[1]))
         return self.blanks[key]
 
-    def _read_fp8(self, shape: tuple[int, ...], pieces: Pieces) -> tuple[Tensor, Tensor]:
-        values, scales = self.sketch()._read_fp8(shape, pieces)
+    def _read_rounded(self, shape: tuple[int, ...], pieces: Pieces) -> tuple[Tensor, Tensor]:
+        values, scales = self.sketch()._read_rounded(shape, pieces)
         return self._read(values.shape, pieces, values.dtype), self._read(scales.shape, pieces, scales.dtype)
 
 
@@ -54,11 +54,11 @@ class Forecast:
 class Forecaster:
     """Calls that have the same code and the same shapes are predicted only once, whatever their layer or plan."""
 
-    def __init__(self, request: Request, card: str = "h100", fp8: bool = False) -> None:
+    def __init__(self, request: Request, card: str = "h100", fp8: bool = False, int4: bool = False) -> None:
         """`request` names the model. Its sizes that are None are the benchmark's sizes on a GPU."""
         self.profiler = Profiler(card)
         checkpoint = RandomCheckpoint(str(request.model))
-        weights = BlankWeights(checkpoint, torch.device("cpu"), self.profiler.chip.card.half, fp8)
+        weights = BlankWeights(checkpoint, torch.device("cpu"), self.profiler.chip.card.half, fp8, int4=int4)
         context = checkpoint.config.get("max_position_embeddings") or checkpoint.config.get(
             "max_target_positions", 2**20
         )

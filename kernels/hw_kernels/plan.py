@@ -30,6 +30,7 @@ SCOPE_EXAMPLES = ("encoder", "encoder.stem", "encoder.0", "decoder", "decoder.0"
 UNFUSED = "unfused"  # in place of a backend's name: the fusion runs as its parts
 ONLY_WITH = {  # by the reference's topic
     **dict.fromkeys(("fp8", "fp8_layers"), "a language model calls some of the fp8 ops with --weights fp8"),
+    "int4": "a language model calls some of the int4 ops with --weights int4",
     "sparse": "latent attention calls it with --sparse",
     "policies": "only `hw generate` and `hw bench serve` have a server",
 }

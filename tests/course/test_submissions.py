@@ -9,6 +9,7 @@ from hw_course.check.settings import Settings
 from submissions.cheating import CHEATING
 from submissions.first_kernels import FIRST_KERNEL_STYLES, WRONG_FIRST_KERNELS
 from submissions.fp8 import FP8_STYLES, WRONG_FP8
+from submissions.int4 import INT4_STYLES, WRONG_INT4
 from submissions.languages import WRONG_LANGUAGES
 from submissions.serving import SERVING_STYLES, WRONG_SERVING
 from submissions.styles import STYLES
@@ -19,7 +20,7 @@ from submissions.wrong_production import WRONG_PRODUCTION
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 MISTAKEN = (
     WRONG + WRONG_PRODUCTION + WRONG_FP8 + WRONG_WORKSHOPS + WRONG_FIRST_KERNELS + WRONG_LANGUAGES + WRONG_SERVING
-)
+) + WRONG_INT4
 
 
 def each_of(submissions):
@@ -50,7 +51,7 @@ def test_it_fails_with_the_right_name_or_with_none(submission, device, tmp_path)
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@each_of(STYLES + FP8_STYLES + WORKSHOP_STYLES + FIRST_KERNEL_STYLES + SERVING_STYLES)
+@each_of(STYLES + FP8_STYLES + WORKSHOP_STYLES + FIRST_KERNEL_STYLES + SERVING_STYLES + INT4_STYLES)
 def test_another_style_passes(submission, device, tmp_path):
     verdict = verdict_on(submission, tmp_path, device)
     assert verdict.status == "PASS", verdict.message

@@ -78,7 +78,7 @@ def test_what_stays_wide_and_what_keeps_its_bits(published):
     wanted = torch.cat([stored[f"model.layers.0.mlp.{part}_proj.weight"] for part in ("gate", "up")])
     assert made[gate_up].view(torch.uint8).equal(wanted.view(torch.uint8))
     assert made[f"{gate_up} scales"].shape == (384 // 64, 2)
-    wide = {name.split(".")[-2] for name, x in made.items() if x.ndim == 2 and x.dtype != FP8 and "scales" not in name}
+    wide = {name.split(".")[-2] for name, x in made.items() if x.ndim == 2 and x.dtype != FP8 and name in stored}
     assert wide == {"embed_tokens", "lm_head", "kv_b_proj", "gate"}
 
 

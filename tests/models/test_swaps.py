@@ -41,7 +41,7 @@ def test_a_bad_kernel_in_one_layer_spoils_the_output(small, tmp_path, name, scop
     (table,) = (table for table in model.scopes if table.scope == scope)
     for op in sorted(table.slots.keys() - {"sample_top_p"}, key="packed_attention".__eq__):
         if op == "packed_attention":  # only prompts of unequal lengths are packed
-            inputs.append(sample_input(SMALL[name]["model_type"], 2))
+            inputs.append(sample_input(SMALL[name]["model_type"], 2 if name != "glm-asr" else 12))
         good_tokens, good_logits = our_run(model, inputs, steps=2)
         folder = tmp_path / op
         folder.mkdir()

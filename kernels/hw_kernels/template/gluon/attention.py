@@ -20,6 +20,7 @@ from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia.ampere import mma_v2
 from triton.experimental.gluon.language.nvidia.hopper import mbarrier, tma, warpgroup_mma, warpgroup_mma_wait
 
+from hw_kernels.cards import card_of
 from hw_kernels.gluon import runtime
 from hw_kernels.launch import block_for, describable, launcher
 
@@ -29,6 +30,7 @@ HOPPER_TILES = {  # each key is the largest head size for that tile
     128: {"BLOCK_M": 128, "BLOCK_N": 128, "STAGES": 3, "num_warps": 8},
     256: {"BLOCK_M": 128, "BLOCK_N": 64, "STAGES": 2, "num_warps": 8},
 }
+FEW_QUERIES_TILE = {"BLOCK_M": 64, "BLOCK_N": 64, "STAGES": 3, "num_warps": 4}  # keeps more processors busy
 
 
 @gluon.jit
@@ -129,6 +131,8 @@ def attention(q: Tensor, k: Tensor, v: Tensor, scale: float, causal: bool = Fals
     out = q.new_empty(batch, queries, heads, Dv)
     group, scale = heads // kv_heads, scale * math.log2(math.e)
     tile = next((tile for size, tile in HOPPER_TILES.items() if max(D, Dv) <= size), None)
+    if tile and tile["BLOCK_M"] > 64 and batch * heads * queries <= 64 * card_of(q).processors:
+        tile = FEW_QUERIES_TILE
     if tile and scale > 0 and describable(q, k, v, out):  # this kernel finds a row's maximum before scaling
         m, n = tile["BLOCK_M"], tile["BLOCK_N"]
         hopper_attention_kernel[(heads, triton.cdiv(queries, m), batch)](

@@ -13,12 +13,12 @@ from torch import Tensor
 
 from hw_kernels.tuned.common import tables
 from hw_kernels.tuned.common.matmul import Epilogue
-from hw_kernels.tuned.common.matvec import stream
+from hw_kernels.tuned.common.matvec import load_weights
 from hw_kernels.tuned.common.norm import Norm, normalized
 from hw_kernels.tuned.common.overlap import overlap, wait_for_inputs
 from hw_kernels.tuned.common.pieces import activate, load_row, normalize, weight_rows
 from hw_kernels.tuned.common.projection import project
-from hw_kernels.tuned.common.scales import load_run_scales, scales_of, weigh
+from hw_kernels.tuned.common.scales import scales_of, weigh
 from hw_kernels.tuned.common.sorted_experts import mix_sorted
 from scratch_reference.moe import Routing
 
@@ -27,8 +27,9 @@ from scratch_reference.moe import Routing
 def load_expert(weight_ptr, weight_strides, scales, expert, rows, k, K: tl.constexpr):
     """Some whole rows of one expert's matrix, and their scales."""
     expert = expert.to(tl.int64)
-    w = stream(weight_ptr + expert * weight_strides[0] + rows[:, None] * weight_strides[1], k, K)
-    return w, load_run_scales(scales, expert, rows, 0, K, k.shape[1])
+    return load_weights(
+        weight_ptr + expert * weight_strides[0] + rows * weight_strides[1], scales, expert, rows, 0, k, K
+    )
 
 
 @triton.jit
@@ -66,7 +67,9 @@ def down_kernel(
     shares_ptr += token * SLOTS
     experts_ptr += token * SLOTS
     rows, n = weight_rows(tl.program_id(1), N, "none", BLOCK_N)
-    k = tl.broadcast_to(tl.arange(0, BLOCK_K)[None, :], BLOCK_N, BLOCK_K)
+    k = tl.arange(0, BLOCK_K)[None, :]
+    if weight_ptr.dtype.element_ty != tl.int32:  # a thread then loads the part of `hidden` that matches its weights
+        k = tl.broadcast_to(k, BLOCK_N, BLOCK_K)
     # The routing was computed two launches ago, so every weight can be loaded before the wait.
     weights = ()  # type: tuple
     for slot in tl.static_range(SLOTS):
@@ -95,7 +98,8 @@ def mix(
     down_scales: Tensor | None = None,
 ) -> Tensor:
     """x [tokens, width] -> [tokens, width]"""
-    (_, width, N), slots, norm = down.shape, routing.top_k + routing.shared, Norm(gain, shift=None, eps=eps)
+    width, N, slots = x.shape[1], gate_up.shape[1] // 2, routing.top_k + routing.shared
+    norm = Norm(gain, shift=None, eps=eps)
     if len(x) > tables.MATVEC_ROWS:
         normed = normalized(x, norm)
         shares, experts = route(project(normed, router, Epilogue(), out_dtype=torch.float32), router_bias, routing)
@@ -103,7 +107,7 @@ def mix(
 
     shares, experts = route(project(x, router, Epilogue(), norm, torch.float32), router_bias, routing)
     hidden = x.new_empty(len(x), slots, N)
-    tile = tables.matvec_tile(slots * 2 * N, width, gate_up.itemsize)
+    tile = tables.matvec_tile(slots * 2 * N, width, tables.bits(gate_up))
     launch = tables.matvec_launch(tile, x, 2 * N, width, whole_row=True)
     gate_up_kernel[(len(x), triton.cdiv(2 * N, launch["BLOCK_N"]), slots)](
         x, gain, experts, gate_up, scales_of(gate_up, gate_up_scales), hidden, x.stride(0), gate_up.stride(), eps,
@@ -111,7 +115,7 @@ def mix(
     )  # fmt: skip
 
     out = x.new_empty(x.shape)
-    launch = tables.matvec_launch(tables.expert_down_tile(N, down.itemsize), x, width, N, whole_row=True)
+    launch = tables.matvec_launch(tables.expert_down_tile(N, tables.bits(down)), x, width, N, whole_row=True)
     down_kernel[(len(x), triton.cdiv(width, launch["BLOCK_N"]))](
         x, hidden, shares, experts, down, scales_of(down, down_scales), out, x.stride(0), down.stride(),
         SLOTS=slots, N=width, K=N, **launch, **overlap(x),

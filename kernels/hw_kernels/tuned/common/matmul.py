@@ -7,6 +7,7 @@ import triton.language as tl
 from torch import Tensor
 
 from hw_kernels.tuned.common import tables
+from hw_kernels.tuned.common.int4 import as_numbers, load_words
 from hw_kernels.tuned.common.overlap import overlap, prefetch, wait_for_inputs
 from hw_kernels.tuned.common.pieces import activate, load_row, weight_rows
 from hw_kernels.tuned.common.scales import DEPTH, scale_rows, scales_of
@@ -39,7 +40,10 @@ def product(x_rows, present, w_rows, x_scale_rows, w_scale_rows, K: tl.constexpr
         k = start + tl.arange(0, BLOCK_K)
         inside = (k < K) | (K % BLOCK_K == 0)  # where K divides evenly, the compiler drops the mask
         x = tl.load(x_rows[:, None] + k[None, :], mask=present[:, None] & inside[None, :], other=0.0)
-        w = tl.load(w_rows[None, :] + k[:, None], mask=inside[:, None], other=0.0)
+        if w_rows.dtype.element_ty == tl.int32:
+            w = as_numbers(*load_words(w_rows, w_scale_rows, start, K, BLOCK_K)).T
+        else:
+            w = tl.load(w_rows[None, :] + k[:, None], mask=inside[:, None], other=0.0)
         if w.dtype.is_fp8():
             term = tl.dot(x, w.to(x.dtype)) * tl.load(w_scale_rows + start // DEPTH)[None, :]
             if x.dtype.is_fp8():
@@ -62,7 +66,8 @@ def matmul_kernel(
     rows, n = weight_rows(j, N, ACTIVATION, BLOCK_N)
     w_rows = weight_ptr + rows * weight_stride
     FEW_ROWS: tl.constexpr = BLOCK_M <= 64  # with few rows, the time is spent waiting for loads, so start them early
-    prefetch(w_rows, min(K, 256), OVERLAP and FEW_ROWS)  # prefetching more only delays the previous kernel
+    ROW: tl.constexpr = (K + 7) // 8 if weight_ptr.dtype.element_ty == tl.int32 else K
+    prefetch(w_rows, min(ROW, 256), OVERLAP and FEW_ROWS)  # prefetching more only delays the previous kernel
     bias = load_row(bias_ptr, n, N)
 
     wait_for_inputs(OVERLAP)
@@ -82,7 +87,7 @@ def matmul(
 ) -> None:
     """x [M, K] -> out [M, N]"""
     (M, K), columns = x.shape, len(weight)
-    launch = tables.gemm_launch(tables.matmul_tile(M, columns, K, weight.itemsize), x, weight, M)
+    launch = tables.gemm_launch(tables.matmul_tile(M, columns, K, tables.bits(weight)), x, weight, M)
     matmul_kernel[(triton.cdiv(M, launch["BLOCK_M"]) * triton.cdiv(columns, launch["BLOCK_N"]),)](
         x, scales_of(x, x_scales), weight, scales_of(weight, scales), epilogue.bias, epilogue.residual, out,
         x.stride(0), weight.stride(0), M, epilogue.scale,

@@ -10,11 +10,12 @@ import triton.language as tl
 from torch import Tensor
 
 from hw_kernels.tuned.common import tables
+from hw_kernels.tuned.common.int4 import load_words
 from hw_kernels.tuned.common.matmul import Epilogue
 from hw_kernels.tuned.common.norm import Norm
 from hw_kernels.tuned.common.overlap import overlap, wait_for_inputs
 from hw_kernels.tuned.common.pieces import activate, load_row, normalize, weight_rows
-from hw_kernels.tuned.common.scales import RUN, load_run_scales, scales_of, weigh
+from hw_kernels.tuned.common.scales import RUN, load_run_scales, scale_rows, scales_of, weigh
 
 
 @triton.jit
@@ -27,6 +28,15 @@ def stream(row_ptrs, columns, width):
 
 
 @triton.jit
+def load_weights(row_ptrs, scales, expert, rows, start, k, K: tl.constexpr):
+    """Columns start + k of some rows of a weight in any format, and their scales. Pass both to `weigh`."""
+    if row_ptrs.dtype.element_ty == tl.int32:
+        return load_words(row_ptrs, scale_rows(scales, expert, rows), start, K, k.shape[1])
+    else:
+        return stream(row_ptrs[:, None], start + k, K), load_run_scales(scales, expert, rows, start, K, k.shape[1])
+
+
+@triton.jit
 def matvec_kernel(
     x_ptr, gain_ptr, shift_ptr, weight_ptr, scales, bias_ptr, residual_ptr, out_ptr,
     x_stride, weight_stride, eps, scale,
@@ -34,9 +44,9 @@ def matvec_kernel(
     BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, OVERLAP: tl.constexpr,
 ):  # fmt: skip
     rows, n = weight_rows(tl.program_id(0), N, ACTIVATION, BLOCK_N)
-    row_ptrs = weight_ptr + rows[:, None] * weight_stride
+    row_ptrs = weight_ptr + rows * weight_stride
     k = tl.arange(0, BLOCK_K)[None, :]
-    first, first_scales = stream(row_ptrs, k, K), load_run_scales(scales, 0, rows, 0, K, BLOCK_K)
+    first, first_scales = load_weights(row_ptrs, scales, 0, rows, 0, k, K)
     gain, shift, bias = load_row(gain_ptr, k, K), load_row(shift_ptr, k, K), load_row(bias_ptr, n, N)
 
     wait_for_inputs(OVERLAP)
@@ -47,7 +57,7 @@ def matvec_kernel(
             x = normalize(x, k, eps, K, shift_ptr is not None) * gain + shift
         acc = weigh(first, first_scales, x)
         for start in tl.static_range(BLOCK_K, K, BLOCK_K):
-            w, run_scales = stream(row_ptrs, start + k, K), load_run_scales(scales, 0, rows, start, K, BLOCK_K)
+            w, run_scales = load_weights(row_ptrs, scales, 0, rows, start, k, K)
             acc += weigh(w, run_scales, load_row(x_row, start + k, K))
 
         y = activate(tl.sum(acc, axis=1)[None, :] + bias, ACTIVATION, out_ptr.dtype.element_ty)
@@ -59,8 +69,10 @@ def matvec(
 ) -> None:
     """x [M, K] -> out [M, N]"""
     gain, shift, eps = norm or (None, None, 0.0)
-    rows, K = weight.shape
-    launch = tables.matvec_launch(tables.matvec_tile(rows, K, weight.itemsize), x, rows, K, whole_row=norm is not None)
+    rows, K = len(weight), x.shape[1]
+    launch = tables.matvec_launch(
+        tables.matvec_tile(rows, K, tables.bits(weight)), x, rows, K, whole_row=norm is not None
+    )
     matvec_kernel[(triton.cdiv(rows, launch["BLOCK_N"]),)](
         x, gain, shift, weight, scales_of(weight, scales), epilogue.bias, epilogue.residual, out,
         x.stride(0), weight.stride(0), eps, epilogue.scale,

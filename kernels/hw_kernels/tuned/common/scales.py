@@ -8,6 +8,7 @@ import triton.language as tl
 from torch import Tensor
 
 from hw_kernels.launch import rows_per_scale
+from hw_kernels.tuned.common.int4 import dot_each_word
 from scratch_reference import fp8
 
 DEPTH = tl.constexpr(fp8.DEPTH)
@@ -48,6 +49,8 @@ def weigh(w, run_scales, x):
     """Terms whose sum along axis 1 is each row of w times x, for w [rows, BLOCK_K] and fp32 x [1, BLOCK_K]."""
     if w.dtype.is_fp8():
         return tl.sum(in_runs(w).to(tl.float32) * in_runs(x), axis=2) * run_scales
+    elif w.dtype == tl.int32:
+        return dot_each_word(w, in_runs(x)) * run_scales.to(tl.float32)
     else:
         return w * (x * run_scales)
 

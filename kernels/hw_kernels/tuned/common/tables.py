@@ -6,6 +6,7 @@ whether the length is over MANY_ROWS.
 
 from typing import NamedTuple
 
+import torch
 import triton
 from torch import Tensor
 
@@ -46,30 +47,46 @@ ABSORB_TILE = Tile(m=16, n=32)
 MERGE_PROJECT_TILE = Tile(n=32)
 
 
+def bits(weight: Tensor) -> int:
+    """The bits of one number. An int32 holds eight numbers."""
+    return 4 if weight.dtype == torch.int32 else 8 * weight.itemsize
+
+
 def is_large(M: int, weight: Tensor) -> bool:
     """Whether a product gains from large tiles. An fp8 weight has half the bytes, and its tiles twice the rows."""
     few_rows = 2 * FEW_ROWS if weight.itemsize == 1 else FEW_ROWS
     return few_rows < M and len(weight) > NARROW
 
 
-def matvec_tile(N: int, K: int, itemsize: int) -> Tile:
+def matvec_tile(N: int, K: int, bits: int) -> Tile:
     """Give each program a few whole rows. It then loads about 16 KB at a time, and no sum crosses programs."""
-    if itemsize == 1:
+    if bits == 4:
+        return Tile(n=4 if K > 2048 else 16)
+    if bits == 8:
         return Tile(n=4 if K > 2048 else 8)
     if K <= 1024 and N > 256:
         return Tile(n=8, warps=2)
     return MATVEC_TILES.get((N, K), Tile(n=4 if N > 256 else 2))
 
 
-def expert_down_tile(K: int, itemsize: int) -> Tile:
-    if itemsize == 1:
+def expert_down_tile(K: int, bits: int) -> Tile:
+    if bits == 4:
+        return Tile(n=4, warps=2 if K <= 512 else 8)
+    if bits == 8:
         return Tile(n=2 if K <= 512 else 1, warps=2)
     return Tile(n=2, warps=2) if K <= 512 else Tile(n=1, warps=8)
 
 
-def matmul_tile(M: int, N: int, K: int, itemsize: int) -> Tile:
+def int4_tile(rows: float) -> Tile:
+    """Every tile unpacks its weights again, so a tile should hold all the rows if it can."""
+    return Tile(128, 128, 64, 8, 3) if rows > 64 else Tile(16 if rows <= 16 else 64, 64, 128, 4, 3)
+
+
+def matmul_tile(M: int, N: int, K: int, bits: int) -> Tile:
     """With few rows, use narrow tiles, so that every multiprocessor helps to read the weight."""
-    if itemsize == 1:
+    if bits == 4:
+        return int4_tile(M)
+    if bits == 8:
         return FP8_TILE if M > 2 * FEW_ROWS else Tile(min(block_for(M), 64), 16 if N <= 4096 else 64, DEPTH, 4, 6)
     if N <= NARROW and M > 32:
         return Tile(16 if M <= MANY_ROWS else 64, 32, 256, 4, 4)
@@ -94,8 +111,10 @@ def fp8_tma_tile(M: int) -> Tile:
     return Tile(128, 256, DEPTH, 8, 4) if M >= MANY_ROWS else Tile(128, 128, DEPTH, 8, 3)
 
 
-def grouped_tile(rows_per_expert: float, itemsize: int) -> Tile:
-    if itemsize == 1:
+def grouped_tile(rows_per_expert: float, bits: int) -> Tile:
+    if bits == 4:
+        return int4_tile(2 * rows_per_expert)
+    if bits == 8:
         return FP8_TILE if rows_per_expert > 24 else Tile(16 if rows_per_expert <= 8 else 32, 64, DEPTH, 4, 4)
     if rows_per_expert <= 16:
         return Tile(16, 32, 256, 4, 3) if rows_per_expert <= 6 else Tile(32, 128, 128, 4, 3)
@@ -134,9 +153,9 @@ def matvec_launch(tile: Tile, x: Tensor, N: int, K: int, whole_row: bool) -> dic
 
 def gemm_launch(tile: Tile, x: Tensor, weight: Tensor, M: int) -> dict[str, int]:
     """For an fp8 weight, the scales fix the size of a step along K."""
-    (N, K), scaled = weight.shape[-2:], weight.itemsize == 1
+    N, K, scaled = weight.shape[-2], x.shape[-1], bits(weight) == 8
     depth = DEPTH if scaled else tile.k * 2 // x.itemsize
-    stage_bytes = (tile.m * x.itemsize + tile.n * weight.itemsize) * depth
+    stage_bytes = (tile.m * x.itemsize + tile.n * (1 if scaled else x.itemsize)) * depth
     return {
         **tiles(x, BLOCK_M=(M, tile.m), BLOCK_N=(N, tile.n)),
         **({"BLOCK_K": depth} if scaled else tiles(x, BLOCK_K=(K, depth))),
