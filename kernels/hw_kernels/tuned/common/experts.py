@@ -115,7 +115,7 @@ def mix(
     )  # fmt: skip
 
     out = x.new_empty(x.shape)
-    launch = tables.matvec_launch(tables.expert_down_tile(N, tables.bits(down)), x, width, N, whole_row=True)
+    launch = tables.matvec_launch(tables.expert_down_tile(len(x), N, tables.bits(down)), x, width, N, whole_row=True)
     down_kernel[(len(x), triton.cdiv(width, launch["BLOCK_N"]))](
         x, hidden, shares, experts, down, scales_of(down, down_scales), out, x.stride(0), down.stride(),
         SLOTS=slots, N=width, K=N, **launch, **overlap(x),

@@ -7,7 +7,7 @@ import triton.language as tl
 from torch import Tensor
 
 from hw_kernels.tuned.common import tables
-from hw_kernels.tuned.common.int4 import as_numbers, load_words
+from hw_kernels.tuned.common.int4 import load_numbers
 from hw_kernels.tuned.common.overlap import overlap, prefetch, wait_for_inputs
 from hw_kernels.tuned.common.pieces import activate, load_row, weight_rows
 from hw_kernels.tuned.common.scales import DEPTH, scale_rows, scales_of
@@ -41,7 +41,7 @@ def product(x_rows, present, w_rows, x_scale_rows, w_scale_rows, K: tl.constexpr
         inside = (k < K) | (K % BLOCK_K == 0)  # where K divides evenly, the compiler drops the mask
         x = tl.load(x_rows[:, None] + k[None, :], mask=present[:, None] & inside[None, :], other=0.0)
         if w_rows.dtype.element_ty == tl.int32:
-            w = as_numbers(*load_words(w_rows, w_scale_rows, start, K, BLOCK_K)).T
+            w = load_numbers(w_rows, w_scale_rows, start, K, BLOCK_K).T
         else:
             w = tl.load(w_rows[None, :] + k[:, None], mask=inside[:, None], other=0.0)
         if w.dtype.is_fp8():

@@ -19,24 +19,28 @@ def sort_kernel(
     experts_ptr, rows_ptr, tokens_ptr, starts_ptr, counts_ptr, total,
     SLOTS: tl.constexpr, BLOCK: tl.constexpr, OVERLAP: tl.constexpr,
 ):  # fmt: skip
-    """The counting sort of `moe_map`. It stores each slot's row, and also each row's token."""
+    """A counting sort, which stores each slot's row and each row's token. One program owns one expert.
+
+    Each lane numbers its own slots of that expert, so the lanes meet only once, between the two loops.
+    """
     expert, lane = tl.program_id(0), tl.arange(0, BLOCK)
     wait_for_inputs(OVERLAP)
-    lower = tl.zeros([BLOCK], tl.int32)
+    lower, own = tl.zeros([BLOCK], tl.int32), tl.zeros([BLOCK], tl.int32)
     for first in range(0, total, BLOCK):
-        lower += (tl.load(experts_ptr + first + lane, mask=first + lane < total, other=expert) < expert).to(tl.int32)
+        choice = tl.load(experts_ptr + first + lane, mask=first + lane < total, other=expert + 1)
+        lower += (choice < expert).to(tl.int32)
+        own += (choice == expert).to(tl.int32)
     start = tl.sum(lower)
+    tl.store(starts_ptr + expert, start)
+    tl.store(counts_ptr + expert, tl.sum(own))
 
-    end = start
+    row = start + tl.cumsum(own) - own
     for first in range(0, total, BLOCK):
         slot = first + lane
         mine = tl.load(experts_ptr + slot, mask=slot < total, other=-1) == expert
-        row = end + tl.cumsum(mine.to(tl.int32)) - 1
         tl.store(rows_ptr + slot, row, mask=mine)
         tl.store(tokens_ptr + row, slot // SLOTS, mask=mine)
-        end += tl.sum(mine.to(tl.int32))
-    tl.store(starts_ptr + expert, start)
-    tl.store(counts_ptr + expert, end - start)
+        row += mine.to(tl.int32)
 
 
 @triton.jit

@@ -61,20 +61,20 @@ def is_large(M: int, weight: Tensor) -> bool:
 def matvec_tile(N: int, K: int, bits: int) -> Tile:
     """Give each program a few whole rows. It then loads about 16 KB at a time, and no sum crosses programs."""
     if bits == 4:
-        return Tile(n=4 if K > 2048 else 16)
+        return Tile(n=4 if K > 2048 else 8, warps=2)
     if bits == 8:
         return Tile(n=4 if K > 2048 else 8)
     if K <= 1024 and N > 256:
-        return Tile(n=8, warps=2)
+        return Tile(n=8 if N > 1024 else 4, warps=2)
     return MATVEC_TILES.get((N, K), Tile(n=4 if N > 256 else 2))
 
 
-def expert_down_tile(K: int, bits: int) -> Tile:
+def expert_down_tile(tokens: int, K: int, bits: int) -> Tile:
     if bits == 4:
         return Tile(n=4, warps=2 if K <= 512 else 8)
     if bits == 8:
         return Tile(n=2 if K <= 512 else 1, warps=2)
-    return Tile(n=2, warps=2) if K <= 512 else Tile(n=1, warps=8)
+    return Tile(n=2, warps=2) if K <= 512 else Tile(n=1, warps=8 // tokens)
 
 
 def int4_tile(rows: float) -> Tile:
