@@ -39,6 +39,7 @@ BENCHMARKS = {
     "deepseek-v2-lite-fp8": random("deepseek-v2-lite", "--weights", "fp8"),
     "deepseek-v2-lite-int4": random("deepseek-v2-lite", "--weights", "int4"),
     "granite": random("granite"),
+    **{f"granite-batch-{n}": random("granite", "--batch", n) for n in (2, 8)},
     "ladder-eager": random("granite", "--eager", "--portable", "--new-tokens", 16, kernels=UNFUSED),
     "ladder-graph": random("granite", "--portable", kernels=UNFUSED),
     "ladder-fusion": random("granite", "--portable"),

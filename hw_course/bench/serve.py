@@ -27,7 +27,7 @@ from hw_llm_decode.loading import choose_device, default_plan
 from hw_llm_decode.serving.server import Server
 
 CHECKED_REQUESTS, TOP, LEAST_AGREEMENT = 2, 5, 0.8  # in 16 bits, a near tie may go either way
-PATIENCE = 5  # on a GPU, transformers is stopped when it has taken this many times as long as the fastest plan
+PATIENCE = 4  # on a GPU, transformers is stopped when it has taken this many times as long as the fastest plan
 
 
 @dataclass
