@@ -78,8 +78,8 @@ def expert_down_tile(tokens: int, K: int, bits: int) -> Tile:
 
 
 def int4_tile(rows: float) -> Tile:
-    """Every tile unpacks its weights again, so a tile should hold all the rows if it can."""
-    return Tile(128, 128, 64, 8, 3) if rows > 64 else Tile(16 if rows <= 16 else 64, 64, 128, 4, 3)
+    """A program unpacks and multiplies by turns. Small tiles let several programs share a multiprocessor."""
+    return Tile(16, 64, 128, 4, 3) if rows <= 16 else Tile(64, 128, 64, 4, 4)
 
 
 def matmul_tile(M: int, N: int, K: int, bits: int) -> Tile:
