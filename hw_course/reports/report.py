@@ -39,4 +39,4 @@ def json_object(fields: Iterable[tuple[str, Any]]) -> dict[str, Any]:
             return value
         return float(f"{value:.6g}") if math.isfinite(value) else None
 
-    return {key: rounded(value) for key, value in fields if value not in (None, [], {})}
+    return {key: rounded(value) for key, value in fields if isinstance(value, float) or value not in (None, [], {})}

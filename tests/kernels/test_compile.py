@@ -9,6 +9,7 @@ from hw_course.cases.judge import bound
 from hw_kernels.backends import PACKAGE, op_files
 from hw_kernels.cards import H100, RTX_4090, RTX_5090
 from hw_kernels.cpu.compiler import compiling_for
+from hw_kernels.tuned.common.matmul_fp8_large import large_fp8
 from hw_llm_decode.generate import load_language_model
 from hw_llm_decode.published import PUBLISHED
 from hw_llm_decode.session import GRAPH_CAPACITY
@@ -42,6 +43,15 @@ def test_compiles_within_shared_memory(backend, op, card, dtype):
                 bound(op, backend)(*entry.blank_arguments(case, dtype))
             assert kernels
             assert max(kernel.metadata.shared for kernel in kernels) <= card.shared_memory, case.name
+
+
+def test_the_warp_specialised_product_compiles():
+    """Its callers choose it only for tensors on a GPU, so the test above does not reach it."""
+    entry = TABLE["fp8_grouped_linear"]
+    x, x_scales, weight, scales, *groups, dtype = entry.blank_arguments(entry.cases[-1], torch.bfloat16)
+    with compiling_for(H100) as kernels:
+        large_fp8(x, x_scales, weight, scales, torch.empty(len(x), weight.shape[1], dtype=dtype), tuple(groups))
+    assert 0 < kernels[0].metadata.shared <= H100.shared_memory
 
 
 @pytest.mark.parametrize("name", ["granite", "deepseek-v2-lite"])

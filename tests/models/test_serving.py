@@ -5,14 +5,20 @@ import json
 import tracemalloc
 from functools import cache
 from itertools import pairwise
+from math import inf
 from random import Random
 
 import pytest
 import torch
 
 from families import load
+from hw_course.bench.serve import ServingRow, measure
 from hw_course.cli.requests import Question, answered
+from hw_course.harness.machine import Ceilings
+from hw_course.harness.serving_workload import ServingWorkload
+from hw_course.reports.report import Report
 from hw_kernels.errors import UserError
+from hw_llm_decode.graphs import padded_length
 from hw_llm_decode.pages import PagePool
 from hw_llm_decode.sampling import GREEDY, Sampling
 from hw_llm_decode.serving.drafts import accepted, continuation
@@ -196,3 +202,24 @@ def test_the_benchmark_seats_every_request_and_no_seat_holds_two(hw):
     for seat in range(3):
         stays = [stay for stay in row["stays"] if stay["seat"] == seat]
         assert all(earlier["end_ms"] <= later["start_ms"] for earlier, later in pairwise(stays))
+
+
+def test_the_floor_by_hand_and_in_json(small):
+    """On a CPU there are no ceilings, so these are made up: one byte a second, and no cost for arithmetic."""
+    weights = load(small("llama")[1], "torch").weights
+    workload = ServingWorkload(weights, batch=2, new_tokens=4)
+    workload.prompts, workload.lengths = [[5] * 10, [6] * 20, [7] * 5], [4, 2, 3]
+    assert workload.rows_by_step().tolist() == [2, 2, 2]  # the third request takes the second one's seat
+
+    row = measure(workload, ServingRow("llama", "trained", "torch", 3, 2), True, Ceilings(1.0, inf))
+    config = small("llama")[0].config
+    row_bytes = config.num_hidden_layers * 2 * config.num_key_value_heads * config.head_dim * 4
+    nbytes = 3 * 4 * small("llama")[0].num_parameters() + (10 + 11 + 12 + 20 + 5 + 6) * row_bytes
+    (written,) = json.loads(json.dumps(Report({}, [row]).as_json()))["rows"]
+    assert written["floor_tokens_per_s"] == pytest.approx(9 / nbytes, rel=1e-5)
+
+
+def test_lengths_are_padded_by_less_than_an_eighth():
+    padded = {length: padded_length(length) for length in range(1, 8193)}
+    assert all(length <= each < length + max(32, length / 8) for length, each in padded.items())
+    assert len(set(padded.values())) == 48
