@@ -77,6 +77,19 @@ class GroupedAttention:
         return causal_attention(ops, batch, (q, k, v), (keys, values), scale)
 
 
+class UncachedAttention(GroupedAttention):
+    """For training. Every batch is whole prompts, and nothing is decoded afterwards, so no cache is filled."""
+
+    @staticmethod
+    def uses(variant: Variant) -> tuple[str, ...]:
+        return "rope", "attention"
+
+    def attend(self, qk: Tensor, v: Tensor, shared: Shared, pages: Tensor) -> Tensor:
+        qk, v, cos, sin = (x.unflatten(0, (-1, shared.batch.longest)) for x in (qk, v, shared.cos, shared.sin))
+        q, k = self.ops.rope(qk, cos, sin).split([self.shape.heads, self.shape.kv_heads], dim=2)
+        return self.ops.attention(q, k, v, self.shape.scale, True).flatten(0, 1)
+
+
 def causal_attention(ops: Ops, batch: Batch, new: Sequence[Tensor], cached: Sequence[Tensor], scale: float) -> Tensor:
     """`new` is q, k and v [tokens, heads, ...]. `cached` is the pages of keys and of values, which hold k and v too."""
     if packing := batch.packing:

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+from hw_kernels.autograd import TrainingPlan
 from hw_kernels.errors import UsageError
 from hw_kernels.plan import Plan
-from hw_llm_decode.attention import GroupedAttention, Shared
+from hw_llm_decode.attention import GroupedAttention, Shared, UncachedAttention
 from hw_llm_decode.batch import Batch
 from hw_llm_decode.cache import PagedCache
 from hw_llm_decode.config import DecoderConfig, Latent
@@ -19,13 +20,16 @@ from hw_llm_decode.variant import AS_PUBLISHED, Variant, Window
 from hw_llm_decode.weights import Weights
 from scratch_reference.fusions import NO_RESIDUAL
 
+TRAINING_HEAD = "rms_norm", "linear_cross_entropy", "adamw"  # the head's `adamw` updates the weights of all layers
+
 
 class Block:
     def __init__(self, config: DecoderConfig, weights: Weights, layer: int, plan: Plan, variant: Variant) -> None:
         shape, experts = config.attention, config.experts
         if experts and layer < experts.first_layer:
             experts = None
-        grouped = RewrittenAttention if variant.latent else GroupedAttention
+        plain = UncachedAttention if isinstance(plan, TrainingPlan) else GroupedAttention
+        grouped = RewrittenAttention if variant.latent else plain
         attention = LatentAttention if isinstance(shape, Latent) else grouped
         products = [OP_NAMES[weights.for_attention.format][role] for role in ("norm_linear", "linear")]
         products.append(OP_NAMES[weights.format]["moe" if experts else "mlp"])
@@ -57,7 +61,8 @@ class Decoder:
         else:
             self.table, self.head = weights.table_and_head(names.embedding, names.head, size, config.tied)
             head_ops = ["norm_linear"]
-        self.ops = plan.bind("decoder.head", ("embedding", *head_ops, *choosers))
+        uses = TRAINING_HEAD if isinstance(plan, TrainingPlan) else (*head_ops, *choosers)
+        self.ops = plan.bind("decoder.head", ("embedding", *uses))
         self.blocks = [
             Block(config, weights.under(names.layer.format(n)), n, plan, variant) for n in range(config.layers)
         ]
@@ -106,6 +111,16 @@ class Decoder:
         normed = ops.rms_norm(x, self.gain, eps).flatten(0, -2)
         logits = ops.int4_linear(normed, self.head, self.head_scales, NO_RESIDUAL, scale, torch.float32)
         return logits.unflatten(0, x.shape[:-1])
+
+    def loss(self, ids: Tensor, targets: Tensor) -> Tensor:
+        """The mean cross-entropy, under a `TrainingPlan`. ids and the tokens that follow them [sequences, length]."""
+        no_pages = ids.new_empty(len(ids), 0)
+        batch = Batch.whole_prompts(self.embed(ids.flatten()), no_pages)
+        x, shared = batch.tokens, Shared(batch, *self.rotary(batch.positions), None)
+        for block in self.blocks:
+            x = block(x, shared, no_pages)
+        normed = self.ops.rms_norm(x, self.gain, self.config.eps)
+        return self.ops.linear_cross_entropy(normed, self.head, targets.flatten(), self.config.logit_scale)
 
 
 def chosen_rows(batch: Batch, window: Window) -> Tensor:

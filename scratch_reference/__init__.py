@@ -26,6 +26,7 @@ from scratch_reference import (
     rotary,
     sparse,
     tokens,
+    training,
     workshops,
 )  # fmt: skip
 
@@ -49,6 +50,7 @@ TOPICS = (
     fp8_layers,
     int4,
     workshops,
+    training,
 )
 OPS: dict[str, Op] = {
     name: member

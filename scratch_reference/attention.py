@@ -30,7 +30,8 @@ def softmax(x: Tensor) -> Tensor:
     top = wide.amax(dim=-1, keepdim=True)
     weights = (wide - top.where(top != -torch.inf, 0)).exp_()  # the largest weight is now 1, so no weight overflows
     total = weights.sum(dim=-1, keepdim=True)
-    return weights.div_(total.where(total != 0, 1)).to(x.dtype)
+    divide = Tensor.div if weights.requires_grad else Tensor.div_  # in place saves memory, but autograd needs `weights`
+    return divide(weights, total.where(total != 0, 1)).to(x.dtype)
 
 
 def weighted_sum(p: Tensor, v: Tensor) -> Tensor:

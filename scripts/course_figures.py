@@ -8,7 +8,7 @@ from pathlib import Path
 from tables import ROOT, ms, result, svg, table
 
 LESSONS = ROOT / "hw_course/lessons"
-PARTS = ("first-steps", "first-kernels", "chapters", "workshops", "labs", "speed", "serving")
+PARTS = ("first-steps", "first-kernels", "chapters", "workshops", "labs", "speed", "serving", "training")
 
 
 def matmul_lab() -> str:

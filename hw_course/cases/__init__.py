@@ -15,6 +15,7 @@ from hw_course.cases import (  # noqa: F401  (each adds its ops to TABLE)
     rows,
     sampling,
     sparse,
+    training,
     workshops,
 )
 from hw_course.cases.call import Call

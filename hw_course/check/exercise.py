@@ -39,6 +39,7 @@ ASSIGNMENTS = {
     "production": Assignment("Production operators", "docs/production.md"),
     "int4": Assignment("Four-bit weights", "hw_course/lessons/chapters/9-int4.md"),
     "workshops": Assignment("Workshops", "hw_course/lessons/workshops/"),
+    "training": Assignment("Training a model", "docs/training.md"),
     "languages": Assignment("Other languages", "docs/languages.md"),
     "speed": Assignment("The speed track", "hw_course/lessons/speed/"),
     "ours": Assignment("This course's own exercises"),

@@ -19,6 +19,7 @@ from hw_course.cli.lab import lab
 from hw_course.cli.output import complain
 from hw_course.cli.profile import profile
 from hw_course.cli.sweep import sweep
+from hw_course.cli.train import train
 from hw_course.cli.transcribe import transcribe
 from hw_kernels.errors import UnavailableError, UserError, out_of_memory
 
@@ -28,7 +29,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    init, check, explain, profile, bench, compare, sweep, lab, transcribe, generate, demo, doctor, handout, grade
+    init, check, explain, profile, bench, compare, sweep, lab, transcribe, generate, train, demo, doctor, handout, grade
 ):  # fmt: skip
     app.command()(command)
 

@@ -74,6 +74,12 @@ class Activity:
             self.scopes.add(scope)
             remark(f"  {scope} ...")
 
+    def report(self, state: str) -> None:
+        """Say how far the stage has come. In a log, each report is a line."""
+        self.progress.update(self.task, steps=state)
+        if self.progress.disable:
+            remark(f"  {state}")
+
     @contextmanager
     def paused(self) -> Iterator[None]:
         """Take the progress line off the terminal while a result is printed there."""

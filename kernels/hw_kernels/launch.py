@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
-from torch import Tensor
+from torch import Tensor, is_grad_enabled
 
 import hw_kernels.cpu  # noqa: F401  (from here on, kernels accept CPU tensors)
 from hw_kernels.cards import INTERPRETER, card_of
@@ -86,13 +86,23 @@ def describable(*tensors: Tensor | None) -> bool:
 
 
 def launcher(op: Callable[P, R]) -> Callable[P, R]:
-    """Refuse a tensor whose last axis is strided, so that a kernel can step along it by 1."""
+    """Refuse a tensor whose last axis is strided, so that a kernel can step along it by 1.
+
+    Refuse a tensor that needs a gradient too. Autograd cannot see into a kernel, so the gradient would be lost.
+    """
 
     @wraps(op)
     def checked(*args: P.args, **kwargs: P.kwargs) -> R:
         for x in (*args, *kwargs.values()):
-            if isinstance(x, Tensor) and x.ndim and x.stride(-1) != 1 and x.shape[-1] > 1:
+            if not isinstance(x, Tensor):
+                continue
+            if x.ndim and x.stride(-1) != 1 and x.shape[-1] > 1:
                 raise ValueError(f"{op.__name__} needs a contiguous last axis, not strides {x.stride()}")
+            if x.requires_grad and is_grad_enabled():
+                raise ValueError(
+                    f"{op.__name__} is a kernel, and would lose its input's gradient; call it through "
+                    "hw_kernels.autograd.differentiable, or under torch.no_grad()"
+                )
         return op(*args, **kwargs)
 
     return checked

@@ -32,6 +32,7 @@ ONLY_WITH = {  # by the reference's topic
     **dict.fromkeys(("fp8", "fp8_layers"), "a language model calls some of the fp8 ops with --weights fp8"),
     "int4": "a language model calls some of the int4 ops with --weights int4",
     "sparse": "latent attention calls it with --sparse",
+    "training": "only `hw train` calls it",
     "policies": "only `hw generate` and `hw bench serve` have a server",
 }
 

@@ -13,6 +13,7 @@ from submissions.int4 import INT4_STYLES, WRONG_INT4
 from submissions.languages import WRONG_LANGUAGES
 from submissions.serving import SERVING_STYLES, WRONG_SERVING
 from submissions.styles import STYLES
+from submissions.training import WRONG_TRAINING
 from submissions.workshops import WORKSHOP_STYLES, WRONG_WORKSHOPS
 from submissions.wrong import WRONG
 from submissions.wrong_production import WRONG_PRODUCTION
@@ -20,7 +21,7 @@ from submissions.wrong_production import WRONG_PRODUCTION
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 MISTAKEN = (
     WRONG + WRONG_PRODUCTION + WRONG_FP8 + WRONG_WORKSHOPS + WRONG_FIRST_KERNELS + WRONG_LANGUAGES + WRONG_SERVING
-) + WRONG_INT4
+) + (WRONG_INT4 + WRONG_TRAINING)
 
 
 def each_of(submissions):

@@ -54,7 +54,13 @@ def test_interpreted(backend, op, tiles, dtype):
             assert_right(backend, op, case, dtype, CPU)
 
 
-@pytest.mark.parametrize("op", ["linear", "linear_gelu", "linear_swiglu", "fp8_linear", "attention"])
+@pytest.mark.parametrize(
+    "op",
+    [
+        *("linear", "linear_gelu", "linear_swiglu", "fp8_linear", "attention"),
+        *("linear_backward", "attention_with_lse", "attention_backward", "linear_cross_entropy"),
+    ],
+)
 def test_descriptor_kernels_interpreted(op):
     with assume(replace(INTERPRETER, tma=True)), small_tiles():
         for case in small_cases(op):

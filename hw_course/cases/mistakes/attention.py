@@ -135,7 +135,7 @@ class Faulty:
 
 
 def gave_as(call: Call, faulty: Faulty, **changes: Any) -> bool:
-    return call.gave(getattr(faulty, call.entry.op)(**call.given | changes))
+    return call.gave(getattr(faulty, call.entry.op.removesuffix("_with_lse"))(**call.given | changes))
 
 
 def wrong_attention(call: Call) -> Mistakes:

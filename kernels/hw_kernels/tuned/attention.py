@@ -28,7 +28,7 @@ def load_tile(tensor, sequence, head, token):
 
 @triton.jit(do_not_specialize=["queries", "keys"])
 def flash_kernel(
-    q, k, v, out, queries, keys, scale,
+    q, k, v, out, lse_ptr, queries, keys, scale,
     GROUP: tl.constexpr, CAUSAL: tl.constexpr,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_DV: tl.constexpr, OVERLAP: tl.constexpr,
 ):  # fmt: skip
@@ -60,6 +60,10 @@ def flash_kernel(
 
     result = acc / tl.where(total == 0, 1.0, total)[:, None]
     out.store([sequence, head, first, 0], result.to(out.dtype).reshape(1, 1, BLOCK_M, BLOCK_DV))
+    if lse_ptr is not None:
+        m = first + tl.arange(0, BLOCK_M)
+        rows = (sequence.to(tl.int64) * tl.num_programs(1) + head) * queries + m
+        tl.store(lse_ptr + rows, top / LOG2_E + tl.log(total), mask=m < queries)
 
 
 def describe(x: Tensor, tokens: int) -> TensorDescriptor:
@@ -69,19 +73,24 @@ def describe(x: Tensor, tokens: int) -> TensorDescriptor:
 @launcher
 def attention(q: Tensor, k: Tensor, v: Tensor, scale: float, causal: bool = False) -> Tensor:
     """q [batch, queries, heads, D], k and v [batch, keys, kv_heads, D or Dv] -> [batch, queries, heads, Dv]"""
-    (batch, queries, heads, D), (_, keys, kv_heads, Dv) = q.shape, v.shape
-    out = q.new_empty(batch, queries, heads, Dv)
+    D, Dv = q.shape[3], v.shape[3]
+    out = q.new_empty(*q.shape[:3], Dv)
     if max(D, Dv) > 256 or not describable(q, k, v, out):
         return portable_attention(q, k, v, scale, causal)
     if max(D, Dv) > 64 and q.is_cuda:
         return overlapping_attention(q, k, v, scale, causal)
+    flash(q, k, v, out, None, scale, causal)
+    return out
 
+
+def flash(q: Tensor, k: Tensor, v: Tensor, out: Tensor, lse: Tensor | None, scale: float, causal: bool) -> None:
+    """Fill `out`. For training, also fill lse [batch, heads, queries]."""
+    (batch, queries, heads, D), (_, keys, kv_heads, Dv) = q.shape, v.shape
     tile = tables.flash_tile(max(D, Dv), batch * heads)
     block = tiles(q, BLOCK_M=(queries, tile.m), BLOCK_N=(keys, tile.n))
     m, n = block["BLOCK_M"], block["BLOCK_N"]
     flash_kernel[(triton.cdiv(queries, m), heads, batch)](
-        describe(q, m), describe(k, n), describe(v, n), describe(out, m), queries, keys, scale,
+        describe(q, m), describe(k, n), describe(v, n), describe(out, m), lse, queries, keys, scale,
         GROUP=heads // kv_heads, CAUSAL=causal, BLOCK_DV=block_for(Dv),
         num_warps=tile.warps, num_stages=tile.stages, **block, **overlap(q),
     )  # fmt: skip
-    return out
