@@ -8,10 +8,11 @@ from typing import Any
 from class_figures import autograder, class_sizes
 from course_figures import LESSONS, PARTS, fusion_lab, glossary, launches_lab, matmul_lab, readiness, roofline
 from language_figures import attentions, rungs, softmaxes
-from library_figures import rival
+from library_figures import beside_compiled, engines, rival
 from long_speech import long_speech
 from prediction_figures import predictions, scatter_plot
 from rungs import TRACK
+from serving_figures import first_tokens
 from tables import ROOT, ms, result, svg, table
 from track_figures import nsight, targets_of, track_chart, track_rungs
 from wrong_lines import wrong_lines
@@ -23,6 +24,7 @@ WORKLOADS = (
     ("DeepSeek-V2-Lite, step at batch 32", "batch-32", "step_ms", "floor_ms"),
     ("DeepSeek-V2-Lite, first token", "deepseek-v2-lite", "first_token_ms", "first_token_floor_ms"),
     ("DeepSeek-V2-Lite in fp8, decode step", "deepseek-v2-lite-fp8", "step_ms", "floor_ms"),
+    ("DeepSeek-V2-Lite in int4, decode step", "deepseek-v2-lite-int4", "step_ms", "floor_ms"),
     ("Granite 1b-a400m, decode step", "granite", "step_ms", "floor_ms"),
     ("GLM-ASR-Nano, a 30 s clip", "glm-asr-nano", "total_ms", "floor_ms"),
     ("Whisper large-v3, a 30 s clip", "whisper-large-v3", "total_ms", "floor_ms"),
@@ -73,6 +75,7 @@ def perplexities() -> str:
     options = {
         "full": "none",
         "fp8": "`--weights fp8`",
+        "int4": "`--weights int4`",
         "latent": "`--attention latent`",
         **{
             f"sparse-{keys.replace(',', '-')}": f"and `--sparse {keys}`" for keys in ("4,512", "4,128", "4,32", "0,128")
@@ -120,7 +123,8 @@ def batches() -> str:
 
 
 def memory() -> str:
-    names = ("deepseek-v2-lite", "deepseek-v2-lite-fp8", "granite", "glm-asr-nano", "whisper-large-v3")
+    deepseeks = (f"deepseek-v2-lite{form}" for form in ("", "-fp8", "-int4"))
+    names = (*deepseeks, "granite", "glm-asr-nano", "whisper-large-v3")
     keys = ("weight_bytes", "cache_bytes", "peak_bytes")
     return table(
         ("GB, at batch 1", "weights", "cache", "peak"),
@@ -210,6 +214,7 @@ FIGURES |= {
     for figure in (softmaxes, rungs, attentions, class_sizes, rival, predictions, track_rungs, nsight, wrong_lines)
 }
 FIGURES |= {"long_speech": long_speech, "autograder": autograder}
+FIGURES |= {figure.__name__: figure for figure in (first_tokens, beside_compiled, engines)}
 FIGURES |= {exercise.name: partial(targets_of, exercise.name) for exercise in TRACK}
 FIGURES |= {part: partial(readiness, part) for part in PARTS}
 CHARTS = {
