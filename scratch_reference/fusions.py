@@ -165,6 +165,9 @@ def paged_attention(
 
     This reference copies each sequence's pages into one contiguous cache, and then copies the new rows back. A fused
     kernel needs neither copy, because it looks up each page in block_table [batch, most_pages].
+
+    q [batch, 1, heads, D] -> out [batch, 1, heads, D], and a new row in keys [pages, page_size, kv_heads, D] and in
+    values [pages, page_size, kv_heads, D]
     """
     own_pages = block_table.clamp(0, len(keys) - 1).flatten()  # an unused entry may hold anything
     copies = [cache.index_select(0, own_pages).view(len(q), -1, *cache.shape[2:]) for cache in (keys, values)]

@@ -122,6 +122,12 @@ def batches() -> str:
     return table(("batch", "step, ms", "tokens/s", "tokens/s at the floor"), lines)
 
 
+def granite_batches() -> str:
+    found = map(only_row, ("granite", "granite-batch-2", "granite-batch-8"))
+    lines = ((str(row["batch"]), ms(row["step_ms"]), ms(row["floor_ms"])) for row in found)
+    return table(("Granite's batch", "step, ms", "floor"), lines)
+
+
 def memory() -> str:
     deepseeks = (f"deepseek-v2-lite{form}" for form in ("", "-fp8", "-int4"))
     names = (*deepseeks, "granite", "glm-asr-nano", "whisper-large-v3")
@@ -214,7 +220,7 @@ FIGURES |= {
     for figure in (softmaxes, rungs, attentions, class_sizes, rival, predictions, track_rungs, nsight, wrong_lines)
 }
 FIGURES |= {"long_speech": long_speech, "autograder": autograder}
-FIGURES |= {figure.__name__: figure for figure in (first_tokens, beside_compiled, engines)}
+FIGURES |= {figure.__name__: figure for figure in (granite_batches, first_tokens, beside_compiled, engines)}
 FIGURES |= {exercise.name: partial(targets_of, exercise.name) for exercise in TRACK}
 FIGURES |= {part: partial(readiness, part) for part in PARTS}
 CHARTS = {

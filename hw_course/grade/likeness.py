@@ -44,10 +44,11 @@ def in_the_template(exercise: Exercise) -> set[tuple[bool, str]]:
 
 
 def functions(source: bytes) -> Iterator[tuple[bool, str]]:
-    """For each function in the file: whether it is a kernel, and its body without names."""
-    for node in ast.parse(source).body:
-        if isinstance(node, ast.FunctionDef):
-            yield any("jit" in ast.unparse(each) for each in node.decorator_list), without_names(node.body)
+    """For each function or method in the file: whether it is a kernel, and its body without names."""
+    for top in ast.parse(source).body:
+        for node in top.body if isinstance(top, ast.ClassDef) else [top]:
+            if isinstance(node, ast.FunctionDef):
+                yield any("jit" in ast.unparse(each) for each in node.decorator_list), without_names(node.body)
 
 
 def without_names(body: list[ast.stmt]) -> str:

@@ -90,9 +90,8 @@ class ServingSession(Session):
         chunks += [Chunk(extra, extra, [0] * pages_for(extra)), *[Chunk(0, 0, [])] * (rows - len(chunks) - 1)]
         wanted += [(0, NO_SEAT)] * (rows - len(wanted))
         packing = Packing.of(chunks, max(self.cache.block_table.shape[1], pages_for(length)))
-        packing = packing._replace(
-            pages=pad(packing.pages, (0, padded_length(len(packing.pages)) - len(packing.pages)))
-        )
+        spare_pages = max(32, power_of_two(len(packing.pages))) - len(packing.pages)
+        packing = packing._replace(pages=pad(packing.pages, (0, spare_pages)))
         inputs = torch.tensor(tokens + [0] * extra), torch.tensor(wanted), *packing
         return by_seat(self.replay(self._read_pass, *inputs), choices)
 

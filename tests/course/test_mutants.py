@@ -10,6 +10,7 @@ SAMPLE = sample([each for each in MUTANTS if each.kind == "block"], 24) + sample
 
 # By a part of the mutant's label: why it gives right results.
 HARMLESS = {
+    "k_strides[1] + d, mask=(n[:, None] < keys) & (d < D), other=[[": "those lanes are multiplied by zero, or masked",
     "c_stride + n, mask=inside, other=[[": "those lanes are never stored",
     "(d[None, :] < D), other=[[": "a part with no keys has a weight of zero, and the other lanes are never stored",
     "& (c < latent), other=[[": "those lanes are multiplied by zero, or never stored",

@@ -97,7 +97,7 @@ def test_a_window_is_transformers_with_that_mask(small, name, window):
         (("--attention", "latent", "--sparse", "128"), 2, "FIRST,RECENT"),
         (("--attention", "latent", "--sparse", "4,0"), 2, "FIRST,RECENT"),
         (("--attention", "mla"), 2, "the only choice is latent"),
-        (("--weights", "int4"), 2, "choose from fp8, full"),
+        (("--weights", "int2"), 2, "choose from fp8, int4, full"),
         (("--attention", "latent", "--cache-pages", 1), 1, "run out of pages"),
     ],
 )
