@@ -50,7 +50,7 @@ class ServingWorkload(TextWorkload):
         share = mixtures[0].experts.routing.top_k / mixtures[0].experts.routed if mixtures else 0
         copies = sum(x.nbytes for key, x in self.weights.made.items() if key.endswith(("key_up", "expansion")))
         always = self.weights.nbytes - routed - copies - (0 if decoder.config.tied else decoder.table.nbytes)
-        weight_bytes = float((always + routed * (1 - (1 - share) ** self.rows_by_step())).sum())
+        weight_bytes = (always + routed * (1 - (1 - share) ** self.rows_by_step())).sum()
 
         cached = sum(sum(range(len(p), len(p) + n - 1)) for p, n in zip(self.prompts, self.lengths, strict=True))
         row_bytes = sum(block.attention.cache_width for block in decoder.blocks) * self.weights.dtype.itemsize

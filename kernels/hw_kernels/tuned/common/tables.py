@@ -16,6 +16,7 @@ from scratch_reference.fp8 import DEPTH
 
 MATVEC_ROWS = 2  # up to this many rows, a product is faster without tensor cores
 FEW_ROWS = 64  # up to this many rows, reading the weight is a product's whole cost
+FEW_FP8_ROWS = 128  # the same for a weight in fp8
 NARROW = 256  # a weight with no more rows than this, such as a router's, gives too few large tiles
 LARGE_GROUP = 128  # from this many rows on, an expert in fp8 gets large tiles
 MANY_ROWS = 4096  # above this many rows, every multiprocessor gets enough tiles, whatever the tile size
@@ -53,8 +54,8 @@ def bits(weight: Tensor) -> int:
 
 
 def is_large(M: int, weight: Tensor) -> bool:
-    """Whether a product gains from large tiles. An fp8 weight has half the bytes, and its tiles twice the rows."""
-    few_rows = 2 * FEW_ROWS if weight.itemsize == 1 else FEW_ROWS
+    """Whether a product gains from large tiles."""
+    few_rows = FEW_FP8_ROWS if bits(weight) == 8 else FEW_ROWS
     return few_rows < M and len(weight) > NARROW
 
 
@@ -87,7 +88,7 @@ def matmul_tile(M: int, N: int, K: int, bits: int) -> Tile:
     if bits == 4:
         return int4_tile(M)
     if bits == 8:
-        return FP8_TILE if M > 2 * FEW_ROWS else Tile(min(block_for(M), 64), 16 if N <= 4096 else 64, DEPTH, 4, 6)
+        return FP8_TILE if M > FEW_FP8_ROWS else Tile(min(block_for(M), 64), 16 if N <= 4096 else 64, DEPTH, 4, 6)
     if N <= NARROW and M > 32:
         return Tile(16 if M <= MANY_ROWS else 64, 32, 256, 4, 4)
     if M > FEW_ROWS:
