@@ -40,7 +40,7 @@ class GroupedAttention:
 
     @staticmethod
     def uses(variant: Variant) -> tuple[str, ...]:
-        return "rope", "cache_append", "attention", "packed_attention", "paged_attention"
+        return "rope_append", "attention", "packed_attention", "paged_attention"
 
     def __init__(self, config: DecoderConfig, weights: Weights, ops: Ops) -> None:
         shape, names = cast(Grouped, config.attention), config.names
@@ -71,9 +71,8 @@ class GroupedAttention:
             inputs = *self.apart(qk), v, shared.cos, shared.sin, batch.positions
             q, k, v, cos, sin, positions = (x[:, None] for x in inputs)
             return ops.paged_attention(q, k, v, cos, sin, keys, values, batch.block_table, positions, scale)[:, 0]
-        q, k = self.apart(shared.rotated(ops, qk))
-        shared.store(ops, keys.flatten(2), k.flatten(1))
-        shared.store(ops, values.flatten(2), v.flatten(1))
+        caches = keys.flatten(0, 1), values.flatten(0, 1)
+        q, k = self.apart(ops.rope_append(qk, v, shared.cos, shared.sin, *caches, batch.rows))
         return causal_attention(ops, batch, (q, k, v), (keys, values), scale)
 
 

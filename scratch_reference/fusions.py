@@ -77,6 +77,30 @@ def attention(
     return weighted_sum(softmax(attention_scores(q, k, scale, causal)), v)
 
 
+def rope_append(
+    qk: Tensor,
+    v: Tensor,
+    cos: Tensor,
+    sin: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    rows: Tensor,
+    *,
+    rope: Part,
+    cache_append: Callable[..., None],
+) -> Tensor:
+    """Rotate a prompt's queries and keys (half-split), and store each token's key and value in its row of the cache.
+
+    qk [tokens, heads + kv_heads, D], v [tokens, kv_heads, D], cos and sin [tokens, pairs], rows [tokens]
+    -> rotated [tokens, heads + kv_heads, D], and new rows in keys [capacity, kv_heads, D] and in
+    values [capacity, kv_heads, D]
+    """
+    rotated = rope(qk[None], cos[None], sin[None], False)
+    cache_append(keys.view(1, len(keys), -1), rotated[:, :, -v.shape[1] :].flatten(2), rows[None])
+    cache_append(values.view(1, len(values), -1), v[None].flatten(2), rows[None])
+    return rotated[0]
+
+
 def packed_attention(
     q: Tensor,
     keys: Tensor,

@@ -210,6 +210,22 @@ def rope_cached_attention(make: Maker, **sizes: Any) -> Arguments:
     return q, k, v, *make.angles(len(q), 1, min(q.shape[-1] // 2, 40)), *others
 
 
+@cases(
+    Case("tiny", tokens=1, heads=(1, 1), D=16),
+    Case("grouped heads", tokens=3, heads=(6, 2), D=16),
+    ragged(tokens=2, heads=(3, 3), D=96),
+    Case("strided", tokens=3, heads=(2, 2), D=24, strided=True),
+    model(tokens=512, heads=(16, 8), D=64),
+    cost=lambda qk, v, cos, sin, keys, values, rows: Cost(stored=[(keys, 0), (values, 0)]),  # the parts count the rows
+    writes=[4, 5],
+)
+def rope_append(make: Maker, tokens: int, heads: tuple[int, int], D: int) -> Arguments:
+    keys, values = (make.input(2 * tokens, heads[1] * D).unflatten(1, (-1, D)) for _ in range(2))
+    qk, v = make.input(tokens, sum(heads), D), make.input(tokens, heads[1], D)
+    rows = make.integers(make.shuffled(2 * tokens)[:tokens], torch.int64)
+    return qk, v, *make.angles(tokens, min(D // 2, 40)), keys, values, rows
+
+
 def paged_cost(
     q: Tensor, k: Tensor, v: Tensor, cos: Tensor, sin: Tensor, keys: Tensor, values: Tensor, *_: Any
 ) -> Cost:

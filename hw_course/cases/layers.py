@@ -93,6 +93,7 @@ def routed_tokens(make: Maker, tokens: int, width: int, routed: int, routing: Ro
     Case("sigmoid groups", tokens=1, width=21, hidden=19, routed=9, routing=SMALL_V3),
     Case("biased tokens", once=True, tokens=16, width=21, hidden=5, routed=9, routing=Routing(4, sigmoid=True)),
     Case("strided", tokens=1, width=21, hidden=19, routed=5, routing=Routing(2, shared=2), strided=True),
+    Case("many tokens", once=True, tokens=65, width=5, hidden=7, routed=3, routing=Routing(2)),
     large("one long row", tokens=1, width=2100, hidden=5, routed=3, routing=Routing(1)),
     large("wide experts", tokens=1, width=5, hidden=1500, routed=3, routing=Routing(1)),
     large("many slots", tokens=1, width=21, hidden=19, routed=12, routing=V2_LITE),

@@ -64,6 +64,8 @@ def assert_clean(code, *arguments, tool="memcheck"):
         "compute-sanitizer",
         f"--tool={tool}",
         "--error-exitcode=1",
+        "--target-processes=application-only",  # and not each run of the compiler
+        "--launch-timeout=300",  # if importing torch takes longer than this, the program waits for ever
         "--report-api-errors=no",  # cuda-bindings probes the driver for functions that it may lack
         "--kernel-name-exclude=kns=at6native",  # PyTorch's own kernels are many, and slow to instrument
         sys.executable,

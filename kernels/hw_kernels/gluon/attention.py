@@ -121,10 +121,22 @@ def as_matrix(block):
     return block.reshape([block.shape[2], block.shape[3]])
 
 
+@gluon.jit
+def start_scores(query, key, zeros, D: gl.constexpr):
+    """Start query · keyᵀ, without waiting for it. MLA's heads of 192 lie in blocks of 256, so skip their padding."""
+    query, key = as_matrix(query), as_matrix(key)
+    if D == 192:
+        tail, key_tail = query.slice(128, 64, dim=1), key.slice(128, 64, dim=1)
+        zeros = warpgroup_mma(tail, key_tail.permute([1, 0]), zeros, use_acc=False, is_async=True)
+        query, key = query.slice(0, 128, dim=1), key.slice(0, 128, dim=1)
+    return warpgroup_mma(query, key.permute([1, 0]), zeros, use_acc=D == 192, is_async=True)
+
+
 @gluon.jit(do_not_specialize=["queries", "keys"])
 def hopper_attention_kernel(
     q, k, v, out, queries, keys, scale,
-    GROUP: gl.constexpr, CAUSAL: gl.constexpr, BLOCK_M: gl.constexpr, BLOCK_N: gl.constexpr, STAGES: gl.constexpr,
+    D: gl.constexpr, GROUP: gl.constexpr, CAUSAL: gl.constexpr,
+    BLOCK_M: gl.constexpr, BLOCK_N: gl.constexpr, STAGES: gl.constexpr,
 ):  # fmt: skip
     BLOCK_DV: gl.constexpr = v.block_shape[3]
     SCORES: gl.constexpr = runtime.warpgroup_product(BLOCK_N, gl.num_warps())
@@ -133,9 +145,9 @@ def hopper_attention_kernel(
     # The last queries have the most keys, so they start first, and the short programs fill the gaps at the end.
     head, first, sequence = gl.program_id(0), (gl.num_programs(1) - 1 - gl.program_id(1)) * BLOCK_M, gl.program_id(2)
     tiles = gl.maximum(gl.cdiv(keys_seen(first + BLOCK_M - 1, queries, keys, CAUSAL), BLOCK_N), 1)
-    # SOLUTION: step 0 computes only scores, and step `tiles` only sums values. In every other step, start both matmuls,
-    # wait for the scores only, and `weigh` the scores while the other matmul runs. Receive exactly the steps that you
-    # request.
+    # SOLUTION: step 0 computes only scores, and step `tiles` only sums values. In every other step, call
+    # `start_scores`, start the other matmul, wait for the scores only, and `weigh` them while that matmul runs. Receive
+    # exactly the steps that you request.
     query = runtime.buffer_for(q)
     query_landed = gl.allocate_shared_memory(gl.int64, [1], mbarrier.MBarrierLayout())
     mbarrier.init(query_landed, count=1)
@@ -150,13 +162,13 @@ def hopper_attention_kernel(
     acc = gl.zeros([BLOCK_M, BLOCK_DV], gl.float32, SUMS)
     mbarrier.wait(query_landed, phase=0)
     key, value = runtime.receive(ring, 0)
-    scores = warpgroup_mma(as_matrix(query), as_matrix(key).permute([1, 0]), zeros, use_acc=False)
+    scores = warpgroup_mma_wait(0, deps=[start_scores(query, key, zeros, D)])
     weights, shrink, top, total = weigh(hide(scores, first, 0, queries, keys, CAUSAL), top, total, scale)
     p = gl.convert_layout(weights.to(v.dtype), WEIGHTS, assert_trivial=True)
 
     key, value = runtime.receive(ring, 1)
     for step in range(1, tiles):
-        scoring = warpgroup_mma(as_matrix(query), as_matrix(key).permute([1, 0]), zeros, use_acc=False, is_async=True)
+        scoring = start_scores(query, key, zeros, D)
         request_step(ring, step + STAGES - 1, tiles, k, v, sequence, head // GROUP)
         summing = warpgroup_mma(p, as_matrix(value), acc, is_async=True)
         scores = hide(warpgroup_mma_wait(1, deps=[scoring]), first, step * BLOCK_N, queries, keys, CAUSAL)
@@ -192,7 +204,7 @@ def attention(q: Tensor, k: Tensor, v: Tensor, scale: float, causal: bool = Fals
         m, n = tile["BLOCK_M"], tile["BLOCK_N"]
         hopper_attention_kernel[(heads, triton.cdiv(queries, m), batch)](
             describe_heads(q, m), describe_heads(k, n), describe_heads(v, n), describe_heads(out, m),
-            queries, keys, scale, GROUP=group, CAUSAL=causal, **tile,
+            queries, keys, scale, D=D, GROUP=group, CAUSAL=causal, **tile,
         )  # fmt: skip
     else:
         attention_kernel[(heads, triton.cdiv(queries, PORTABLE_TILE["BLOCK_M"]), batch)](

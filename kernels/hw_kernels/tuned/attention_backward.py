@@ -12,6 +12,7 @@ from torch import Tensor
 from hw_kernels.example.attention_backward import attention_backward as portable_attention_backward
 from hw_kernels.launch import describable, launcher, tiles
 from hw_kernels.tuned.attention import describe, load_tile
+from hw_kernels.tuned.common import tables
 from hw_kernels.tuned.common.pieces import LOG2_E
 
 
@@ -101,11 +102,10 @@ def attention_backward(
     if max(D, Dv) > 128 or not describable(dout, q, k, v, out, dq, dk, dv):
         return portable_attention_backward(dout, q, k, v, out, lse, scale, causal)
     scalars = lse.contiguous(), q.new_empty(lse.shape, dtype=torch.float32), queries, keys, scale
-    # A program is one group of four warps. Several programs share a multiprocessor, so one program's exponentials run
-    # during another program's products.
-    options = {"GROUP": heads // kv_heads, "CAUSAL": causal, "num_warps": 4, "num_stages": 3 if max(D, Dv) <= 64 else 2}
+    tile = tables.flash_backward_tile(max(D, Dv))
+    options = {"GROUP": heads // kv_heads, "CAUSAL": causal, "num_warps": tile.warps, "num_stages": tile.stages}
 
-    block = tiles(q, BLOCK_M=(queries, 64), BLOCK_N=(keys, 64))
+    block = tiles(q, BLOCK_M=(queries, tile.m), BLOCK_N=(keys, tile.n))
     m, n = block.values()
     inputs = describe(dout, m), describe(q, m), describe(k, n), describe(v, n)
     flash_dq_kernel[(triton.cdiv(queries, m), heads, batch)](

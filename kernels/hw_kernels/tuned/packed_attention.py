@@ -3,6 +3,7 @@
 The query heads that share a key head are rows of one tile, so a tile of keys is loaded once for all of them. The host
 does not know the chunks' lengths. It launches an upper bound on the number of tiles, as the grouped GEMM does, and each
 program finds its own sequence. A few new tokens after a long prefix make too few tiles, so their keys are split too.
+All of that needs only the chunks' descriptions, so it happens before the wait for the previous kernel.
 """
 
 import triton
@@ -11,8 +12,8 @@ from torch import Tensor
 
 from hw_kernels.launch import block_for, launcher
 from hw_kernels.tuned.common import tables
-from hw_kernels.tuned.common.decode import load_cached, pages_of_tile
-from hw_kernels.tuned.common.overlap import overlap, wait_for_inputs
+from hw_kernels.tuned.common.decode import load_cached, locate, page_of, pages_of_tile
+from hw_kernels.tuned.common.overlap import overlap, prefetch, wait_for_inputs
 from hw_kernels.tuned.common.pieces import LOG2_E, attend, find_group
 from hw_kernels.tuned.common.splits import merge, new_splits, store_split
 
@@ -27,7 +28,6 @@ def packed_kernel(
 ):  # fmt: skip
     # The last queries have the most keys, so they start first, and the short programs fill the gaps at the end.
     tile, kv_head, split = tl.num_programs(0) - 1 - tl.program_id(0), tl.program_id(1).to(tl.int64), tl.program_id(2)
-    wait_for_inputs(OVERLAP)
     s = tl.arange(0, BLOCK_S)
     starts = tl.load(starts_ptr + s, mask=s < sequences, other=0).to(tl.int32)
     counts = tl.load(starts_ptr + s + 1, mask=s < sequences, other=0).to(tl.int32) - starts
@@ -44,12 +44,20 @@ def packed_kernel(
         token = (tl.sum(tl.where(mine, starts, 0)) + row // GROUP).to(tl.int64)
         head, present, position = kv_head * GROUP + row % GROUP, row < new * GROUP, length - new + row // GROUP
         q_ptrs = q_ptr + token * q_strides[0] + head * q_strides[1]
+        seen = tl.minimum(length - new + (first_row + BLOCK_M - 1) // GROUP + 1, length)
+        if SPLITS > 1:  # a program then has only a tile or two, and would spend most of its time waiting for them
+            for start in range(split * BLOCK_N, tl.minimum(seen, 2 * SPLITS * BLOCK_N), SPLITS * BLOCK_N):
+                n = tl.minimum(start + tl.arange(0, BLOCK_N), seen - 1)
+                page = page_of(n, table_ptr, sequence, seen, PAGE)
+                prefetch(locate(keys_ptr, keys_strides, page, n, PAGE), D, OVERLAP)
+                prefetch(locate(values_ptr, values_strides, page, n, PAGE), DV, OVERLAP)
+
+        wait_for_inputs(OVERLAP)
         q = tl.load(q_ptrs[:, None] + d, mask=present[:, None] & (d < D), other=0.0)
 
         top = tl.full([BLOCK_M], -1e30, tl.float32)
         total = tl.zeros([BLOCK_M], tl.float32)
         acc = tl.zeros([BLOCK_M, BLOCK_DV], tl.float32)
-        seen = tl.minimum(length - new + (first_row + BLOCK_M - 1) // GROUP + 1, length)
         for start in range(split * BLOCK_N, seen, SPLITS * BLOCK_N):
             n = start + tl.arange(0, BLOCK_N)
             page = pages_of_tile(start, table_ptr, sequence, seen, PAGE, BLOCK_N)

@@ -1,7 +1,7 @@
 """The MoE layer. A token or two take four launches: router, route, gate and up, down.
 
 So few tokens need no sorting, because they seldom choose the same expert. When they do, their programs run side by
-side, and the L2 cache serves the second one.
+side, and the L2 cache serves the second one. For more tokens, see `unsorted_experts.py` and `sorted_experts.py`.
 """
 
 from collections.abc import Callable
@@ -19,7 +19,8 @@ from hw_kernels.tuned.common.overlap import overlap, wait_for_inputs
 from hw_kernels.tuned.common.pieces import activate, load_row, normalize, weight_rows
 from hw_kernels.tuned.common.projection import project
 from hw_kernels.tuned.common.scales import scales_of, weigh
-from hw_kernels.tuned.common.sorted_experts import mix_sorted
+from hw_kernels.tuned.common.sorted_experts import add_up, mix_sorted
+from hw_kernels.tuned.common.unsorted_experts import each_slot, normed_and_logits
 from scratch_reference.moe import Routing
 
 
@@ -100,10 +101,15 @@ def mix(
     """x [tokens, width] -> [tokens, width]"""
     width, N, slots = x.shape[1], gate_up.shape[1] // 2, routing.top_k + routing.shared
     norm = Norm(gain, shift=None, eps=eps)
-    if len(x) > tables.MATVEC_ROWS:
+    if len(x) > tables.most_unsorted(tables.bits(gate_up)):
         normed = normalized(x, norm)
         shares, experts = route(project(normed, router, Epilogue(), out_dtype=torch.float32), router_bias, routing)
         return mix_sorted(x, normed, shares, experts, gate_up, down, gate_up_scales, down_scales)
+    if len(x) > tables.MATVEC_ROWS:
+        normed, logits = normed_and_logits(x, norm, router)
+        shares, experts = route(logits, router_bias, routing)
+        hidden = each_slot(normed, experts, gate_up, gate_up_scales, "swiglu")
+        return add_up(x, each_slot(hidden, experts, down, down_scales, "none"), shares)
 
     shares, experts = route(project(x, router, Epilogue(), norm, torch.float32), router_bias, routing)
     hidden = x.new_empty(len(x), slots, N)

@@ -15,6 +15,7 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 
 from hw_kernels.cards import card_of
 from hw_kernels.launch import tiles
+from hw_kernels.tuned.common import tables
 from hw_kernels.tuned.common.matmul import locate
 
 MOST_SPLITS = 4
@@ -76,7 +77,8 @@ def describe(matrix: Tensor, rows: int, columns: int) -> tuple[TensorDescriptor,
 def gradient_product(a: Tensor, b: Tensor, out: Tensor, scale: float, add: bool = False) -> None:
     """a [M, K] · b [K, N] · scale -> contiguous out [M, N]. With `add`, the product is added to what `out` holds."""
     (M, K), N = a.shape, b.shape[1]
-    block = tiles(a, BLOCK_M=(M, 128), BLOCK_N=(N, 128), BLOCK_K=(K, 64))
+    tile = tables.GRADIENT_TILE
+    block = tiles(a, BLOCK_M=(M, tile.m), BLOCK_N=(N, tile.n), BLOCK_K=(K, tile.k))
     m, n, k = block.values()
     count, processors = triton.cdiv(M, m) * triton.cdiv(N, n), card_of(a).processors
     choices = range(1, 2 if add or 32 * k > K else MOST_SPLITS + 1)
@@ -87,7 +89,7 @@ def gradient_product(a: Tensor, b: Tensor, out: Tensor, scale: float, add: bool 
     gradient_product_kernel[(count, splits)](
         left, right, parts, M, N, K, scale,
         A_TRANSPOSED=a_transposed, B_TRANSPOSED=b_transposed, ADD=add, **block,
-        num_warps=4, num_stages=3,  # two programs fit on a multiprocessor, and one computes while the other stores
+        num_warps=tile.warps, num_stages=tile.stages,
     )  # fmt: skip
     if splits > 1:
         add_parts(parts, out)

@@ -39,15 +39,19 @@ def grouped_kernel(
     wait_for_inputs(OVERLAP)
     expert, first, end = find_expert(i, starts_ptr, counts_ptr, EXPERTS, BLOCK_E, BLOCK_M)
     expert = expert.to(tl.int64)
-    if end > 0:
-        m = first.to(tl.int64) + tl.arange(0, BLOCK_M)
-        rows, n = weight_rows(j, N, ACTIVATION, BLOCK_N)
-        w_rows = weight_ptr + expert * weight_strides[0] + rows * weight_strides[1]
-        source = m if sources_ptr is None else tl.load(sources_ptr + m, mask=m < end, other=0).to(tl.int64)
-        x_scale_rows, w_scale_rows = scale_rows(x_scales, 0, source), scale_rows(weight_scales, expert, rows)
-        y = product(x_ptr + source * x_stride, m < end, w_rows, x_scale_rows, w_scale_rows, K, BLOCK_K)
-        y = activate(y, ACTIVATION, out_ptr.dtype.element_ty)
-        tl.store(out_ptr + m[:, None] * N + n, y, mask=(m[:, None] < end) & (n < N))
+    # An expert's last tile is often half empty. So a tall tile is compiled twice, once with half of its height.
+    IS_TALL: tl.constexpr = BLOCK_M >= 128
+    is_short = IS_TALL and end - first <= BLOCK_M // 2
+    for halved in tl.static_range(2 if IS_TALL else 1):
+        if end > 0 and is_short == halved:
+            m = first.to(tl.int64) + tl.arange(0, BLOCK_M >> halved)
+            rows, n = weight_rows(j, N, ACTIVATION, BLOCK_N)
+            w_rows = weight_ptr + expert * weight_strides[0] + rows * weight_strides[1]
+            source = m if sources_ptr is None else tl.load(sources_ptr + m, mask=m < end, other=0).to(tl.int64)
+            x_scale_rows, w_scale_rows = scale_rows(x_scales, 0, source), scale_rows(weight_scales, expert, rows)
+            y = product(x_ptr + source * x_stride, m < end, w_rows, x_scale_rows, w_scale_rows, K, BLOCK_K)
+            y = activate(y, ACTIVATION, out_ptr.dtype.element_ty)
+            tl.store(out_ptr + m[:, None] * N + n, y, mask=(m[:, None] < end) & (n < N))
 
 
 def grouped_matmul(

@@ -33,6 +33,13 @@ def locate(tile, tiles_down, tiles_across):
 
 
 @triton.jit
+def prefetch_weights(w_rows, K: tl.constexpr, OVERLAP: tl.constexpr):
+    """Only the start of each row, because prefetching more delays the previous kernel."""
+    ROW: tl.constexpr = (K + 7) // 8 if w_rows.dtype.element_ty == tl.int32 else K
+    prefetch(w_rows, min(ROW, 256), OVERLAP)
+
+
+@triton.jit
 def product(x_rows, present, w_rows, x_scale_rows, w_scale_rows, K: tl.constexpr, BLOCK_K: tl.constexpr):
     """Pointers to rows of x and of a weight, and to their scales -> fp32 [len(x_rows), len(w_rows)]"""
     acc = tl.zeros([x_rows.shape[0], w_rows.shape[0]], tl.float32)
@@ -66,8 +73,7 @@ def matmul_kernel(
     rows, n = weight_rows(j, N, ACTIVATION, BLOCK_N)
     w_rows = weight_ptr + rows * weight_stride
     FEW_ROWS: tl.constexpr = BLOCK_M <= 64  # with few rows, the time is spent waiting for loads, so start them early
-    ROW: tl.constexpr = (K + 7) // 8 if weight_ptr.dtype.element_ty == tl.int32 else K
-    prefetch(w_rows, min(ROW, 256), OVERLAP and FEW_ROWS)  # prefetching more only delays the previous kernel
+    prefetch_weights(w_rows, K, OVERLAP and FEW_ROWS)
     bias = load_row(bias_ptr, n, N)
 
     wait_for_inputs(OVERLAP)

@@ -5,8 +5,8 @@ the start of the next. On sm_90 and later, a kernel may start early, and wait fo
 that kernel's result. Weights do not depend on the previous kernel, so they can be loaded before the wait.
 
 Before it waits, a kernel must not write anything, and may read only data that the previous launch cannot have written.
-Weights are such data. The fused attention ops also read positions, block tables and the cache's old rows, because a
-model always writes those earlier than the previous launch.
+Weights are such data. The fused attention ops also read positions, lengths, block tables and the cache's old rows,
+because a model always writes those earlier than the previous launch.
 """
 
 import triton

@@ -53,8 +53,9 @@ def add_up_kernel(
     wait_for_inputs(OVERLAP)
     acc = load_row(x_ptr + token * x_stride, columns, WIDTH)
     for slot in tl.static_range(SLOTS):
-        row = tl.load(rows_ptr + token * SLOTS + slot).to(tl.int64)
-        acc += tl.load(shares_ptr + token * SLOTS + slot) * load_row(y_ptr + row * WIDTH, columns, WIDTH)
+        place = token * SLOTS + slot
+        row = place if rows_ptr is None else tl.load(rows_ptr + place).to(tl.int64)
+        acc += tl.load(shares_ptr + place) * load_row(y_ptr + row * WIDTH, columns, WIDTH)
     tl.store(out_ptr + token * WIDTH + columns, acc, mask=columns < WIDTH)
 
 
@@ -69,7 +70,7 @@ def mix_sorted(
     down_scales: Tensor | None,
 ) -> Tensor:
     """x and normed [tokens, width], shares and experts [tokens, slots] -> x plus the experts' results"""
-    total, slots, width = experts.numel(), experts.shape[1], x.shape[1]
+    total, slots = experts.numel(), experts.shape[1]
     rows, tokens, starts, counts = (
         experts.new_empty(length, dtype=torch.int32) for length in (total, total, len(down), len(down))
     )
@@ -79,8 +80,12 @@ def mix_sorted(
         SLOTS=slots, num_warps=4 if total <= 512 else 16, **block, **overlap(x),
     )  # fmt: skip
     hidden = grouped_matmul(normed, gate_up, starts, counts, "swiglu", scales=gate_up_scales, sources=tokens)
-    y = grouped_matmul(hidden, down, starts, counts, "none", scales=down_scales)
+    return add_up(x, grouped_matmul(hidden, down, starts, counts, "none", scales=down_scales), shares, rows)
 
+
+def add_up(x: Tensor, y: Tensor, shares: Tensor, rows: Tensor | None = None) -> Tensor:
+    """x plus each slot's share of its row of y. Without `rows`, y is in the order of the slots."""
+    slots, width = shares.shape[1], x.shape[1]
     out, block = x.new_empty(x.shape), tiles(x, BLOCK=(width, 1024))
     add_up_kernel[(len(x), triton.cdiv(width, block["BLOCK"]))](
         x, y, rows, shares, out, x.stride(0), SLOTS=slots, WIDTH=width, **block, **overlap(x)

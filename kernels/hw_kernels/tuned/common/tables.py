@@ -44,6 +44,8 @@ TMA_TILES = {
 }
 FP8_TILE = Tile(64, 128, DEPTH, 4, 3)
 SPARSE_TILES = (64, 64, 2), (32, 32, 2), (16, 32, 2), (16, 16, 2), (16, 16, 1), (8, 16, 1)  # heads, keys, stages
+GRADIENT_TILE = Tile(128, 256, 64, 8, 4)
+ROUTER_TILE = Tile(n=4)
 ABSORB_TILE = Tile(m=16, n=32)
 MERGE_PROJECT_TILE = Tile(n=32)
 
@@ -122,10 +124,24 @@ def grouped_tile(rows_per_expert: float, bits: int) -> Tile:
     return Tile(64, 128, 64, 4, 3) if rows_per_expert <= 48 else Tile(128, 256, 64, 8, 4)
 
 
+def most_unsorted(bits: int) -> int:
+    """Up to this many tokens, an MoE layer does not sort them. Only with 16 bits is a taller tile free."""
+    return FEW_ROWS if bits == 16 else 16
+
+
+def unsorted_tile(tokens: int, bits: int) -> Tile:
+    return grouped_tile(1, bits) if tokens <= 16 else Tile(block_for(tokens), 128, 128, 4, 3)
+
+
 def flash_tile(D: int, heads_in_all: int) -> Tile:
     if D <= 64:
         return Tile(128, 64, D, 4, 3) if heads_in_all <= 24 else Tile(64, 128, D, 4, 2)
     return Tile(128, 64, D, 8, 3 if D <= 128 else 2)
+
+
+def flash_backward_tile(D: int) -> Tile:
+    """Several programs share a multiprocessor, so one program's exponentials run during another program's products."""
+    return Tile(64, 64, D, 4, 3 if D <= 64 else 2)
 
 
 def decode_tile(programs: int, capacity: int, D: int) -> Tile:
