@@ -12,9 +12,15 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from hw_llm_decode.pages import PAGE_SIZE
+
+
+def integers(values: ArrayLike) -> Tensor:
+    """int32, on the CPU. NumPy reads a list several times as fast as PyTorch does."""
+    return torch.from_numpy(np.asarray(values, np.int32))
 
 
 class Chunk(NamedTuple):
@@ -41,7 +47,7 @@ class Packing(NamedTuple):
         for row, chunk in zip(table, chunks, strict=True):
             row[: len(chunk.pages)] = [index.setdefault(page, len(index)) for page in chunk.pages]
         starts, lengths = [0, *accumulate(chunk.new for chunk in chunks)], [chunk.length for chunk in chunks]
-        return cls(*(torch.from_numpy(np.asarray(each, np.int32)) for each in (starts, lengths, list(index), table)))
+        return cls(integers(starts), integers(lengths), integers(list(index)), integers(table))
 
 
 @dataclass(frozen=True)

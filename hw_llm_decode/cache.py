@@ -57,7 +57,9 @@ class PagedCache:
         After a move, a CUDA graph must be recorded again. To make moves rare, the pool and the table both start with
         room for a sequence of `least` tokens.
         """
-        wanted = [pages_for(lengths[seat]) if seat in lengths else 0 for seat in range(len(self.owned))]
+        wanted = [0] * len(self.owned)
+        for seat, length in lengths.items():
+            wanted[seat] = pages_for(length)
         self._changed.update([seat for seat, own in enumerate(self.owned) if len(own) != wanted[seat]])
         for seat in sorted(self._changed):
             self.trim(seat, lengths.get(seat, 0))

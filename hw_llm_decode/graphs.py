@@ -8,7 +8,6 @@ import gc
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import Any, Generic, TypeVar
 
 import torch
@@ -70,9 +69,10 @@ def without_garbage_collection() -> Iterator[None]:
 
 
 class Replays(Generic[T]):
-    """A `Replay` for each shape of a function's arguments. The arguments are copied into tensors that never move.
+    """A `Replay` for each shape of a function's arguments. The arguments must all have one dtype.
 
-    The graphs share their memory. So a result is valid only until the next call.
+    Each copy to the GPU costs the host some time, so the arguments are joined, and copied into one tensor that never
+    moves. The graphs share their memory. So a result is valid only until the next call.
     """
 
     def __init__(self, model: Model) -> None:
@@ -83,15 +83,15 @@ class Replays(Generic[T]):
         device = self.model.weights.device
         if not self.enabled:
             return function(*(x.to(device) for x in arguments))
-        if (shapes := tuple(x.shape for x in arguments)) not in self.kept:
-            self.kept[shapes] = Replay(self.model, self.pool), [torch.empty_like(x, device=device) for x in arguments]
+        shapes, joined = tuple(x.shape for x in arguments), torch.cat([x.flatten() for x in arguments])
+        if shapes not in self.kept:
+            self.kept[shapes] = Replay(self.model, self.pool), torch.empty_like(joined, device=device)
         replay, inputs = self.kept[shapes]
-        for source, target in zip(arguments, inputs, strict=True):
-            send(source, target)
-        return replay(partial(function, *inputs))
+        send(joined, inputs)
+        return replay(lambda: function(*map(Tensor.view, inputs.split([x.numel() for x in arguments]), shapes)))
 
     def forget(self) -> None:
-        self.kept: dict[tuple[torch.Size, ...], tuple[Replay[T], list[Tensor]]] = {}
+        self.kept: dict[tuple[torch.Size, ...], tuple[Replay[T], Tensor]] = {}
         self.pool = torch.cuda.graph_pool_handle() if self.enabled else None
 
 
@@ -100,7 +100,7 @@ def padded_length(tokens: int) -> int:
 
     Then a few dozen graphs serve every length, and the padding is under an eighth of the work, or under 32 tokens.
     """
-    step = max(32, power_of_two(tokens) // 16)
+    step = 16 if tokens <= 16 else max(32, power_of_two(tokens) // 16)
     return -(-tokens // step) * step
 
 

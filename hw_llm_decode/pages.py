@@ -4,7 +4,7 @@ A token's row in the cache depends only on that token and the tokens before it. 
 share the full pages of their common prefix. This file only counts pages; the tensors are in cache.py.
 """
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
 from hw_llm_decode.serving.policies import Policies
@@ -23,7 +23,7 @@ class PagePool:
     def __init__(self, policies: Policies | None = None) -> None:
         policies = policies or Policies()
         self.allocator, self.prefixes = policies.page_allocator(), policies.prefix_table()
-        self.users = Counter[int]()  # for each page that is in use, how many sequences use it
+        self.users = defaultdict[int, int](int)  # for each page that is in use, how many sequences use it
         self.offered = set[int]()  # the full pages that have not been overwritten since
 
     @property

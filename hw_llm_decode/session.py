@@ -11,12 +11,15 @@ cache.
 ...     session.release(seat)
 """
 
+from array import array
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from copy import copy
 from functools import partial
 from itertools import accumulate
 from typing import Any, Generic, Protocol, Self, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -212,8 +215,11 @@ class Session:
     def check_tokens(self, ids: Sequence[int]) -> None:
         if not len(ids):
             raise UserError("a prompt is empty, so there is nothing to continue")
-        if not 0 <= min(ids) <= max(ids) < (vocabulary := len(self.decoder.table)):
-            raise UserError(f"a prompt has a token outside the model's vocabulary of {vocabulary}")
+        vocabulary = len(self.decoder.table)
+        with suppress(OverflowError):  # an unsigned array refuses negative ids, and is quicker than `min` and `max`
+            if np.max(array("Q", ids)) < vocabulary:
+                return
+        raise UserError(f"a prompt has a token outside the model's vocabulary of {vocabulary}")
 
     def _check_open(self) -> None:
         if self.closed:

@@ -12,7 +12,9 @@ from itertools import chain, islice
 from typing import Literal
 
 from hw_kernels.errors import UsageError, UserError
+from hw_llm_decode.config import DecoderConfig
 from hw_llm_decode.generate import LanguageModel
+from hw_llm_decode.graphs import power_of_two
 from hw_llm_decode.loading import free_memory
 from hw_llm_decode.pages import PAGE_SIZE, PagePool, pages_for
 from hw_llm_decode.sampling import GREEDY, Sampling
@@ -22,10 +24,17 @@ from hw_llm_decode.serving.request import Finish, Request
 from hw_llm_decode.serving.scheduler import Scheduler
 from hw_llm_decode.serving.session import CHOSEN_LAST, Chosen, ServingSession
 from hw_llm_decode.serving.step import Step
-from hw_llm_decode.session import NAN_LOGITS, NO_TOKEN
+from hw_llm_decode.session import GRAPH_TOKENS, NAN_LOGITS, NO_TOKEN
 
 SHARE_OF_MEMORY = 0.4  # for the cache; while the cache grows, the old copy and the new copy both exist
 LEAST_PAGES = 64  # the cache keeps this many pages, so that a prefix outlives the request that brought it
+ROWS_PER_EXPERT = 384  # with fewer rows than this, reading an expert's weights is a large part of its time
+
+
+def gpu_chunk(config: DecoderConfig) -> int:
+    """A longer chunk delays the other requests' tokens more. So it is only as long as the experts need it to be."""
+    needed = ROWS_PER_EXPERT * config.experts.routed // config.experts.routing.top_k if config.experts else 0
+    return min(max(2048, power_of_two(needed)), GRAPH_TOKENS)
 
 
 class Server:
@@ -46,7 +55,7 @@ class Server:
     ) -> None:
         on_gpu, variant = model.weights.device.type == "cuda", model.decoder.variant
         seats = (256 if on_gpu else 16) if max_batch is None else max_batch
-        chunk = (2048 if on_gpu else 512) if chunk is None else chunk
+        chunk = (gpu_chunk(model.decoder.config) if on_gpu else 512) if chunk is None else chunk
         if min(seats, chunk) < 1:
             raise UsageError("a server needs a batch of at least one request, and a chunk of at least one token")
         if speculate and variant.sparse:

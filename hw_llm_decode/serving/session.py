@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from hw_llm_decode.batch import Batch, Chunk, Packing
+from hw_llm_decode.batch import Batch, Chunk, Packing, integers
 from hw_llm_decode.cache import PagedCache
 from hw_llm_decode.generate import LanguageModel
 from hw_llm_decode.graphs import Replays, padded_length, power_of_two
@@ -68,7 +68,9 @@ class ServingSession(Session):
         """Read one token for each of these seats, with the ops of a decode step, and choose the next."""
         positions, counts = [self.lengths[seat] for seat in tokens], dict.fromkeys(tokens, 1)
         self._grow(counts)
-        rows = min(power_of_two(len(tokens)), self.batch) if self.graphed else len(tokens)
+        rows = len(tokens)
+        if self.graphed:
+            rows = min(power_of_two(rows), padded_length(rows), self.batch)
         inputs = np.repeat([[NO_SEAT], [0], [0]], rows, axis=1)
         inputs[:, : len(tokens)] = list(tokens), list(tokens.values()), positions
         return by_seat(self.replay(self._decode_pass, torch.from_numpy(inputs)), counts)
@@ -82,7 +84,7 @@ class ServingSession(Session):
             (index, seat) for seat, end in zip(ids, ends, strict=True) for index in range(end - choices[seat], end)
         ]
         if not self.pads_chunks or len(tokens) > GRAPH_TOKENS or sum(len(c.pages) for c in chunks) > GRAPH_PAGES:
-            inputs = torch.tensor(tokens), torch.tensor(wanted), *Packing.of(chunks)
+            inputs = integers(tokens), integers(wanted), *Packing.of(chunks)
             return by_seat(self._read_pass(*(x.to(self.device) for x in inputs)), choices)
 
         length, rows = padded_length(len(tokens)), max(8, power_of_two(len(wanted) + 1))
@@ -92,11 +94,11 @@ class ServingSession(Session):
         packing = Packing.of(chunks, max(self.cache.block_table.shape[1], pages_for(length)))
         spare_pages = max(32, power_of_two(len(packing.pages))) - len(packing.pages)
         packing = packing._replace(pages=pad(packing.pages, (0, spare_pages)))
-        inputs = torch.tensor(tokens + [0] * extra), torch.tensor(wanted), *packing
+        inputs = integers(tokens + [0] * extra), integers(wanted), *packing
         return by_seat(self.replay(self._read_pass, *inputs), choices)
 
     def _read_pass(self, ids: Tensor, wanted: Tensor, *packing: Tensor) -> Tensor:
-        batch, (index, seats) = Batch.packed(self.decoder.embed(ids), Packing(*packing)), wanted.T
+        batch, (index, seats) = Batch.packed(self.decoder.embed(ids.long()), Packing(*packing)), wanted.long().T
         return self._choose(self.decoder(batch, self.cache)[index], batch.positions[index], seats)
 
     def _decode_pass(self, inputs: Tensor) -> Tensor:

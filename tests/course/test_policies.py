@@ -20,7 +20,7 @@ from hw_llm_decode.serving.server import Server
 from hw_llm_decode.variant import Variant
 from submissions import edited
 
-KEY = "sha256(repr((previous, tokens)).encode()).digest()"
+KEY = "sha256(dumps((previous, tokens))).digest()"
 WRONG = {
     "page_allocator": [
         ("page used twice", {"self.empty.pop()": "self.empty[-1]"}),

@@ -14,6 +14,7 @@ from hw_asr.recognizer import Transcript
 from hw_asr.transcribe import load_audio, load_recognizer
 from hw_course.bench.data import find_clips, read_text
 from hw_llm_decode.generate import LanguageModel, load_language_model
+from hw_llm_decode.serving.server import Server
 from hw_llm_decode.variant import Variant
 
 normalize = EnglishTextNormalizer({})
@@ -107,6 +108,38 @@ def test_a_stream_gives_whole_characters():
     pieces = list(model.stream(prompt, 14, raw=True))
     assert "" in pieces and "\ufffd" not in "".join(pieces)
     assert "".join(pieces) == model.generate([prompt], 14, raw=True)[0].text.rstrip("\ufffd") != ""
+
+
+SMALL_EDITS = [
+    "Correct the spelling, and give only the corrected text: The libary opens at nine in the morning and closes at "
+    "six. Studnets may borrow up to five books for two weeks, and they must retrun them on time.",
+    "Rewrite this text in the past tense: Every morning Maria walks to the station, buys a newspaper and waits for the "
+    "train. She reads the news until the train reaches the city.",
+    "Rename the variable x to total in this code: def add(values): x = 0; for v in values: x += v; return x",
+]
+NEW_WORDS = [
+    "Rewrite this message so that it is more polite: Send me the report by Friday. The last one was late and had many "
+    "mistakes in the tables.",
+    "Rewrite this for a child: Photosynthesis is the process by which plants convert light energy into chemical energy "
+    "stored in glucose.",
+]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "prompts, by_lookup, by_model", [(SMALL_EDITS, 0.37, 0.29), (NEW_WORDS, 0.93, 0.41)], ids=["edits", "new-words"]
+)
+def test_drafts_for_a_rewriting_task_save_passes(prompts, by_lookup, by_model):
+    """docs/serving.md quotes these passes for each token."""
+    model = load_language_model("HuggingFaceTB/SmolLM2-360M-Instruct", "torch", "cpu")
+    wanted = [answer.token_ids for answer in model.generate(prompts, 64)]
+    for speculate, passes in ("lookup", by_lookup), (load_language_model("smollm2", "torch", "cpu"), by_model):
+        server = Server(model, max_batch=1, speculate=speculate)
+        requests = [server.add(prompt, 64) for prompt in prompts]
+        while server.is_busy:
+            server.step()
+        assert [request.token_ids for request in requests] == wanted
+        assert server.passes / sum(map(len, wanted)) == pytest.approx(passes, abs=0.01)
 
 
 @pytest.mark.slow

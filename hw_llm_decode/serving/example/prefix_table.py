@@ -8,6 +8,7 @@ The lesson is hw_course/lessons/serving/2-prefixes.md.
 
 from collections.abc import Hashable, Sequence
 from hashlib import sha256
+from pickle import dumps
 
 
 class PrefixTable:
@@ -18,8 +19,8 @@ class PrefixTable:
     def key_after(self, previous: Hashable, tokens: tuple[int, ...]) -> Hashable:
         """The key of a page with these tokens. `previous` is the key of the page before it, or None for the first."""
         # SOLUTION: two pages must have equal keys only if they have equal tokens after equal prefixes. A key that
-        # holds the whole prefix would be right, but large. `sha256` turns any bytes into a short key.
-        return sha256(repr((previous, tokens)).encode()).digest()
+        # holds the whole prefix would be right, but large. `dumps` gives bytes, and `sha256` makes bytes short.
+        return sha256(dumps((previous, tokens))).digest()
         # END SOLUTION
 
     def remember(self, key: Hashable, page: int) -> None:
