@@ -24,6 +24,7 @@ from hw_course.cases.judge import bound
 from hw_course.harness.machine import describe_machine
 from hw_course.harness.timing import Timing, time_runs
 from hw_course.train.model import trainable
+from hw_course.train.run import learner
 from hw_kernels.errors import first_line
 from hw_llm_decode.loading import open_weights
 from hw_llm_decode.published import SMOLLM2
@@ -43,14 +44,8 @@ Row = dict[str, Any]
 def our_step(weights: Weights, windows: Tensor) -> Callable[[], float]:
     model, numbers = trainable(weights, "tuned"), count(1)
     model.decoder.table.detach().mul_(0.02)  # the table is the head too, and large logits would make most of p zero
-
-    def step() -> float:
-        loss = model(windows)
-        loss.backward()
-        model.update(next(numbers), LR)
-        return loss.item()
-
-    return step
+    learn = learner(model, LR)
+    return lambda: learn(windows, next(numbers)).item()
 
 
 def their_step(weights: Weights, windows: Tensor, compiled: bool = False) -> Callable[[], float]:
@@ -71,16 +66,20 @@ def their_step(weights: Weights, windows: Tensor, compiled: bool = False) -> Cal
 
 
 def training(name: str, build: Callable[[Weights, Tensor], Callable[[], float]], folder: str) -> Row:
-    """The two sides have different random weights, so their losses differ. Each side's losses must fall."""
+    """The two sides have different random weights, so their losses differ. Each side's losses must fall.
+
+    A replayed graph allocates nothing, so the peak includes the warm-up, in which the graph is recorded.
+    """
     gc.collect()
     torch.cuda.empty_cache()
+    torch.cuda.reset_peak_memory_stats()
     windows = torch.randint(CONFIG["vocab_size"], (BATCH, LENGTH + 1), device=DEVICE)
     step, losses = build(open_weights(folder, DEVICE, "bf16", random=True), windows), list[float]()
     time_runs(lambda: losses.append(step()), windows.device, WARM_UPS)
-    torch.cuda.reset_peak_memory_stats()
     timing, _ = time_runs(lambda: losses.append(step()), windows.device, REPEATS)
     speed = {"step_ms": timing.ms, "spread_ms": timing.spread_ms, "tokens_per_s": 1e3 * BATCH * LENGTH / timing.ms}
-    return {"name": name, **speed, "peak_bytes": torch.cuda.max_memory_allocated(), "losses": losses}
+    memory = {"peak_bytes": torch.cuda.max_memory_allocated(), "reserved_bytes": torch.cuda.max_memory_reserved()}
+    return {"name": name, **speed, **memory, "losses": losses}
 
 
 def attention_rows() -> Iterator[Row]:
@@ -123,7 +122,7 @@ def record(folder: Path, compiled: bool) -> None:
     with TemporaryDirectory() as model:
         Path(model, "config.json").write_text(json.dumps(CONFIG))
         steps = (training(name, build, model) for name, build in sides.items())
-        for key, rows in ("rows", steps), ("attention_backward", attention_rows()):
+        for key, rows in ("attention_backward", attention_rows()), ("rows", steps):
             for row in rows:
                 print(row, flush=True)
                 document[key].append(row)

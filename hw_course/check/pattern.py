@@ -27,12 +27,15 @@ def in_the_output(marked: Marked, tile: int) -> Iterator[str]:
     _, axes = marked.question.entry.output(marked.first_wrong, wrong.ndim)
     for number, (axis, size) in enumerate(zip(axes, wrong.shape, strict=True)):
         places = wrong.movedim(number, 0).reshape(size, -1).any(dim=1).nonzero().flatten().tolist()
+        is_noun = axis == "batch" or (axis.isidentifier() and axis.endswith("s"))  # and not "K" or "2 × width"
+        one = axis.replace("ies", "y").removesuffix("s") if is_noun else "index"
+        many, along = (axis, "") if is_noun else ("indices", f" along the axis [{axis}]")
         if places == list(range(tile, size)):
             yield f"Everything after the first tile of {axis} is wrong."
         elif len(places) == 1 < size:
-            yield f"Only {axis.replace('ies', 'y').removesuffix('s')} {places[0]} is wrong."
+            yield f"Only {one} {places[0]}{along} is wrong."
         elif len(places) < size and places == list(range(places[0], places[-1] + 1)):
-            yield f"Only {axis} {places[0]} to {places[-1]} are wrong."
+            yield f"Only {many} {places[0]} to {places[-1]}{along} are wrong."
 
     actual, expected = actual.double()[wrong], expected.double()[wrong]
     ratios = actual / expected

@@ -20,8 +20,12 @@ def check_destinations(*files: Path | None, source: Path | None = None) -> None:
             raise UserError(f"{file}: it cannot be written")
 
 
+def can_draw_charts() -> bool:
+    return bool(find_spec("altair") and find_spec("vl_convert"))
+
+
 def check_charts() -> None:
-    if not (find_spec("altair") and find_spec("vl_convert")):
+    if not can_draw_charts():
         raise UnavailableError("--report draws with altair and vl-convert-python; install them, or use --json")
 
 

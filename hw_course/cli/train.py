@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, cast
 from typer import Option
 
 from hw_course.cli import options
+from hw_course.cli.files import can_draw_charts
 from hw_course.cli.output import console, print_json, remark, remark_on_plan, working
 from hw_course.reports.terminal import show
 from hw_kernels.errors import UsageError, UserError
@@ -36,7 +37,7 @@ def train(
 ) -> int:
     """Train a language model on a text file, with your own backward kernels."""
     from hw_course.harness.machine import describe_machine
-    from hw_course.reports.losses import Losses, losses_document, losses_html, steps_of
+    from hw_course.reports.losses import losses_document, steps_of
     from hw_course.train import run as trainer
     from hw_kernels.autograd import TrainingPlan
 
@@ -59,6 +60,8 @@ def train(
 
     try:
         with working() as activity:
+            if is_first:
+                activity.stage("Loading the model and the text")
             run = trainer.train(
                 data, model, kernels, steps, out,
                 batch=batch, length=length, lr=lr, seed=seed, compare=compare, save_every=save_every,
@@ -68,15 +71,20 @@ def train(
             return 0
         rows = steps_of(run.losses, run.torch_losses)
         setting = "{model} on {kernels}, in {dtype}. A step has {batch} × {length} tokens.".format(**run.settings)
-        saved = f"The model is in {out}, and its chart is {out / 'loss.html'}." if out else "Add --out to save a model."
+        saved = f"The model is in {out}." if out else "Add --out to save a model."
         caution = " That is on a CPU, and says nothing about a GPU's speed." if machine["device"] == "cpu" else ""
         speed = f"It trained on {run.tokens_per_s:,.0f} tokens a second.{caution}"
         document = losses_document(rows, setting, [speed, saved])
-        if out:
-            used = run.settings | {"data": data, "steps": steps}
+        if out and not can_draw_charts():
+            remark("The chart needs altair and vl-convert-python. Install them, and give this command again.")
+        elif out:
+            from hw_course.reports.loss_page import Losses, losses_html
+
+            used = run.settings | {"data": data, "steps": len(rows)}
             command = join(["hw", "train", *(word for name in used for word in (f"--{name}", str(used[name])))])
             page = losses_html(Losses(machine, rows, command), run.settings["kernels"], document)
             (out / "loss.html").write_text(page, encoding="utf-8")
+            remark(f"The chart is {out / 'loss.html'}.")
     except OSError as error:
         raise UserError(f"cannot use {error.filename or out}: {error.strerror}") from error
     if as_json:

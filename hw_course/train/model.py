@@ -3,17 +3,17 @@
 import json
 from functools import cached_property
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 
 from hw_kernels.autograd import TrainingPlan
-from hw_kernels.errors import UsageError
+from hw_kernels.errors import UnavailableError, UsageError
 from hw_kernels.guard import protected
 from hw_kernels.plan import Plan
 from hw_llm_decode.config import Grouped, read_config
-from hw_llm_decode.loading import Model, sketch
+from hw_llm_decode.loading import Model, free_memory, sketch
 from hw_llm_decode.model import Decoder
 from hw_llm_decode.tensor_names import FAMILIES
 from hw_llm_decode.weights import Weights
@@ -50,6 +50,13 @@ class TrainedModel(Model, nn.Module):
         """windows [batch, length + 1] -> the loss. Each token is the target of the token before it."""
         return self.decoder.loss(windows[:, :-1], windows[:, 1:].contiguous())
 
+    def gradients(self, loss: Tensor) -> tuple[Tensor, list[Any]]:
+        """Go backward, and take each gradient away from its weight. Return the loss's value and those gradients."""
+        loss.backward()  # DistributedDataParallel averages the gradients of all processes meanwhile
+        gradients = [weight.grad for weight in self.trained]
+        self.zero_grad()
+        return loss.detach(), gradients
+
     @cached_property
     def state(self) -> dict[str, Tensor]:
         """What the optimiser keeps for each weight: an fp32 copy, in which small steps are not lost, and m and v."""
@@ -57,16 +64,12 @@ class TrainedModel(Model, nn.Module):
         return exact | {f"{key} {mean}": torch.zeros_like(x) for key, x in exact.items() for mean in "mv"}
 
     @torch.no_grad()
-    def update(self, step: int, lr: float) -> None:
-        for key, weight in self.weights.made.items():
-            assert weight.grad is not None
+    def update(self, gradients: list[Tensor], step: int, lr: float) -> None:
+        for (key, weight), gradient in zip(self.weights.made.items(), gradients, strict=True):
             keys = key, f"{key} m", f"{key} v"
             exact, m, v = (self.state[each] for each in keys)
-            self.state.update(
-                zip(keys, self.decoder.ops.adamw(exact, weight.grad.flatten(), m, v, step, lr), strict=True)
-            )
+            self.state.update(zip(keys, self.decoder.ops.adamw(exact, gradient.flatten(), m, v, step, lr), strict=True))
             weight.copy_(self.state[key].view_as(weight))
-            weight.grad = None
 
     @torch.no_grad()
     def restore(self, state: dict[str, Tensor]) -> None:
@@ -96,7 +99,14 @@ def trainable(weights: Weights, kernels: str) -> TrainedModel:
     if weights.dtype == torch.float16:
         raise UsageError("small gradients would round to zero in fp16; train with --dtype bf16 or --dtype fp32")
     plan = TrainingPlan(kernels)
-    plan.check(sketch(TrainedModel, weights, plan).tables)
+    outline = sketch(TrainedModel, weights, plan)
+    plan.check(outline.tables)
+    needed = sum(2 * x.nbytes + 12 * x.numel() for x in outline.trained)  # a weight, its gradient and its `state`
+    if needed > (free := free_memory(weights.device)):
+        raise UnavailableError(
+            f"training {weights.checkpoint.name} needs at least {needed / 1e9:.1f} GB of memory, "
+            f"and {free / 1e9:.1f} GB is free; try a smaller model"
+        )
     Decoder(read_config(weights.checkpoint.config), weights, plan)  # this reads every weight into `weights.made`
     weights.made.update({key: protected(nn.Parameter(x)) for key, x in weights.made.items()})
     return TrainedModel(weights, plan)

@@ -2,11 +2,10 @@
 
 import json
 import shutil
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
@@ -17,6 +16,7 @@ from hw_kernels.errors import UsageError, UserError
 from hw_llm_decode.checkpoint import SETTINGS_FILES, SINGLE, TOKENIZER_FILES
 
 STATE = "training.safetensors"
+IF_NOT_FINITE = "try a smaller --lr, and run `hw check training`"
 
 
 @dataclass
@@ -45,22 +45,22 @@ def resume(folder: Path, settings: dict[str, Any], model: TrainedModel) -> Train
         return Training(settings)
     try:
         with safe_open(folder / STATE, "pt") as file:
-            run = TypeAdapter(Training).validate_json((file.metadata() or {})["run"])
+            run = Training(**json.loads((file.metadata() or {})["run"]))
             if changed := next((name for name in settings if run.settings.get(name) != settings[name]), None):
                 raise UsageError(
                     f"{folder} holds a run with another --{changed} ({run.settings.get(changed)}); "
-                    "give --out a new folder, or delete this one"
+                    "give the same options to resume it, or give --out a new folder"
                 )
             model.restore({key: file.get_tensor(key) for key in model.state})
-    except (SafetensorError, KeyError, ValueError, RuntimeError) as error:
-        raise UserError(
-            f"{folder / STATE} is damaged, or is of another model; delete {folder} to start again"
-        ) from error
+    except (SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise UserError(f"{folder / STATE} is damaged, or is of another model; give --out a new folder") from error
     return run
 
 
 def save_state(folder: Path, run: Training, model: TrainedModel) -> None:
-    write(folder / STATE, model.state, {"run": TypeAdapter(Training).dump_json(run).decode()})
+    if not all(x.isfinite().all() for x in model.state.values()):  # the loss would show this only in the next step
+        raise UserError(f"step {len(run.losses)} gave NaN or infinite values, so it is not saved; {IF_NOT_FINITE}")
+    write(folder / STATE, model.state, {"run": json.dumps(asdict(run))})
 
 
 def save_model(folder: Path, model: TrainedModel) -> None:
@@ -78,9 +78,12 @@ def save_model(folder: Path, model: TrainedModel) -> None:
 
 def write(file: Path, tensors: dict[str, Tensor], metadata: dict[str, str]) -> None:
     """A file gets its name only when it is whole, so a run that is killed still has the file from before."""
-    unfinished = file.with_name(f".{file.name}")
+    unfinished = file.with_name(".unfinished")  # a folder, because safetensors writes to a file with a random name
+    shutil.rmtree(unfinished, ignore_errors=True)  # a run that was killed may have left gigabytes there
+    unfinished.mkdir()
     try:
-        save_file(tensors, unfinished, metadata)
+        save_file(tensors, unfinished / file.name, metadata)
     except SafetensorError as error:
         raise UserError(f"cannot write to {file.parent}: {error}") from error
-    unfinished.replace(file)
+    (unfinished / file.name).replace(file)
+    unfinished.rmdir()

@@ -21,9 +21,12 @@ from torch import Tensor, nn
 
 from hw_course.harness.timing import time_runs
 from hw_course.train.model import TrainedModel, trainable, write_tiny
-from hw_course.train.record import Training, resume, save_model, save_state
-from hw_kernels.errors import UsageError, UserError
+from hw_course.train.record import IF_NOT_FINITE, Training, resume, save_model, save_state
+from hw_kernels.errors import KernelError, UsageError, UserError, first_line, out_of_memory, warn
+from hw_llm_decode.graphs import Replays
 from hw_llm_decode.loading import choose_device, choose_dtype, default_plan, dtype_name, open_weights
+
+PIECE = 100_000  # characters to tokenize at a time; the tokenizer needs hundreds of bytes of memory for each
 
 
 def train(
@@ -60,6 +63,8 @@ def train(
         settings: dict[str, Any] = {"model": model, "kernels": kernels, "data": sha256(text.encode()).hexdigest()[:12]}
         settings |= {"batch": batch, "length": length, "lr": lr, "seed": seed, "dtype": dtype_name(ours.weights.dtype)}
         run = resume(out, settings, ours) if out else Training(settings)
+        if run.losses and is_first_process():
+            warn(f"resuming after step {len(run.losses)}. To try edited kernels from the start, give a new --out.")
         on_load(ours)
 
         if kernels != "torch" and len(run.torch_losses) < min(steps, compare):
@@ -86,41 +91,65 @@ def take_steps(
 ) -> Iterator[tuple[int, float, float]]:
     """Yield each step's number, its loss and its time in ms."""
     rank, size = (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
-    forward = nn.parallel.DistributedDataParallel(model) if dist.is_initialized() else model
+    learn = learner(model, lr)
 
     def take(step: int) -> float:
         # A batch depends only on the seed and the step. So a resumed run sees the same text, in any process.
         starts = Random(f"{seed} {step}").choices(range(len(tokens) - length), k=batch)[rank::size]
-        loss = forward(torch.stack([tokens[start : start + length + 1] for start in starts]))
-        loss.backward()  # DistributedDataParallel averages the gradients of all processes meanwhile
-        model.update(step, lr)
+        loss = learn(torch.stack([tokens[start : start + length + 1] for start in starts]), step)
         if size > 1:
-            dist.all_reduce(loss.detach())
+            dist.all_reduce(loss)
         return float(loss.item() / size)
 
     for step in steps:
-        timing, loss = time_runs(partial(take, step), tokens.device)
+        try:
+            timing, loss = time_runs(partial(take, step), tokens.device)
+        except Exception as error:  # a kernel's wrong result, such as a wrong shape, raises an error far from its cause
+            if not model.plan.folders or isinstance(error, UserError) or out_of_memory(error):
+                raise
+            raise KernelError(f"step {step} failed: {first_line(error)}; run `hw check` on your kernels") from error
         if not isfinite(loss):
-            raise UserError(f"the loss is {loss} at step {step}; try a smaller --lr, and run `hw check training`")
+            raise UserError(f"the loss is {loss} at step {step}; {IF_NOT_FINITE}")
         yield step, loss, timing.ms
+
+
+def learner(model: TrainedModel, lr: float) -> Callable[[Tensor, int], Tensor]:
+    """A function that takes one step on a batch, and returns the loss.
+
+    On one GPU, the forward and backward passes are a CUDA graph, because Python launches their kernels more slowly
+    than the GPU runs them. The update is not in the graph, because a graph would always use the same step number.
+    """
+    forward = nn.parallel.DistributedDataParallel(model) if dist.is_initialized() else model
+    passes = Replays[tuple[Tensor, list[Tensor]]](model)
+    passes.enabled &= forward is model
+
+    def learn(windows: Tensor, step: int) -> Tensor:
+        loss, gradients = passes(lambda windows: model.gradients(forward(windows)), windows)
+        model.update(gradients, step, lr)
+        return loss
+
+    return learn
 
 
 def read_text(data: Path) -> str:
     try:
         return data.read_text(encoding="utf-8-sig")
     except (OSError, UnicodeDecodeError) as error:
-        raise UserError(f"cannot read {data}: {getattr(error, 'strerror', 'it is not text in UTF-8')}") from error
+        reason = getattr(error, "strerror", "it is not text in UTF-8; save it again with that encoding")
+        raise UserError(f"cannot read {data}: {reason}") from error
 
 
 def tokens_of(text: str, model: TrainedModel, length: int) -> Tensor:
     if length > model.decoder.context:
         raise UsageError(f"--length is {length}, but the model's context has only {model.decoder.context} tokens")
-    ids = model.weights.checkpoint.tokenizer.encode(text, add_special_tokens=False, verbose=False)
+    encode = partial(model.weights.checkpoint.tokenizer.encode, add_special_tokens=False, verbose=False)
+    pieces = (encode(text[start : start + PIECE]) for start in range(0, len(text) or 1, PIECE))
+    ids = torch.cat([torch.tensor(piece, dtype=torch.int64) for piece in pieces])
     if len(ids) <= length:
         raise UserError(f"the text has {len(ids)} tokens, and --length {length} needs at least {length + 1}")
-    if max(ids) >= len(model.decoder.table):
-        raise UserError(f"the tokenizer gives the token {max(ids)}, which is not in the model's vocabulary")
-    return torch.tensor(ids, device=model.weights.device)
+    if ids.max() >= len(model.decoder.table):
+        raise UserError(f"the tokenizer gives the token {ids.max()}, which is not in the model's vocabulary")
+    return ids.to(model.weights.device)
 
 
 def is_first_process() -> bool:

@@ -14,9 +14,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
-from hw_kernels.errors import UsageError, suggest, warn
+from hw_kernels.errors import KernelError, UsageError, suggest, warn
 from hw_kernels.gradients import RULES, Gradients
 from hw_kernels.plan import UNFUSED, Ops, Plan
 from scratch_reference import OPS, Op, all_parts, parts_of
@@ -97,6 +96,9 @@ def run_forward(op: str, ops: Ops, *args: Any) -> tuple[Any, Sequence[Tensor]]:
         out, lse = ops.attention_with_lse(*args)
         return out, (out, lse)
     if op == "linear_cross_entropy":
+        _, weight, targets, _ = args
+        is_entry = (targets >= 0) & (targets < len(weight))  # an `if` on this would wait for the GPU
+        torch._assert_async(is_entry.all(), "a target is outside the vocabulary; remove the tokens with target -100")
         losses, dx, dweight = ops.linear_cross_entropy(*args)
         return losses.mean(), (dx, dweight)
     return ops.functions[op](*args), ()
@@ -128,14 +130,17 @@ class Step(torch.autograd.Function):
         ctx.op, ctx.names, ctx.rule = op, names, backward
         ctx.save_for_backward(*(x if isinstance(x, Tensor) else None for x in (*args, *saved)))
         ctx.scalars = [None if isinstance(x, Tensor) else x for x in (*args, *saved)]
-        return result
+        return result.detach() if isinstance(result, Tensor) else result  # or `y += 1` fails if the op returns a view
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, *dys: Tensor) -> tuple[Tensor | None, ...]:
+        if torch.is_grad_enabled():
+            raise UsageError(f"the gradient of {ctx.op} has no gradient of its own, so create_graph=True cannot work")
         args = (scalar if x is None else x for x, scalar in zip(ctx.saved_tensors, ctx.scalars, strict=True))
         gradients = ctx.rule(*(dy.contiguous() for dy in dys), *args)
         wanted = dict(zip(ctx.names, ctx.needs_input_grad[4:], strict=True))
         if missing := [name for name in wanted if wanted[name] and name not in gradients]:
             raise UsageError(f"{ctx.op} gives no gradient for `{missing[0]}`; pass `{missing[0]}.detach()`")
+        if empty := [name for name in wanted if wanted[name] and gradients[name] is None]:
+            raise KernelError(f"the backward pass of {ctx.op} returns None as the gradient of `{empty[0]}`")
         return None, None, None, None, *(gradients[name] if wanted[name] else None for name in wanted)

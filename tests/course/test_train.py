@@ -13,6 +13,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from hw_course.check.course import EXAMPLES
 from hw_course.train.run import train
+from hw_kernels.errors import KernelError, UnavailableError, UserError
 
 TEXT = Path(__file__).parents[2] / "LICENSE"
 SHORT = {"batch": 2, "length": 8, "device": "cpu", "compare": 0}
@@ -65,7 +66,7 @@ def test_generate_loads_the_saved_model(hw, start):
     assert (code, len(json.loads(out)[0]["token_ids"])) == (0, 3)
 
 
-def test_an_interrupted_run_resumes_with_the_same_losses(tmp_path, losses):
+def test_an_interrupted_run_resumes_with_the_same_losses(tmp_path, losses, capsys):
     steps = []
 
     def interrupt(kernels, step, loss):
@@ -76,7 +77,49 @@ def test_an_interrupted_run_resumes_with_the_same_losses(tmp_path, losses):
     with pytest.raises(KeyboardInterrupt):
         train(TEXT, "tiny", "torch", 4, tmp_path, save_every=0, on_step=interrupt, **SHORT)
     assert train(TEXT, "tiny", "torch", 4, tmp_path, on_step=interrupt, **SHORT).losses == losses
-    assert steps == [1, 2, 3, 4]
+    assert steps == [1, 2, 3, 4] and "resuming after step 2." in capsys.readouterr().err
+
+
+def test_a_step_that_gives_nan_is_not_saved(tmp_path, losses):
+    adamw = "from scratch_reference import OPS\ndef adamw(weight, gradient, m, v, step, lr):\n"
+    adamw += "    return OPS['adamw'](weight, gradient, m, v, step, {})\n"
+    (tmp_path / "adamw.py").write_text(adamw.format("lr if step < 3 else float('nan')"))
+    with pytest.raises(UserError, match="step 3 gave NaN"):
+        train(TEXT, "tiny", str(tmp_path), 4, tmp_path / "out", save_every=0, **SHORT)
+    (tmp_path / "adamw.py").write_text(adamw.format("lr"))
+    assert train(TEXT, "tiny", str(tmp_path), 4, tmp_path / "out", **SHORT).losses == losses
+
+
+def test_the_files_of_a_killed_save_are_removed(tmp_path):
+    (tmp_path / ".unfinished").mkdir()
+    (tmp_path / ".unfinished" / ".tmp8QMWwV").touch()
+    train(TEXT, "tiny", "torch", 1, tmp_path, **SHORT)
+    assert not list(tmp_path.glob(".*"))
+
+
+@pytest.mark.parametrize("results", ["x", "weight, x"])
+def test_a_kernel_that_returns_the_wrong_tensors_gets_one_line(tmp_path, results):
+    (tmp_path / "linear_backward.py").write_text(f"def linear_backward(dy, x, weight, scale):\n    return {results}\n")
+    with pytest.raises(KernelError, match=r"step 1 failed: .*hw check"):
+        train(TEXT, "tiny", str(tmp_path), 1, **SHORT)
+
+
+def test_a_text_in_pieces_gives_the_same_bytes(monkeypatch, losses):
+    monkeypatch.setattr("hw_course.train.run.PIECE", 100)
+    assert train(TEXT, "tiny", "torch", 2, **SHORT).losses == losses[:2]
+
+
+def test_the_optimiser_must_fit_in_memory(monkeypatch):
+    monkeypatch.setattr("hw_course.train.model.free_memory", lambda device: 1_000_000)  # twice the weights
+    with pytest.raises(UnavailableError, match="needs at least"):
+        train(TEXT, "tiny", "torch", 1, **SHORT)
+
+
+def test_only_the_chart_needs_altair(tmp_path, losses):
+    script = "import sys; sys.modules.update(altair=None); from hw_course.cli import main; main()"
+    words = "train", "--kernels", "torch", "--steps", 1, "--out", tmp_path, "--json", *OPTIONS
+    result = subprocess.run([sys.executable, "-c", script, *map(str, words)], capture_output=True, text=True)
+    assert json.loads(result.stdout)["losses"] == pytest.approx(losses[:1]) and "needs altair" in result.stderr
 
 
 def test_two_processes_give_the_losses_of_one(losses):
@@ -128,3 +171,11 @@ def test_bad_input_gets_one_line(hw, small, options, code, reason):
 def test_a_folder_with_another_run_is_refused(hw, start):
     code, _, err = hw("train", *OPTIONS, "--seed", 1, "--out", start)
     assert code == 2 and "holds a run with another --seed (0)" in err
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("kernels", ["example", "tuned"])
+def test_a_graph_follows_the_losses_of_torch(kernels):
+    run = train(TEXT, "tiny", kernels, 4, **SHORT | {"device": "cuda", "compare": 4}, dtype="fp32")
+    assert run.losses == pytest.approx(run.torch_losses, abs=0.02)  # on a GPU, `tl.dot` rounds fp32 to TF32
+    assert run.losses[-1] < run.losses[0] - 0.5

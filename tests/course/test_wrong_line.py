@@ -109,6 +109,7 @@ def test_a_save_ends_the_search(save):
         ("attention", {"q_ptr += sequence * q_strides[0] + ": "q_ptr += "}, "Only batch 1 is wrong."),
         ("attention", {"range(0, end, BLOCK_N)": "range(0, BLOCK_N, BLOCK_N)"}, "more than one tile of keys"),
         ("add_bias", {"bias_ptr + n,": "bias_ptr + n % BLOCK_N,"}, "Everything after the first tile of N is wrong."),
+        ("swiglu_backward", {"(s + gate * s * (1 - s))": "s"}, "Only indices 0 to 15 along the axis [2 × width] are"),
         ("saxpy", {"a * x + y, mask": "2 * (a * x + y), mask"}, "Every wrong value is 2 times the right value."),
         ("normalize_weights", {"weight / denominator": "weight"}, "elements of `weights` are wrong"),
         ("swiglu", {'triton.cdiv(width, meta["BLOCK"])': 'width // meta["BLOCK"]'}, "`hw explain swiglu`"),

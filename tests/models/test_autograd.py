@@ -11,7 +11,7 @@ from hw_course.cases.judge import bound, copies, wrong_elements
 from hw_course.check.course import EXAMPLES, TEMPLATES
 from hw_kernels.autograd import differentiable, has_gradients
 from hw_kernels.backends import PACKAGE, op_files
-from hw_kernels.errors import UsageError
+from hw_kernels.errors import KernelError, UsageError
 from hw_kernels.gradients import RULES
 from scratch_reference import OPS
 
@@ -86,6 +86,31 @@ def test_a_gradient_that_no_rule_gives_is_an_error():
     x, cos, sin, _ = TABLE["rope"].arguments(TABLE["rope"].cases[0], torch.float32, CPU)
     with pytest.raises(UsageError, match="no gradient for `sin`"):
         differentiable("rope", "example")(x, cos, sin=sin.requires_grad_()).sum().backward()
+
+
+def test_a_gradient_of_none_is_an_error(tmp_path):
+    (tmp_path / "linear_backward.py").write_text("def linear_backward(dy, x, weight, scale):\n    return x, None\n")
+    x = torch.ones(2, 2, requires_grad=True)
+    with pytest.raises(KernelError, match="returns None as the gradient of `weight`"):
+        differentiable("linear", str(tmp_path))(x, x).sum().backward()
+
+
+def test_the_gradient_of_a_gradient_is_an_error():
+    x = torch.ones(2, 2, requires_grad=True)
+    with pytest.raises(UsageError, match="create_graph"):
+        torch.autograd.grad(differentiable("swiglu", "torch")(x).sum(), x, create_graph=True)
+
+
+@pytest.mark.parametrize("target", [-100, 2])
+def test_a_target_outside_the_vocabulary_is_an_error(target):
+    with pytest.raises(RuntimeError, match="outside the vocabulary"):
+        differentiable("linear_cross_entropy", "torch")(torch.eye(2), torch.eye(2), torch.tensor([0, target]))
+
+
+def test_a_result_that_is_a_view_can_be_changed_in_place():
+    x = torch.ones(2, 2, requires_grad=True)
+    differentiable("linear", "tuned")(x, torch.eye(2)).mul_(3).sum().backward()
+    assert x.grad.tolist() == [[3, 3], [3, 3]]
 
 
 @pytest.mark.parametrize(("op", "reason"), [("paged_attention", "has no gradient"), ("rmsnorm", "mean 'rms_norm'")])
