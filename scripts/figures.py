@@ -12,9 +12,10 @@ from library_figures import beside_compiled, engines, rival
 from long_speech import long_speech
 from prediction_figures import predictions, scatter_plot
 from rungs import TRACK
-from serving_figures import first_tokens
+from serving_figures import first_tokens, served_requests
 from tables import ROOT, ms, result, svg, table
 from track_figures import nsight, targets_of, track_chart, track_rungs
+from training_figures import attention_backward, training_steps
 from wrong_lines import wrong_lines
 
 PAGES = (ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *LESSONS.rglob("*.md"))
@@ -151,7 +152,7 @@ def shapes_of(row: dict[str, Any]) -> str:
 
 
 def ops() -> str:
-    products = ("linear", "attention")
+    products = ("linear", "attention", "route")
     rows_only = ("gelu", "swiglu", "softmax", "rms_norm", "layer_norm", "rope", "embedding", "argmax", "cache_append")
     memory_bound = (*rows_only, "moe_expand", "moe_reduce", "decode_attention")
     lines = (
@@ -219,8 +220,8 @@ FIGURES |= {
     figure.__name__: figure
     for figure in (softmaxes, rungs, attentions, class_sizes, rival, predictions, track_rungs, nsight, wrong_lines)
 }
-FIGURES |= {"long_speech": long_speech, "autograder": autograder}
-FIGURES |= {figure.__name__: figure for figure in (granite_batches, first_tokens, beside_compiled, engines)}
+FIGURES |= {figure.__name__: figure for figure in (long_speech, autograder, granite_batches, beside_compiled, engines)}
+FIGURES |= {figure.__name__: figure for figure in (first_tokens, served_requests, training_steps, attention_backward)}
 FIGURES |= {exercise.name: partial(targets_of, exercise.name) for exercise in TRACK}
 FIGURES |= {part: partial(readiness, part) for part in PARTS}
 CHARTS = {

@@ -17,6 +17,12 @@ from hw_course.cli import run
 PEERS = ["--against", "transformers"]
 RIVALS = ["--kernels", "library", *PEERS]
 UNFUSED = "tuned,norm_linear=torch,cached_attention=torch,grouped_linear_swiglu=torch"  # and so the fusions around them
+SHOWN_OPS = (
+    "gelu", "swiglu", "embedding", "argmax", "rms_norm", "layer_norm", "linear", "transpose", "gemm_nt", "rope",
+    "softmax", "cache_append", "decode_attention", "mla_decode", "sparse_mla_prefill", "route", "moe_expand",
+    "masked_grouped_linear", "moe_reduce", "cast_per_block", "cast_per_token", "cast_per_channel", "cast_back",
+    "fp8_linear", "fp8_grouped_linear", "attention", "swiglu_cast",
+)  # fmt: skip
 
 
 def random(model: str, *options: object, kernels: str = "tuned") -> list[object]:
@@ -56,7 +62,7 @@ BENCHMARKS = {
     "library-whisper-large-v3": over_library(
         "whisper-large-v3", "layer_norm=example", "decode_attention=tuned", "linear=tuned"
     ),
-    "ops": ["ops"],
+    "ops": ["ops", *(word for op in SHOWN_OPS for word in ("--op", op))],
     "gluon-attention": ["ops", "--kernels", "gluon", "--kernels", "tuned", "--op", "attention"],
 }
 GRANITE_ON_A_CPU = {

@@ -13,8 +13,8 @@ from hw_llm_decode.serving.server import Server
 from record_track import save
 
 # Each side of every length at which the code changes its path, and some lengths between them.
-LENGTHS = 16, 32, 33, 64, 65, 128, 129, 192, 193, 256, 257, 512, 513, 600, 1024, 1025, 2048, 2049, 3000, 4096
-PREFIX, QUESTION, REPEATS = 2048, 32, 5
+LENGTHS = 16, 17, 32, 33, 64, 65, 128, 129, 192, 193, 256, 257, 512, 513, 600, 1024, 1025, 2048, 2049, 3000, 4096
+PREFIX, QUESTIONS, REPEATS = 2048, (8, 16, 32, 128), 15  # a question is the tokens after the shared prefix
 RANDOM = Random(0)
 
 
@@ -41,14 +41,11 @@ def first_tokens(model: LanguageModel) -> Iterator[dict[str, Any]]:
         while not request.finish:
             server.step()
 
-    for length in (*LENGTHS, PREFIX + QUESTION):
+    for length in sorted({*LENGTHS, *(PREFIX + new for new in QUESTIONS)}):
         times = {f"{way.__name__}_ms": median_ms(model, way, [], length) for way in (alone, served)}
         yield {"tokens": length, "cached": 0, **times}
-    yield {
-        "tokens": PREFIX + QUESTION,
-        "cached": PREFIX,
-        "served_ms": median_ms(model, served, tokens(PREFIX), QUESTION),
-    }
+    for new in QUESTIONS:
+        yield {"tokens": PREFIX + new, "cached": PREFIX, "served_ms": median_ms(model, served, tokens(PREFIX), new)}
 
 
 if __name__ == "__main__":
