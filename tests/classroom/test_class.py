@@ -84,8 +84,8 @@ def test_killed_halfway_it_resumes_with_nothing_lost_or_marked_twice(hw, tmp_pat
     run.kill()
     run.wait()
     before = records(tmp_path)
-    _, result = marks(hw, *arguments, *ON_THE_CPU)
-    assert 0 < result["marked_now"] == 25 - len(before)
+    code, result = marks(hw, *arguments, *ON_THE_CPU)
+    assert code == 1 and 0 < result["marked_now"] == 25 - len(before)
     assert before.items() <= records(tmp_path).items()  # each holds its seeds, so marking again would change it
     assert_expected(result, tmp_path)
 
