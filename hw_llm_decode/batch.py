@@ -15,6 +15,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from hw_llm_decode.graphs import power_of_two
 from hw_llm_decode.pages import PAGE_SIZE
 
 
@@ -40,14 +41,18 @@ class Packing(NamedTuple):
     table: Tensor  # each sequence's pages, as indices into `pages`, [sequences, columns]
 
     @classmethod
-    def of(cls, chunks: Sequence[Chunk], columns: int = 0) -> Self:
-        """The tensors are on the CPU. The table has at least this many columns."""
+    def of(cls, chunks: Sequence[Chunk], columns: int = 0, padded: bool = False) -> Self:
+        """The tensors are on the CPU. The table has at least this many columns.
+
+        If `padded`, the list of pages is filled up with page 0, so that few CUDA graphs serve all its lengths.
+        """
         columns, index = max(columns, *(len(chunk.pages) for chunk in chunks)), dict[int, int]()
         table = np.zeros((len(chunks), columns), np.int32)
         for row, chunk in zip(table, chunks, strict=True):
             row[: len(chunk.pages)] = [index.setdefault(page, len(index)) for page in chunk.pages]
         starts, lengths = [0, *accumulate(chunk.new for chunk in chunks)], [chunk.length for chunk in chunks]
-        return cls(integers(starts), integers(lengths), integers(list(index)), integers(table))
+        spare = max(32, power_of_two(len(index))) - len(index) if padded else 0
+        return cls(integers(starts), integers(lengths), integers([*index, *[0] * spare]), integers(table))
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, S
 from contextlib import suppress
 from copy import copy
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any, Generic, Protocol, Self, TypeVar
 
 import numpy as np
@@ -24,7 +24,7 @@ import torch
 from torch import Tensor
 
 from hw_kernels.errors import UsageError, UserError
-from hw_llm_decode.batch import Batch, Chunk, Packing
+from hw_llm_decode.batch import Batch, Chunk, Packing, integers
 from hw_llm_decode.cache import Cache
 from hw_llm_decode.graphs import Replay, Replays, padded_length
 from hw_llm_decode.loading import Model
@@ -217,7 +217,7 @@ class Session:
             raise UserError("a prompt is empty, so there is nothing to continue")
         vocabulary = len(self.decoder.table)
         with suppress(OverflowError):  # an unsigned array refuses negative ids, and is quicker than `min` and `max`
-            if np.max(array("Q", ids)) < vocabulary:
+            if np.asarray(array("Q", ids)).max() < vocabulary:
                 return
         raise UserError(f"a prompt has a token outside the model's vocabulary of {vocabulary}")
 
@@ -233,9 +233,9 @@ class Session:
     def _embedded(self, ids: Mapping[int, Sequence[int]]) -> tuple[Tensor, dict[int, int]]:
         for each in ids.values() or [[]]:
             self.check_tokens(each)
-        packed = [token for each in ids.values() for token in each]
+        packed = list(chain(*ids.values()))
         counts = {seat: len(each) for seat, each in ids.items()}
-        return self.decoder.embed(torch.tensor(packed, device=self.device)), counts
+        return self.decoder.embed(integers(packed).to(self.device, torch.int64)), counts
 
     def _grow(self, counts: Mapping[int, int]) -> None:
         """Lengthen these sequences. If there is no room, nothing changes."""
@@ -293,7 +293,7 @@ class Session:
 
 def refusing_nan(tokens: Tensor, logits: Tensor) -> Tensor:
     """Put NO_TOKEN in the place of each token whose logits are NaN or infinite. One NaN makes the maximum NaN."""
-    return tokens.long().where(logits.amax(dim=1).isfinite(), NO_TOKEN)
+    return tokens.long().where(logits.amax(dim=1).abs() < torch.inf, NO_TOKEN)
 
 
 Watch = Callable[[Session, int], None]

@@ -13,7 +13,8 @@ from hw_llm_decode.serving.server import Server
 from record_track import save
 
 # Each side of every length at which the code changes its path, and some lengths between them.
-LENGTHS = 16, 17, 32, 33, 64, 65, 128, 129, 192, 193, 256, 257, 512, 513, 600, 1024, 1025, 2048, 2049, 3000, 4096
+SHORT = 16, 17, 32, 33, 64, 65, 128, 129, 192, 193, 256, 257, 512, 513, 600, 1024, 1025
+LENGTHS = *SHORT, 2048, *(2048 + n for n in (1, 33, 65, 129, 257, 513)), 3000, 4096
 PREFIX, QUESTIONS, REPEATS = 2048, (8, 16, 32, 128), 15  # a question is the tokens after the shared prefix
 RANDOM = Random(0)
 

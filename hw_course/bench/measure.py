@@ -49,9 +49,11 @@ def time_plan(workload: ModelWorkload, plan: Plan, repeats: int, row: Row) -> Ti
     else:
         row.mode = "interpreted" if plan.has_kernels else "eager"
 
-    runs = []
+    runs: list[TimedRun] = []
     for _ in range(repeats):
         plan.calls.clear()
+        for run in runs:  # otherwise this run would have to allocate GPU memory while it is timed
+            run.first_batch.logits.clear()
         runs.append(last := TimedRun(workload, model))
     enter_times(row, runs)
     row.enter_total(Timing([run.total_ms for run in runs]), workload)

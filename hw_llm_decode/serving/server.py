@@ -28,7 +28,7 @@ from hw_llm_decode.session import GRAPH_TOKENS, NAN_LOGITS, NO_TOKEN
 
 SHARE_OF_MEMORY = 0.4  # for the cache; while the cache grows, the old copy and the new copy both exist
 LEAST_PAGES = 64  # the cache keeps this many pages, so that a prefix outlives the request that brought it
-ROWS_PER_EXPERT = 384  # with fewer rows than this, reading an expert's weights is a large part of its time
+ROWS_PER_EXPERT = 512  # with fewer rows than this, reading an expert's weights is a large part of its time
 
 
 def gpu_chunk(config: DecoderConfig) -> int:

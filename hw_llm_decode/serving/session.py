@@ -10,7 +10,6 @@ from itertools import accumulate, chain, islice
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from hw_llm_decode.batch import Batch, Chunk, Packing, integers
 from hw_llm_decode.cache import PagedCache
@@ -91,9 +90,7 @@ class ServingSession(Session):
         extra = length - len(tokens)  # these tokens are one more sequence
         chunks += [Chunk(extra, extra, [0] * pages_for(extra)), *[Chunk(0, 0, [])] * (rows - len(chunks) - 1)]
         wanted += [(0, NO_SEAT)] * (rows - len(wanted))
-        packing = Packing.of(chunks, max(self.cache.block_table.shape[1], pages_for(length)))
-        spare_pages = max(32, power_of_two(len(packing.pages))) - len(packing.pages)
-        packing = packing._replace(pages=pad(packing.pages, (0, spare_pages)))
+        packing = Packing.of(chunks, max(self.cache.block_table.shape[1], pages_for(length)), padded=True)
         inputs = integers(tokens + [0] * extra), integers(wanted), *packing
         return by_seat(self.replay(self._read_pass, *inputs), choices)
 

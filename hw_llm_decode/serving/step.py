@@ -58,7 +58,7 @@ class Step:
 
     def prefix_is_coming(self, request: Request) -> bool:
         """Whether a prompt in this step fills a waiting request's next page. It is cheaper to wait and share that."""
-        return self._scheduler.could_share_more(request, self._counts)
+        return bool(self._counts) and self._scheduler.could_share_more(request, self._counts)
 
     # Actions
 
