@@ -18,7 +18,7 @@ from families import load, our_run, sample_input
 from hw_kernels.plan import Plan
 
 model = load(Path(sys.argv[1]), "tuned", device="cuda", dtype="bf16").with_plan(Plan("tuned", graphs=False))
-for sizes in ([300] if sys.argv[2] != "whisper" else [30], [9, 20]):
+for sizes in ([30], [9, 20]) if sys.argv[2] == "whisper" else ([300], [9, 20], range(2, 7), range(2, 20)):
     _, logits = our_run(model, [sample_input(sys.argv[2], size) for size in sizes], steps=3)
     assert logits.isfinite().all()
 """

@@ -97,14 +97,15 @@ def absorbed_mla(
     batch, (heads, latent, nope), Dv = len(q), key_up.shape, value_up.shape[1]
     rotary = kv.shape[-1] - latent
     query = q.new_empty(batch, 1, heads, latent + rotary)
-    block = tiles(q, BLOCK_B=(batch, tables.ABSORB_TILE.m), BLOCK_N=(latent, tables.ABSORB_TILE.n))
+    tile = tables.absorb_tile(batch)
+    block = tiles(q, BLOCK_B=(batch, tile.m), BLOCK_N=(latent, tile.n))
     prepare_kernel[(2 + triton.cdiv(latent, block["BLOCK_N"]), heads, triton.cdiv(batch, block["BLOCK_B"]))](
         q, kv, gain, cos, sin, key_up, cache, block_table, positions, query,
         q.stride(), kv.stride(0), cos.stride(0), sin.stride(0), key_up.stride(), cache.stride(),
         block_table.stride(0), positions.stride(0), batch, eps,
         HEADS=heads, NOPE=nope, LATENT=latent, ROTARY=rotary, PAGE=cache.shape[1],
         BLOCK_K=block_for(nope), BLOCK_L=block_for(latent), BLOCK_R=block_for(rotary),
-        num_warps=tables.ABSORB_TILE.warps, **block, **overlap(q),
+        num_warps=tile.warps, **block, **overlap(q),
     )  # fmt: skip
 
     parts, lse = mla_splits(query, cache, block_table, positions[:, 0], scale, latent, appended=1)

@@ -24,7 +24,8 @@ def find_expert(tile, starts_ptr, counts_ptr, EXPERTS: tl.constexpr, BLOCK_E: tl
     e = tl.arange(0, BLOCK_E)
     starts = tl.load(starts_ptr + e, mask=e < EXPERTS, other=0).to(tl.int32)
     counts = tl.load(counts_ptr + e, mask=e < EXPERTS, other=0).to(tl.int32)
-    mine, first_row = find_group(tile, counts, BLOCK_M)
+    # The last tiles start first. They belong to the shared experts, which have the most arithmetic for their bytes.
+    mine, first_row = find_group(tl.sum(tl.cdiv(counts, BLOCK_M)) - 1 - tile, counts, BLOCK_M)
     start = tl.sum(tl.where(mine, starts, 0))
     return tl.sum(tl.where(mine, e, 0)), start + first_row, start + tl.sum(tl.where(mine, counts, 0))
 

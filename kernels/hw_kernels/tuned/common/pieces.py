@@ -88,7 +88,7 @@ def attend(scores, v, top, total, acc, scale):
 def find_group(tile, counts, BLOCK_M: tl.constexpr):
     """Groups of `counts` rows are cut into tiles. Returns a mask of this tile's group, and the tile's first row in it.
 
-    The mask is all false for a tile that is past the last group.
+    The mask is all false for a tile that is in no group.
     """
     tiles = tl.cdiv(counts, BLOCK_M)
     before = tl.cumsum(tiles) - tiles

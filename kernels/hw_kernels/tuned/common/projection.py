@@ -10,6 +10,7 @@ from hw_kernels.launch import as_rows, describable, rows_per_scale
 from hw_kernels.tuned.common import tables
 from hw_kernels.tuned.common.matmul import Epilogue, matmul
 from hw_kernels.tuned.common.matmul_fp8 import matmul_fp8
+from hw_kernels.tuned.common.matmul_short import matmul_short
 from hw_kernels.tuned.common.matmul_tma import matmul_tma
 from hw_kernels.tuned.common.matvec import matvec
 from hw_kernels.tuned.common.norm import Norm, normalized
@@ -32,6 +33,8 @@ def project(
 
     if len(rows) <= tables.MATVEC_ROWS and x_scales is None:
         matvec(rows, weight, out, epilogue, norm, weight_scales)
+    elif tables.is_short(rows, weight) and epilogue.activation == "none" and (norm is None or norm.shift is None):
+        matmul_short(rows, weight, out, epilogue, norm)
     else:
         # With many rows, every column of tiles would repeat the norm. A separate kernel that does it once is cheaper.
         rows = rows if norm is None else normalized(rows, norm)

@@ -13,10 +13,12 @@ from torch import Tensor
 from hw_kernels.cards import card_of
 from hw_kernels.launch import block_for, tiles
 from scratch_reference.fp8 import DEPTH
+from scratch_reference.moe import Routing
 
 MATVEC_ROWS = 2  # up to this many rows, a product is faster without tensor cores
 FEW_ROWS = 64  # up to this many rows, reading the weight is a product's whole cost
 FEW_FP8_ROWS = 128  # the same for a weight in fp8
+FEW_SEQUENCES = 16  # up to this many, a program of MLA decode has only a few tiles of keys
 NARROW = 256  # a weight with no more rows than this, such as a router's, gives too few large tiles
 LARGE_GROUP = 128  # from this many rows on, an expert in fp8 gets large tiles
 MANY_ROWS = 4096  # above this many rows, every multiprocessor gets enough tiles, whatever the tile size
@@ -46,7 +48,7 @@ FP8_TILE = Tile(64, 128, DEPTH, 4, 3)
 SPARSE_TILES = (64, 64, 2), (32, 32, 2), (16, 32, 2), (16, 16, 2), (16, 16, 1), (8, 16, 1)  # heads, keys, stages
 GRADIENT_TILE = Tile(128, 256, 64, 8, 4)
 ROUTER_TILE = Tile(n=4)
-ABSORB_TILE = Tile(m=16, n=32)
+SHORT_TILE = Tile(m=16, n=16, k=1024)
 MERGE_PROJECT_TILE = Tile(n=32)
 
 
@@ -61,6 +63,12 @@ def is_large(M: int, weight: Tensor) -> bool:
     return few_rows < M and len(weight) > NARROW
 
 
+def is_short(x: Tensor, weight: Tensor) -> bool:
+    """Whether all of x [M, K] fits in one program, and the programs are so few that each may load all of x."""
+    fits = len(x) <= SHORT_TILE.m and x.shape[1] <= SHORT_TILE.k
+    return fits and weight.dtype == torch.bfloat16 and len(weight) <= 4096
+
+
 def matvec_tile(N: int, K: int, bits: int) -> Tile:
     """Give each program a few whole rows. It then loads about 16 KB at a time, and no sum crosses programs."""
     if bits == 4:
@@ -70,6 +78,11 @@ def matvec_tile(N: int, K: int, bits: int) -> Tile:
     if K <= 1024 and N > 256:
         return Tile(n=8 if N > 1024 else 4, warps=2)
     return MATVEC_TILES.get((N, K), Tile(n=4 if N > 256 else 2))
+
+
+def ranks_logits(routing: Routing, routed: int, bits: int) -> bool:
+    """Whether the kernels for a token or two find their experts themselves. Each program compares all pairs."""
+    return not routing.sigmoid and routing.groups == 1 and routed <= 64 and bits == 16
 
 
 def expert_down_tile(tokens: int, K: int, bits: int) -> Tile:
@@ -92,9 +105,9 @@ def matmul_tile(M: int, N: int, K: int, bits: int) -> Tile:
     if bits == 8:
         return FP8_TILE if M > FEW_FP8_ROWS else Tile(min(block_for(M), 64), 16 if N <= 4096 else 64, DEPTH, 4, 6)
     if N <= NARROW and M > 32:
-        return Tile(16 if M <= MANY_ROWS else 64, 32, 256, 4, 4)
+        return Tile(16, 32, 256, 4, 4) if M <= MANY_ROWS else Tile(64, 64, 128, 4, 6)
     if M > FEW_ROWS:
-        return Tile(128, 128, 64, 8, 4)
+        return Tile(128, 256 if N > 65536 else 128, 64, 8, 4)
     rows = min(block_for(M), 64)
     if K <= 1024 and N <= 2560 and rows == 16:
         return Tile(16, 16, 128, 2, 8)
@@ -157,9 +170,20 @@ def decode_tile(programs: int, capacity: int, D: int) -> Tile:
     return Tile(n=64, warps=4 if D <= 64 else 8, per_processor=min(triton.cdiv(programs, 8), 4))
 
 
-def mla_tile(programs: int) -> Tile:
-    """With many sequences, more splits even out their lengths."""
-    return Tile(n=32, warps=8 if programs <= 4 else 4, stages=2, per_processor=2 if programs <= 64 else 8)
+def mla_tile(q: Tensor, programs: int) -> Tile:
+    """The lookup of a page takes stages too. So three stages hold one tile of keys, and five stages hold two."""
+    two_programs_fit = 2 * (64 + 16) * q.shape[-1] * 2 <= card_of(q).shared_memory  # 64 keys and 16 heads each
+    if programs <= FEW_SEQUENCES or not two_programs_fit:
+        return Tile(n=32, warps=8 if programs <= 4 else 4, stages=2, per_processor=2 if programs <= 64 else 8)
+    return Tile(n=32, stages=5, per_processor=2) if programs <= 32 else Tile(n=64, stages=3, per_processor=4)
+
+
+def absorb_tile(batch: int) -> Tile:
+    return Tile(m=16, n=32 if batch <= FEW_SEQUENCES else 128)
+
+
+def head_tile(M: int) -> Tile:
+    return Tile(16, 32, 256, 4, 3) if M <= FEW_ROWS else Tile(64, 64, 128, 4, 4)
 
 
 def matvec_launch(tile: Tile, x: Tensor, N: int, K: int, whole_row: bool) -> dict[str, int]:
@@ -185,10 +209,11 @@ def packed_launch(q: Tensor, rows: int, kv_heads: int, capacity: int, D: int) ->
     """A row is one query of one head. Tiles shrink until the queries and a tile of keys and values fit."""
     card, row_bytes = card_of(q), block_for(D) * q.itemsize
     size = next(size for size in (64, 32, 16) if 4 * size * row_bytes <= card.shared_memory or size == 16)
-    stages = max(1, min(3, (card.shared_memory // (size * row_bytes) - 2) // 2))
-    is_small = triton.cdiv(rows, size) * kv_heads <= card.processors // 4 and capacity > 256
+    most_splits = 2.5 * card.processors / (triton.cdiv(rows, size) * kv_heads) if capacity > 256 else 1
+    splits = next((n for n in (16, 8, 4) if n <= most_splits), 1)
+    stages = max(1, min(5 if splits == 1 else 3, (card.shared_memory // (size * row_bytes) - 2) // 2))
     block = tiles(q, BLOCK_M=(rows, size), BLOCK_N=(capacity, size))
-    return {**block, "SPLITS": 16 if is_small else 1, "num_warps": 4, "num_stages": stages}
+    return {**block, "SPLITS": splits, "num_warps": 4, "num_stages": stages}
 
 
 def sparse_launch(q: Tensor, heads: int, topk: int, width: int) -> dict[str, int]:

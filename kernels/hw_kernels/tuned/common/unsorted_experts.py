@@ -39,22 +39,23 @@ def expert_kernel(
     SLOTS: tl.constexpr, N: tl.constexpr, K: tl.constexpr, ACTIVATION: tl.constexpr,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, OVERLAP: tl.constexpr,
 ):  # fmt: skip
+    IS_FIRST: tl.constexpr = ACTIVATION == "swiglu"  # of an expert's two products
     expert = tl.program_id(1).to(tl.int64)
     rows, n = weight_rows(tl.program_id(0), N, ACTIVATION, BLOCK_N)
     w_rows = weight_ptr + expert * weight_strides[0] + rows * weight_strides[1]
     token, slot = tl.arange(0, BLOCK_M), tl.arange(0, triton.next_power_of_2(SLOTS))[None, :]
     places = token[:, None] * SLOTS + slot
-    if ACTIVATION == "swiglu":
+    if IS_FIRST:
         if tokens * SLOTS >= 2 * tl.num_programs(1):  # then the routing will choose nearly every expert
             prefetch_weights(w_rows, K, OVERLAP)
         wait_for_inputs(OVERLAP)
     choices = tl.load(experts_ptr + places, mask=(token[:, None] < tokens) & (slot < SLOTS), other=-1)
     place = tl.max(tl.where(choices == expert, places, -1), axis=1)
     if tl.max(place) >= 0:
-        if ACTIVATION == "none":  # the routing was computed two launches ago, so the second product waits only here
+        if not IS_FIRST:  # the routing was computed two launches ago, so the second product waits only here
             prefetch_weights(w_rows, K, OVERLAP)
             wait_for_inputs(OVERLAP)
-        source = token if ACTIVATION == "swiglu" else place
+        source = token if IS_FIRST else place
         y = product(x_ptr + source * K, place >= 0, w_rows, 0, scale_rows(scales, expert, rows), K, BLOCK_K)
         y = activate(y, ACTIVATION, out_ptr.dtype.element_ty)
         tl.store(out_ptr + place[:, None] * N + n, y, mask=(place[:, None] >= 0) & (n < N))

@@ -1,0 +1,58 @@
+"""The kernels that `tuned` chooses only for some sizes of a decode batch, on random shapes, against the reference."""
+
+from contextlib import nullcontext
+from random import Random
+
+import pytest
+import torch
+from test_ops import CPU, GPU, assert_right
+
+from hw_course.cases.judge import bound
+from hw_course.cases.table import Case
+from hw_kernels.launch import small_tiles
+from hw_kernels.tuned.common import tables
+from scratch_reference.moe import Routing
+
+DEVICES = pytest.mark.parametrize("device", [CPU, pytest.param(GPU, marks=pytest.mark.gpu)], ids=str)
+
+
+@DEVICES
+@pytest.mark.parametrize("batch", [17, 33, 65])
+def test_many_sequences_of_unequal_lengths(batch, device, monkeypatch):
+    random, on_gpu = Random(batch), device == GPU
+    if not on_gpu:  # the interpreter takes the same path with fewer sequences
+        batch //= 8
+        monkeypatch.setattr(tables, "FEW_SEQUENCES", 0)
+    lengths = [random.choice([0, 1, 63, 64, random.randint(2, 900 if on_gpu else 90)]) for _ in range(batch - 1)]
+    sizes = {"lengths": [*lengths, 150], "heads": 16 if on_gpu else 2, "page": 64}
+    widths = (512, 64, 128, 128) if on_gpu else (24, 6, 10, 12)
+    with nullcontext() if on_gpu else small_tiles():
+        assert_right("tuned", "mla_decode", Case("", **sizes, widths=widths[:2]), torch.bfloat16, device)
+        assert_right("tuned", "absorbed_mla", Case("", **sizes, widths=widths), torch.bfloat16, device)
+
+
+@DEVICES
+@pytest.mark.parametrize(("M", "K"), [(3, 1024), (8, 576), (9, 65), (16, 960)])
+def test_a_few_short_rows(M, K, device):
+    sizes = {"M": M, "N": 40, "K": K}
+    assert_right("tuned", "linear", Case("", **sizes, bias=True, residual=True, scale=0.22), torch.bfloat16, device)
+    for magnitude in (1e-3, 1e3):
+        assert_right("tuned", "norm_linear", Case("", **sizes, magnitude=magnitude), torch.bfloat16, device)
+
+
+@DEVICES
+@pytest.mark.filterwarnings("ignore:All-NaN slice")
+@pytest.mark.parametrize("seed", range(6))
+def test_a_token_or_two_find_their_own_experts(seed, device):
+    """Pairs of experts have equal logits, so the rule for a tie decides. A NaN must not lead outside the experts."""
+    random, seeded = Random(seed), torch.Generator().manual_seed(seed)
+    routed = 2 * random.randint(2, 10)
+    routing = Routing(top_k=random.choice([1, 3]), normalize=seed % 2 == 0, scale=1.5, shared=seed % 3)
+    shapes = (2, 32), (32,), (routed // 2, 32), (routed + routing.shared, 32, 32), (routed + routing.shared, 32, 16)
+    x, gain, router, gate_up, down = (torch.randn(shape, generator=seeded).to(device) / 2 for shape in shapes)
+
+    def layer(backend, x):
+        return bound("moe", backend)(x, gain, 1e-6, router.repeat(2, 1), None, routing, gate_up, down)
+
+    torch.testing.assert_close(layer("tuned", x), layer("torch", x), rtol=1e-4, atol=1e-4)
+    assert layer("tuned", x * torch.nan).isnan().all()
