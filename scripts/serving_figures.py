@@ -2,16 +2,19 @@
 
 from tables import ms, result, table
 
-MODELS = ("granite", "deepseek-v2-lite")
+MODELS = {"granite": "Granite", "deepseek-v2-lite": "DeepSeek-V2-Lite"}
 SHOWN = (16, 128, 512, 600, 1024, 2048, 2064, 4096)
 
 
 def served_requests() -> str:
-    ours, theirs = result("serve-granite")["rows"]
-    rates = ("tokens_per_s", "fixed_batch_tokens_per_s", "floor_tokens_per_s")
-    line = ("Granite", *(f"{ours[key]:,.0f}" for key in rates), f"{ours['idle_share']:.1%}")
-    served = table(("tokens/s", "served", "in one fixed batch", "at the floor", "GPU idle"), [line])
-    return "\n\n".join([served, *theirs["notes"]])
+    lines, notes = [], []
+    for name, title in MODELS.items():
+        ours, theirs = result(f"serve-{name}")["rows"]
+        rates = (f"{ours[key]:,.0f}" for key in ("tokens_per_s", "fixed_batch_tokens_per_s", "floor_tokens_per_s"))
+        lines.append((title, *rates, f"{ours['idle_share']:.1%}"))
+        notes += [f"- {title}: {note}" for note in theirs["notes"]]
+    served = table(("tokens/s", "served", "in one fixed batch", "at the floor", "GPU idle"), lines)
+    return "\n".join([served, "", *notes])
 
 
 def first_tokens() -> str:

@@ -1,4 +1,4 @@
-"""The MoE layer. A token or two take three launches: router, gate and up, down. Some models also need `route`.
+"""The MoE layer. A token or two take four launches: router, route, gate and up, down. With few experts, three do.
 
 So few tokens need no sorting, because they seldom choose the same expert. When they do, their programs run side by
 side, and the L2 cache serves the second one. For more tokens, see `unsorted_experts.py` and `sorted_experts.py`.

@@ -81,8 +81,8 @@ def matvec_tile(N: int, K: int, bits: int) -> Tile:
 
 
 def ranks_logits(routing: Routing, routed: int, bits: int) -> bool:
-    """Whether the kernels for a token or two find their experts themselves. Each program compares all pairs."""
-    return not routing.sigmoid and routing.groups == 1 and routed <= 64 and bits == 16
+    """Whether the kernels for a token or two find their experts themselves. With 64 experts, `route` is quicker."""
+    return not routing.sigmoid and routing.groups == 1 and routed <= 32 and bits == 16
 
 
 def expert_down_tile(tokens: int, K: int, bits: int) -> Tile:
@@ -175,7 +175,9 @@ def mla_tile(q: Tensor, programs: int) -> Tile:
     two_programs_fit = 2 * (64 + 16) * q.shape[-1] * 2 <= card_of(q).shared_memory  # 64 keys and 16 heads each
     if programs <= FEW_SEQUENCES or not two_programs_fit:
         return Tile(n=32, warps=8 if programs <= 4 else 4, stages=2, per_processor=2 if programs <= 64 else 8)
-    return Tile(n=32, stages=5, per_processor=2) if programs <= 32 else Tile(n=64, stages=3, per_processor=4)
+    if programs <= 32:
+        return Tile(n=32, stages=5, per_processor=2)
+    return Tile(n=64, stages=3, per_processor=2 if programs <= 64 else 6)
 
 
 def absorb_tile(batch: int) -> Tile:
