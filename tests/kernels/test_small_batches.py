@@ -9,6 +9,8 @@ from test_ops import CPU, GPU, assert_right
 
 from hw_course.cases.judge import bound
 from hw_course.cases.table import Case
+from hw_kernels.cpu.bounds import BoundsCheck
+from hw_kernels.cpu.dispatch import launching_with
 from hw_kernels.launch import small_tiles
 from hw_kernels.tuned.common import tables
 from scratch_reference.moe import Routing
@@ -55,4 +57,5 @@ def test_a_token_or_two_find_their_own_experts(seed, device):
         return bound("moe", backend)(x, gain, 1e-6, router.repeat(2, 1), None, routing, gate_up, down)
 
     torch.testing.assert_close(layer("tuned", x), layer("torch", x), rtol=1e-4, atol=1e-4)
-    assert layer("tuned", x * torch.nan).isnan().all()
+    with nullcontext() if device == GPU else launching_with(BoundsCheck()):
+        assert layer("tuned", x * torch.nan).isnan().all()

@@ -93,8 +93,9 @@ def _as_value(name: str, argument: Any, tag: Tag | None) -> Any:
         return tl.tensor(stock.TensorHandle(np.array([argument]), tl.int1), tl.int1)
     if isinstance(argument, float):
         return tl.tensor(stock.TensorHandle(np.array([argument], np.float32), tl.float32), tl.float32)
-    if type(argument) is tuple:
-        return tuple(_as_value(name, each, tag) for each in argument)
+    if isinstance(argument, tuple):
+        make = getattr(argument, "_make", tuple)  # a named tuple keeps its names
+        return make(_as_value(name, each, tag) for each in argument)
     value = stock._implicit_cvt(argument)
     if tag and isinstance(argument, Tensor):
         value.handle.data += tag(name, argument)
