@@ -10,7 +10,7 @@ from torch import Tensor
 
 from hw_kernels.launch import block_for, launcher
 from hw_kernels.tuned.common.overlap import make_way_and_wait, overlap
-from hw_kernels.tuned.common.pieces import load_row
+from hw_kernels.tuned.common.pieces import count_ahead, load_row
 from scratch_reference.moe import Routing
 
 
@@ -19,8 +19,7 @@ def places(merit, COUNT: tl.constexpr):
     """Number the COUNT largest elements from 0. The lower index wins a tie, and all other elements get more."""
     index = tl.arange(0, merit.shape[0])
     if merit.shape[0] <= 32:  # the maxima must follow one another, so with few elements all the pairs are quicker
-        mine, other = merit[:, None], merit[None, :]
-        place = tl.sum(tl.where(index[None, :] < index[:, None], other >= mine, other > mine).to(tl.int32), axis=1)
+        place = count_ahead(merit[:, None], merit[None, :])
     else:
         place = tl.full(merit.shape, COUNT, tl.int32)
         for turn in tl.static_range(COUNT):

@@ -10,6 +10,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from hw_kernels.tuned.common.pieces import count_ahead
+
 
 class Choices(NamedTuple):
     """Either the router's logits [tokens, routed], or the two results of `route`, both [tokens, slots]."""
@@ -33,8 +35,7 @@ def expert_in(slot, token, choices, ROUTED: tl.constexpr, ROUTING: tl.constexpr)
     else:
         expert, logits_ptr = tl.arange(0, triton.next_power_of_2(ROUTED)), choices.logits + token * ROUTED
         mine, other = load_logits(logits_ptr, expert[:, None], ROUTED), load_logits(logits_ptr, expert[None, :], ROUTED)
-        place = tl.sum(tl.where(expert[None, :] < expert[:, None], other >= mine, other > mine).to(tl.int32), axis=1)
-        return tl.sum(tl.where(place == slot, expert, 0))
+        return tl.sum(tl.where(count_ahead(mine, other) == slot, expert, 0))
 
 
 @triton.jit

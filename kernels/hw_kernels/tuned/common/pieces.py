@@ -85,6 +85,13 @@ def attend(scores, v, top, total, acc, scale):
 
 
 @triton.jit
+def count_ahead(mine, other):
+    """For the same values as a column and as a row: how many are ahead of each. The lower index wins a tie."""
+    index = tl.arange(0, mine.shape[0])
+    return tl.sum(tl.where(index[None, :] < index[:, None], other >= mine, other > mine).to(tl.int32), axis=1)
+
+
+@triton.jit
 def find_group(tile, counts, BLOCK_M: tl.constexpr):
     """Groups of `counts` rows are cut into tiles. Returns a mask of this tile's group, and the tile's first row in it.
 
