@@ -15,7 +15,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from hw_llm_decode.graphs import power_of_two
+from hw_llm_decode.graphs import padded_length
 from hw_llm_decode.pages import PAGE_SIZE
 
 
@@ -51,7 +51,7 @@ class Packing(NamedTuple):
         for row, chunk in zip(table, chunks, strict=True):
             row[: len(chunk.pages)] = [index.setdefault(page, len(index)) for page in chunk.pages]
         starts, lengths = [0, *accumulate(chunk.new for chunk in chunks)], [chunk.length for chunk in chunks]
-        spare = max(32, power_of_two(len(index))) - len(index) if padded else 0
+        spare = padded_length(max(32, len(index))) - len(index) if padded else 0
         return cls(integers(starts), integers(lengths), integers([*index, *[0] * spare]), integers(table))
 
 

@@ -78,7 +78,8 @@ class PagedCache:
             own += [self.pool.take() for _ in range(wanted[seat] - len(own))]
             self._host_table[seat] = own + [0] * (self.block_table.shape[1] - len(own))
         if self._changed or table_moves:
-            send(torch.from_numpy(self._host_table), self.block_table)
+            seats = slice(None) if table_moves else slice(min(self._changed), max(self._changed) + 1)
+            send(torch.from_numpy(self._host_table[seats]), self.block_table[seats])
         self._changed.clear()
         return pool_moves or table_moves
 

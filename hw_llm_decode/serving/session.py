@@ -23,6 +23,7 @@ from hw_llm_decode.transfers import fetch
 Chosen = Callable[[], dict[int, list[int]]]  # waits for a pass to end, and gives its tokens by seat
 CHOSEN_LAST = -1  # in place of a token: the seat's latest token, which the host may not have seen yet
 NO_SEAT = -1
+ROW_STEP = 16  # a large decode step is padded to a multiple of this many rows
 GRAPH_PAGES = 1024  # a pass that attends to more pages is long enough without a graph
 
 
@@ -65,13 +66,15 @@ class ServingSession(Session):
 
     def decode(self, tokens: Mapping[int, int]) -> Chosen:
         """Read one token for each of these seats, with the ops of a decode step, and choose the next."""
-        positions, counts = [self.lengths[seat] for seat in tokens], dict.fromkeys(tokens, 1)
+        # The longest sequences go first, so that attention's short programs fill the gaps at the end of its kernel.
+        seats = sorted(tokens, key=lambda seat: -self.lengths[seat])
+        positions, counts = [self.lengths[seat] for seat in seats], dict.fromkeys(seats, 1)
         self._grow(counts)
-        rows = len(tokens)
+        rows = len(seats)
         if self.graphed:
-            rows = min(power_of_two(rows), padded_length(rows), self.batch)
+            rows = min(power_of_two(rows), rows + -rows % ROW_STEP, self.batch)
         inputs = np.repeat([[NO_SEAT], [0], [0]], rows, axis=1)
-        inputs[:, : len(tokens)] = list(tokens), list(tokens.values()), positions
+        inputs[:, : len(seats)] = seats, [tokens[seat] for seat in seats], positions
         return by_seat(self.replay(self._decode_pass, torch.from_numpy(inputs)), counts)
 
     def _read(self, ids: Mapping[int, Sequence[int]], choices: Mapping[int, int]) -> Chosen:

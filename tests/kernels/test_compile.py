@@ -6,10 +6,13 @@ from triton import knobs
 
 from hw_course.cases import TABLE
 from hw_course.cases.judge import bound
+from hw_course.cases.table import Case
 from hw_kernels.backends import PACKAGE, op_files
 from hw_kernels.cards import H100, RTX_4090, RTX_5090
 from hw_kernels.cpu.compiler import compiling_for
+from hw_kernels.tuned.common import experts, sorted_experts
 from hw_kernels.tuned.common.matmul_fp8_large import large_fp8
+from hw_kernels.tuned.common.mla_pages import mla_pages
 from hw_llm_decode.generate import load_language_model
 from hw_llm_decode.published import PUBLISHED
 from hw_llm_decode.session import GRAPH_CAPACITY
@@ -52,6 +55,40 @@ def test_the_warp_specialised_product_compiles():
     with compiling_for(H100) as kernels:
         large_fp8(x, x_scales, weight, scales, torch.empty(len(x), weight.shape[1], dtype=dtype), tuple(groups))
     assert 0 < kernels[0].metadata.shared <= H100.shared_memory
+
+
+@pytest.mark.parametrize("appended", [0, 1])
+def test_mla_for_many_sequences_compiles(appended):
+    """It too is chosen only for tensors on a GPU."""
+    entry = TABLE["mla_decode"]
+    case = Case("", lengths=[500] * 64, heads=16, widths=(512, 64), page=64)
+    *arguments, _ = entry.blank_arguments(case, torch.bfloat16)
+    with compiling_for(H100) as kernels:
+        mla_pages(*arguments, appended)
+    assert 0 < kernels[0].metadata.shared <= H100.shared_memory
+
+
+@pytest.mark.parametrize(("module", "tokens"), [(experts, 8), (sorted_experts, 100)], ids=["unsorted", "sorted"])
+def test_the_experts_counters_compile(module, tokens, monkeypatch):
+    """Only tensors on a GPU get the counters."""
+    monkeypatch.setattr(module, "new_progress", lambda x, count: x.new_empty(count, dtype=torch.int64))
+    entry = TABLE["moe"]
+    x, *others = entry.blank_arguments(next(case for case in entry.cases if case.model_sized), torch.bfloat16)
+    with compiling_for(H100) as kernels:
+        bound("moe", "tuned")(x.new_empty(tokens, x.shape[1]), *others)
+    first, second = (kernel.asm["ptx"] for kernel in kernels[-3:-1])
+    assert "release.add" in first
+    assert "acquire" in second
+
+
+@pytest.mark.parametrize("card", [H100, RTX_4090, RTX_5090], ids=lambda card: card.name)
+def test_a_few_short_rows_compile(card):
+    """No case of a model's size has so few and so short rows."""
+    arguments = TABLE["norm_linear"].blank_arguments(Case("", M=16, N=2048, K=1024), torch.bfloat16)
+    with compiling_for(card) as kernels:
+        bound("norm_linear", "tuned")(*arguments)
+    assert [kernel.name for kernel in kernels] == ["matmul_short_kernel"]
+    assert kernels[0].metadata.shared <= card.shared_memory
 
 
 @pytest.mark.parametrize("name", ["granite", "deepseek-v2-lite"])

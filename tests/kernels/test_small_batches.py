@@ -1,6 +1,7 @@
 """The kernels that `tuned` chooses only for some sizes of a decode batch, on random shapes, against the reference."""
 
 from contextlib import nullcontext
+from functools import partial
 from random import Random
 
 import pytest
@@ -9,6 +10,7 @@ from test_ops import CPU, GPU, assert_right
 
 from hw_course.cases.judge import bound
 from hw_course.cases.table import Case
+from hw_kernels.cards import assume, card_of
 from hw_kernels.cpu.bounds import BoundsCheck
 from hw_kernels.cpu.dispatch import launching_with
 from hw_kernels.launch import small_tiles
@@ -31,6 +33,36 @@ def test_many_sequences_of_unequal_lengths(batch, device, monkeypatch):
     with nullcontext() if on_gpu else small_tiles():
         assert_right("tuned", "mla_decode", Case("", **sizes, widths=widths[:2]), torch.bfloat16, device)
         assert_right("tuned", "absorbed_mla", Case("", **sizes, widths=widths), torch.bfloat16, device)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("batch", "heads", "dtype"), [(140, 3, torch.bfloat16), (12, 20, torch.float16)])
+def test_deepseeks_pages_with_other_heads(batch, heads, dtype):
+    """On an H100 this runs `mla_pages`. The rows past a sequence's length hold NaN."""
+    lengths = [0, 1, 63, 64, 65, 127, 128, *Random(batch).sample(range(2000), batch - 7)]
+    sizes = {"lengths": lengths, "heads": heads, "page": 64}
+    assert_right("tuned", "mla_decode", Case("", **sizes, widths=(512, 64)), dtype, GPU)
+    # The tolerance follows the typical output, and a sequence of one or two keys has a far larger output than that.
+    sizes["lengths"] = lengths[2:]
+    assert_right("tuned", "absorbed_mla", Case("", **sizes, widths=(512, 64, 128, 128)), dtype, GPU)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("tokens", [5, 40, 150, 1500])
+def test_an_experts_second_product_waits_for_its_first(tokens):
+    """In a graph the two kernels overlap. Every replay has new inputs, so a read that is too early gets old numbers."""
+    seeded, routing = torch.Generator(GPU).manual_seed(tokens), Routing(top_k=3, normalize=True, scale=1.0, shared=1)
+    shapes = (tokens, 2048), (2048,), (12, 2048), (13, 400, 2048), (13, 2048, 200)
+    x, gain, router, gate_up, down = (torch.randn(s, generator=seeded, device=GPU).bfloat16() / 8 for s in shapes)
+    layer = partial(bound("moe", "tuned"), x, gain, 1e-6, router, None, routing, gate_up, down)
+    layer()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        overlapped = layer()
+    for _ in range(20):
+        x.normal_(generator=seeded)
+        graph.replay()
+        with assume(card_of(x).portable()):
+            assert torch.equal(overlapped, layer())
 
 
 @DEVICES

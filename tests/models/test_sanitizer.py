@@ -22,6 +22,16 @@ for sizes in ([30], [9, 20]) if sys.argv[2] == "whisper" else ([300], [9, 20], r
     _, logits = our_run(model, [sample_input(sys.argv[2], size) for size in sizes], steps=3)
     assert logits.isfinite().all()
 """
+MLA_PAGES = """
+import torch
+from hw_course.cases import TABLE
+from hw_course.cases.judge import bound
+from hw_course.cases.table import Case
+
+case = Case("", lengths=range(0, 600, 32), heads=20, widths=(512, 64, 128, 128), page=64)
+bound("absorbed_mla", "tuned")(*TABLE["absorbed_mla"].arguments(case, torch.bfloat16, torch.device("cuda")))
+torch.cuda.synchronize()
+"""
 CUDA_C = """
 import torch
 from hw_course.cases import TABLE
@@ -48,6 +58,10 @@ pytestmark = [
 @pytest.mark.parametrize("name", ["granite", "deepseek-v2-lite", "whisper"])
 def test_no_access_is_out_of_bounds(small, name):
     assert_clean(RUN, small(name)[1], SMALL[name]["model_type"])
+
+
+def test_no_access_is_out_of_bounds_at_deepseeks_widths():
+    assert_clean(MLA_PAGES)
 
 
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck"])

@@ -7,6 +7,7 @@ from torch import Tensor
 from hw_kernels.launch import block_for, launcher, tiles
 from hw_kernels.tuned.common import tables
 from hw_kernels.tuned.common.decode import locate, pages_of_tile
+from hw_kernels.tuned.common.mla_pages import mla_pages, suits
 from hw_kernels.tuned.common.overlap import overlap, wait_for_inputs
 from hw_kernels.tuned.common.pieces import LOG2_E, attend
 from hw_kernels.tuned.common.splits import merge, new_splits, store_split
@@ -83,6 +84,8 @@ def mla_splits(
     q: Tensor, cache: Tensor, block_table: Tensor, lengths: Tensor, scale: float, latent: int, appended: int = 0
 ) -> tuple[Tensor, Tensor]:
     """`mla_decode` over lengths + appended keys, before the merge: both results have an axis of splits."""
+    if len(q) > tables.MATVEC_ROWS and suits(q, cache, latent):
+        return mla_pages(q, cache, block_table, lengths, scale, appended)
     batch, queries, heads, width = q.shape
     capacity = block_table.shape[1] * cache.shape[1]
     block = tiles(q, BLOCK_H=(queries * heads, 32 // q.itemsize))

@@ -77,7 +77,7 @@ def packed_attention(
     """q [tokens, heads, D], keys and values [pages, page_size, kv_heads, D or Dv] -> [tokens, heads, Dv]"""
     (tokens, heads, D), (_, page_size, kv_heads, Dv), sequences = q.shape, values.shape, len(lengths)
     group = heads // kv_heads
-    launch = tables.packed_launch(q, tokens * group, kv_heads, block_table.shape[1] * page_size, max(D, Dv))
+    launch = tables.packed_launch(q, tokens * group, kv_heads, block_table.shape[1] * page_size, D, Dv)
     parts, lse = new_splits(q, launch["SPLITS"], Dv)
     packed_kernel[(tokens * group // launch["BLOCK_M"] + sequences, kv_heads, launch["SPLITS"])](
         q, keys, values, block_table, starts, lengths, parts, lse,
@@ -85,4 +85,4 @@ def packed_attention(
         GROUP=group, D=D, DV=Dv, PAGE=page_size, BLOCK_S=block_for(max(sequences, 128)),
         BLOCK_D=block_for(D), BLOCK_DV=block_for(Dv), **launch, **overlap(q),
     )  # fmt: skip
-    return merge(parts, lse)[0]
+    return merge(parts, lse, make_way=False)[0]

@@ -18,6 +18,7 @@ from hw_kernels.tuned.common.matvec import load_weights
 from hw_kernels.tuned.common.norm import Norm, normalized
 from hw_kernels.tuned.common.overlap import overlap, wait_for_inputs
 from hw_kernels.tuned.common.pieces import activate, load_row, normalize, weight_rows
+from hw_kernels.tuned.common.progress import new_progress
 from hw_kernels.tuned.common.projection import project
 from hw_kernels.tuned.common.scales import scales_of, weigh
 from hw_kernels.tuned.common.sorted_experts import add_up, mix_sorted
@@ -112,10 +113,11 @@ def mix(
         shares, experts = route(project(normed, router, Epilogue(), out_dtype=torch.float32), router_bias, routing)
         return mix_sorted(x, normed, shares, experts, gate_up, down, gate_up_scales, down_scales)
     if len(x) > tables.MATVEC_ROWS:
-        normed, logits = normed_and_logits(x, norm, router)
+        progress = new_progress(x, len(down))
+        normed, logits = normed_and_logits(x, norm, router, progress)
         shares, experts = route(logits, router_bias, routing)
-        hidden = each_slot(normed, experts, gate_up, gate_up_scales, "swiglu")
-        return add_up(x, each_slot(hidden, experts, down, down_scales, "none"), shares)
+        hidden = each_slot(normed, experts, gate_up, gate_up_scales, "swiglu", progress)
+        return add_up(x, each_slot(hidden, experts, down, down_scales, "none", progress), shares)
 
     logits = project(x, router, Epilogue(), norm, torch.float32)
     if router_bias is None and tables.ranks_logits(routing, len(router), tables.bits(gate_up)):

@@ -15,6 +15,7 @@ from hw_kernels.tuned.common import tables
 from hw_kernels.tuned.common.matmul import Activation, product
 from hw_kernels.tuned.common.overlap import overlap, wait_for_inputs
 from hw_kernels.tuned.common.pieces import activate, find_group, weight_rows
+from hw_kernels.tuned.common.progress import report, wait_for_rows
 from hw_kernels.tuned.common.scales import scale_rows, scales_of
 
 
@@ -32,14 +33,19 @@ def find_expert(tile, starts_ptr, counts_ptr, EXPERTS: tl.constexpr, BLOCK_E: tl
 
 @triton.jit
 def grouped_kernel(
-    x_ptr, x_scales, sources_ptr, weight_ptr, weight_scales, starts_ptr, counts_ptr, out_ptr, x_stride, weight_strides,
+    x_ptr, x_scales, sources_ptr, weight_ptr, weight_scales, starts_ptr, counts_ptr, out_ptr, progress_ptr,
+    x_stride, weight_strides,
     EXPERTS: tl.constexpr, N: tl.constexpr, K: tl.constexpr, ACTIVATION: tl.constexpr, TILES_ACROSS: tl.constexpr,
     BLOCK_E: tl.constexpr, BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, OVERLAP: tl.constexpr,
 ):  # fmt: skip
     i, j = tl.program_id(0) // TILES_ACROSS, tl.program_id(0) % TILES_ACROSS
-    wait_for_inputs(OVERLAP)
+    IS_FIRST: tl.constexpr = ACTIVATION == "swiglu"  # of an expert's two products
+    if IS_FIRST or progress_ptr is None:
+        wait_for_inputs(OVERLAP)
     expert, first, end = find_expert(i, starts_ptr, counts_ptr, EXPERTS, BLOCK_E, BLOCK_M)
     expert = expert.to(tl.int64)
+    if not IS_FIRST and progress_ptr is not None and end > 0:
+        wait_for_rows(progress_ptr + expert, tl.load(counts_ptr + expert), K)
     # An expert's last tile is often half empty. So a tall tile is compiled twice, once with half of its height.
     IS_TALL: tl.constexpr = BLOCK_M >= 128
     is_short = IS_TALL and end - first <= BLOCK_M // 2
@@ -52,7 +58,10 @@ def grouped_kernel(
             x_scale_rows, w_scale_rows = scale_rows(x_scales, 0, source), scale_rows(weight_scales, expert, rows)
             y = product(x_ptr + source * x_stride, m < end, w_rows, x_scale_rows, w_scale_rows, K, BLOCK_K)
             y = activate(y, ACTIVATION, out_ptr.dtype.element_ty)
-            tl.store(out_ptr + m[:, None] * N + n, y, mask=(m[:, None] < end) & (n < N))
+            inside = (m[:, None] < end) & (n < N)
+            tl.store(out_ptr + m[:, None] * N + n, y, mask=inside)
+            if IS_FIRST and progress_ptr is not None:
+                report(progress_ptr + expert, inside)
 
 
 def grouped_matmul(
@@ -65,10 +74,12 @@ def grouped_matmul(
     x_scales: Tensor | None = None,
     scales: Tensor | None = None,
     sources: Tensor | None = None,
+    progress: Tensor | None = None,
 ) -> Tensor:
     """x [rows, K], weight [experts, N, K] -> [rows, N]; with SwiGLU the weight is [experts, 2 × N, K]
 
-    If `sources` [rows] is given, the product reads x[sources] in place of x.
+    If `sources` [rows] is given, the product reads x[sources] in place of x. An expert's two products may share
+    the counters `progress`.
     """
     rows, (experts, columns, _), K = len(x if sources is None else sources), weight.shape, x.shape[1]
     out = x.new_empty(rows, columns // (2 if activation == "swiglu" else 1), dtype=out_dtype)
@@ -76,7 +87,7 @@ def grouped_matmul(
     tiles_down = rows // launch["BLOCK_M"] + min(experts, rows)
     tiles_across = triton.cdiv(columns, launch["BLOCK_N"])
     grouped_kernel[(tiles_down * tiles_across,)](
-        x, scales_of(x, x_scales), sources, weight, scales_of(weight, scales), starts, counts, out,
+        x, scales_of(x, x_scales), sources, weight, scales_of(weight, scales), starts, counts, out, progress,
         x.stride(0), weight.stride(),
         EXPERTS=experts, N=out.shape[1], K=K, ACTIVATION=activation, TILES_ACROSS=tiles_across,
         BLOCK_E=block_for(experts), **launch, **overlap(x),

@@ -6,7 +6,7 @@ that kernel's result. Weights do not depend on the previous kernel, so they can 
 
 Before it waits, a kernel must not write anything, and may read only data that the previous launch cannot have written.
 Weights are such data. The fused attention ops also read positions, lengths, block tables and the cache's old rows,
-because a model always writes those earlier than the previous launch.
+because a model always writes those earlier than the previous launch. `progress.py` has a finer wait, for the experts.
 """
 
 import triton

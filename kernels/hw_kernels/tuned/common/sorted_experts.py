@@ -3,20 +3,24 @@
 The tokens are never copied to their sorted rows. The first grouped GEMM looks up each row's token instead.
 """
 
+from functools import partial
+
 import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
 from hw_kernels.launch import tiles
+from hw_kernels.tuned.common import tables
 from hw_kernels.tuned.common.grouped import grouped_matmul
 from hw_kernels.tuned.common.overlap import overlap, wait_for_inputs
 from hw_kernels.tuned.common.pieces import load_row
+from hw_kernels.tuned.common.progress import new_progress
 
 
 @triton.jit(do_not_specialize=["total"])
 def sort_kernel(
-    experts_ptr, rows_ptr, tokens_ptr, starts_ptr, counts_ptr, total,
+    experts_ptr, rows_ptr, tokens_ptr, starts_ptr, counts_ptr, progress_ptr, total,
     SLOTS: tl.constexpr, BLOCK: tl.constexpr, OVERLAP: tl.constexpr,
 ):  # fmt: skip
     """A counting sort, which stores each slot's row and each row's token. One program owns one expert.
@@ -33,6 +37,8 @@ def sort_kernel(
     start = tl.sum(lower)
     tl.store(starts_ptr + expert, start)
     tl.store(counts_ptr + expert, tl.sum(own))
+    if progress_ptr is not None:
+        tl.store(progress_ptr + expert, 0)
 
     row = start + tl.cumsum(own) - own
     for first in range(0, total, BLOCK):
@@ -50,12 +56,15 @@ def add_up_kernel(
 ):  # fmt: skip
     """`moe_reduce` with its loop unrolled, so that the loads of all the slots are in flight together."""
     token, columns = tl.program_id(0).to(tl.int64), tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
-    wait_for_inputs(OVERLAP)
     acc = load_row(x_ptr + token * x_stride, columns, WIDTH)
+    rows, shares = (), ()  # type: tuple, tuple
     for slot in tl.static_range(SLOTS):
         place = token * SLOTS + slot
-        row = place if rows_ptr is None else tl.load(rows_ptr + place).to(tl.int64)
-        acc += tl.load(shares_ptr + place) * load_row(y_ptr + row * WIDTH, columns, WIDTH)
+        rows += (place if rows_ptr is None else tl.load(rows_ptr + place).to(tl.int64),)
+        shares += (tl.load(shares_ptr + place),)
+    wait_for_inputs(OVERLAP)  # the previous launch wrote only y
+    for slot in tl.static_range(SLOTS):
+        acc += shares[slot] * load_row(y_ptr + rows[slot] * WIDTH, columns, WIDTH)
     tl.store(out_ptr + token * WIDTH + columns, acc, mask=columns < WIDTH)
 
 
@@ -74,13 +83,14 @@ def mix_sorted(
     rows, tokens, starts, counts = (
         experts.new_empty(length, dtype=torch.int32) for length in (total, total, len(down), len(down))
     )
-    block = tiles(x, BLOCK=(total, 512 if total <= 512 else 4096))
+    progress, tile = new_progress(x, len(down)), tables.sort_tile(total)
     sort_kernel[(len(down),)](
-        experts, rows, tokens, starts, counts, total,
-        SLOTS=slots, num_warps=4 if total <= 512 else 16, **block, **overlap(x),
+        experts, rows, tokens, starts, counts, progress, total,
+        SLOTS=slots, num_warps=tile.warps, **tiles(x, BLOCK=(total, tile.n)), **overlap(x),
     )  # fmt: skip
-    hidden = grouped_matmul(normed, gate_up, starts, counts, "swiglu", scales=gate_up_scales, sources=tokens)
-    return add_up(x, grouped_matmul(hidden, down, starts, counts, "none", scales=down_scales), shares, rows)
+    by_expert = partial(grouped_matmul, starts=starts, counts=counts, progress=progress)
+    hidden = by_expert(normed, gate_up, activation="swiglu", scales=gate_up_scales, sources=tokens)
+    return add_up(x, by_expert(hidden, down, activation="none", scales=down_scales), shares, rows)
 
 
 def add_up(x: Tensor, y: Tensor, shares: Tensor, rows: Tensor | None = None) -> Tensor:

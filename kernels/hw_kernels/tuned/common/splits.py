@@ -10,7 +10,7 @@ import triton.language as tl
 from torch import Tensor
 
 from hw_kernels.launch import block_for
-from hw_kernels.tuned.common.overlap import make_way_and_wait, overlap
+from hw_kernels.tuned.common.overlap import make_way_and_wait, overlap, wait_for_inputs
 from hw_kernels.tuned.common.pieces import LOG2_E
 
 
@@ -46,24 +46,32 @@ def load_merged(parts_ptr, lse_ptr, query, d, SPLITS: tl.constexpr, WIDTH: tl.co
 @triton.jit
 def merge_kernel(
     parts_ptr, part_lse_ptr, out_ptr, lse_ptr,
-    SPLITS: tl.constexpr, WIDTH: tl.constexpr, BLOCK_D: tl.constexpr, OVERLAP: tl.constexpr,
+    SPLITS: tl.constexpr, WIDTH: tl.constexpr, BLOCK_D: tl.constexpr, MAKE_WAY: tl.constexpr, OVERLAP: tl.constexpr,
 ):  # fmt: skip
     query = tl.program_id(0).to(tl.int64)
     d = tl.program_id(1) * BLOCK_D + tl.arange(0, BLOCK_D)[None, :]
-    make_way_and_wait(OVERLAP)
+    if MAKE_WAY:
+        make_way_and_wait(OVERLAP)
+    else:
+        wait_for_inputs(OVERLAP)
     out, lse = load_merged(parts_ptr, part_lse_ptr, query, d, SPLITS, WIDTH)
     tl.store(out_ptr + query * WIDTH + d, out, mask=d < WIDTH)
     tl.store(lse_ptr + query, lse, mask=tl.program_id(1) == 0)
 
 
-def merge(parts: Tensor, part_lse: Tensor) -> tuple[Tensor, Tensor]:
-    """parts [..., splits, width], part_lse [..., splits] -> [..., width], [...]"""
+def merge(parts: Tensor, part_lse: Tensor, make_way: bool = True) -> tuple[Tensor, Tensor]:
+    """parts [..., splits, width], part_lse [..., splits] -> [..., width], [...]
+
+    With `make_way`, the next kernel starts early. That helps a decode step, but slows the attention of a prompt.
+    """
     *queries, splits, width = parts.shape
     if splits == 1:
         return parts.squeeze(-2), part_lse.squeeze(-1)
     out, lse = parts.new_empty(*queries, width), part_lse.new_empty(queries)
     block_d = min(block_for(width), 4096 // triton.next_power_of_2(splits))
     merge_kernel[(lse.numel(), triton.cdiv(width, block_d))](
-        parts, part_lse, out, lse, SPLITS=splits, WIDTH=width, BLOCK_D=block_d, num_warps=2, **overlap(parts)
-    )
+        parts, part_lse, out, lse,
+        SPLITS=splits, WIDTH=width, BLOCK_D=block_d, MAKE_WAY=make_way,
+        num_warps=2, **overlap(parts),
+    )  # fmt: skip
     return out, lse

@@ -180,6 +180,19 @@ def mla_tile(q: Tensor, programs: int) -> Tile:
     return Tile(n=64, stages=3, per_processor=2 if programs <= 64 else 6)
 
 
+def mla_page_splits(q: Tensor, programs: int, pages: int) -> int:
+    """Splits give every multiprocessor work, and even out the sequences' lengths. But they make the merge slower."""
+    processors = card_of(q).processors
+    wanted = 1 if programs > processors else 2 if programs > 96 else max(3, processors // programs)
+    return min(wanted, pages, max(8, pages // 8))
+
+
+def sort_tile(slots: int) -> Tile:
+    if slots <= 512:
+        return Tile(n=512)
+    return Tile(n=2048 if slots <= 4096 else 4096, warps=16)
+
+
 def absorb_tile(batch: int) -> Tile:
     return Tile(m=16, n=32 if batch <= FEW_SEQUENCES else 128)
 
@@ -207,13 +220,15 @@ def gemm_launch(tile: Tile, x: Tensor, weight: Tensor, M: int) -> dict[str, int]
     }
 
 
-def packed_launch(q: Tensor, rows: int, kv_heads: int, capacity: int, D: int) -> dict[str, int]:
+def packed_launch(q: Tensor, rows: int, kv_heads: int, capacity: int, D: int, Dv: int) -> dict[str, int]:
     """A row is one query of one head. Tiles shrink until the queries and a tile of keys and values fit."""
-    card, row_bytes = card_of(q), block_for(D) * q.itemsize
+    card, row_bytes = card_of(q), block_for(max(D, Dv)) * q.itemsize
     size = next(size for size in (64, 32, 16) if 4 * size * row_bytes <= card.shared_memory or size == 16)
     most_splits = 2.5 * card.processors / (triton.cdiv(rows, size) * kv_heads) if capacity > 256 else 1
     splits = next((n for n in (16, 8, 4) if n <= most_splits), 1)
     stages = max(1, min(5 if splits == 1 else 3, (card.shared_memory // (size * row_bytes) - 2) // 2))
+    if (D, Dv, splits) == (192, 128, 1) and 7 * 64 * row_bytes <= card.shared_memory:  # MLA's heads, on an H100
+        return {**tiles(q, BLOCK_M=(rows, 128), BLOCK_N=(capacity, 64)), "SPLITS": 1, "num_warps": 8, "num_stages": 5}
     block = tiles(q, BLOCK_M=(rows, size), BLOCK_N=(capacity, size))
     return {**block, "SPLITS": splits, "num_warps": 4, "num_stages": stages}
 
