@@ -83,7 +83,7 @@ def mix_sorted(
     rows, tokens, starts, counts = (
         experts.new_empty(length, dtype=torch.int32) for length in (total, total, len(down), len(down))
     )
-    progress, tile = new_progress(x, len(down)), tables.sort_tile(total)
+    progress, tile = new_progress(x, len(down)), tables.sort_tile(len(x))
     sort_kernel[(len(down),)](
         experts, rows, tokens, starts, counts, progress, total,
         SLOTS=slots, num_warps=tile.warps, **tiles(x, BLOCK=(total, tile.n)), **overlap(x),

@@ -187,10 +187,9 @@ def mla_page_splits(q: Tensor, programs: int, pages: int) -> int:
     return min(wanted, pages, max(8, pages // 8))
 
 
-def sort_tile(slots: int) -> Tile:
-    if slots <= 512:
-        return Tile(n=512)
-    return Tile(n=2048 if slots <= 4096 else 4096, warps=16)
+def sort_tile(tokens: int) -> Tile:
+    """With eight slots for each token, one block holds all the slots of a decode step."""
+    return Tile(n=512) if tokens <= FEW_ROWS else Tile(n=2048 if tokens <= 256 else 4096, warps=16)
 
 
 def absorb_tile(batch: int) -> Tile:
