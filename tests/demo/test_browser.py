@@ -9,6 +9,7 @@ from urllib.parse import urlparse
 import psutil
 import pytest
 from playwright.sync_api import expect
+from streamlit.proto.ForwardMsg_pb2 import ForwardMsg
 
 from browsing import chromium, free_port, serving
 from hw_course.bench.data import SAMPLES
@@ -61,8 +62,10 @@ def visit(browser, server):
     context.set_default_timeout(PATIENCE)
     context.on("request", lambda request: hosts.add(urlparse(request.url).hostname))
 
-    def open_tab(path=""):
+    def open_tab(path="", connection=None):
         page = context.new_page()
+        if connection:
+            page.route_web_socket("**/stream", connection.open)
         page.goto(f"http://localhost:{server[1]}/{path}")
         expect(page.locator(".heading")).to_be_visible()
         return settled(page)
@@ -72,6 +75,31 @@ def visit(browser, server):
     context.close()
     assert not tracebacks
     assert hosts <= {"localhost", None}
+
+
+class SlowConnection:
+    """While `holding`, it keeps back the end of the next whole run, and every later message."""
+
+    def __init__(self):
+        self.holding, self.held = False, []
+
+    def open(self, browser):
+        self.browser = browser
+        browser.connect_to_server().on_message(self.pass_on)
+
+    def pass_on(self, raw):
+        message = ForwardMsg.FromString(raw)
+        ends_a_run = message.HasField("script_finished") and message.script_finished == ForwardMsg.FINISHED_SUCCESSFULLY
+        if self.held or (self.holding and ends_a_run):
+            self.held.append(raw)
+        else:
+            self.browser.send(raw)
+
+    def release(self, page):
+        self.holding = False
+        while self.held:
+            self.browser.send(self.held.pop(0))
+            page.wait_for_timeout(20)  # so that the browser draws each state in turn
 
 
 def settled(page):
@@ -285,6 +313,24 @@ def test_whole_rows_and_columns_are_swapped(visit, save):
     page.get_by_role("link", name="Swap").click()
     expect(plan).to_have_text("torch,rms_norm=example")
     expect(page.get_by_role("combobox", name="Swap in")).to_have_value("example")
+
+
+def test_choices_outlast_two_quick_clicks_in_a_slow_browser(visit):
+    page = visit("swap", connection := SlowConnection())
+    choose(page, "Swap in", "tuned")
+    page.get_by_role("radio", name="by layer").click()
+    settled(page)
+
+    connection.holding = True
+    page.get_by_role("tab", name="Recorded on an H100").click()
+    expect(page.get_by_role("button", name="Download the CSV")).to_be_attached()
+    page.wait_for_timeout(500)  # for the run to end
+    page.get_by_role("tab", name="On this machine").click()
+    connection.release(page)
+
+    press(settled(page), "decoder.2")
+    expect(page.locator(".st-key-plan code")).to_have_text("torch,decoder.2=tuned")
+    expect(page.get_by_role("radio", name="by layer")).to_be_checked()
 
 
 def test_progress_gives_the_diagnosis_and_hints(visit, save):

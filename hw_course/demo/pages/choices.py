@@ -4,6 +4,7 @@ Streamlit forgets a tab's state when the tab is reloaded. So each choice is also
 names, and a new tab starts from those choices. They stay in this process's memory, and end with it.
 """
 
+from collections.abc import Iterable
 from typing import Any, TypeVar
 from uuid import uuid4
 
@@ -37,7 +38,18 @@ def keep(key: str, value: object) -> None:
     st.session_state[key] = st.session_state.choices[key] = value
 
 
-def lasting(key: str, default: object) -> dict[str, Any]:
-    """The arguments that make a widget's value last, as in `st.toggle("Loud", **lasting("loud", True))`."""
-    recall(key, default)
-    return {"key": key, "persist_state": "session", "on_change": lambda: keep(key, st.session_state[key])}
+def lasting(key: str, default: object, argument: str = "value") -> dict[str, Any]:
+    """The arguments that make a widget's value last, as in `st.toggle("Loud", **lasting("loud", True))`.
+
+    The kept value becomes the widget's own default, which the widget takes as `argument`. Streamlit's `persist_state`
+    is not enough: after two quick clicks, a slow browser draws a widget that comes back with its default.
+    """
+    widget = f"widget {key}"
+    return {argument: recall(key, default), "key": widget, "on_change": lambda: keep(key, st.session_state[widget])}
+
+
+def lasting_options(key: str, options: Iterable[str], first: int = 0) -> dict[str, Any]:
+    """The same for a select box, which takes its default as an index. It starts at the option `first`."""
+    listed = list(options)
+    kept = recall(key, listed[first])
+    return lasting(key, kept, "index") | {"options": listed, "index": listed.index(kept) if kept in listed else 0}

@@ -41,9 +41,8 @@ def show_comparison(comparison: Comparison) -> None:
 
     if names := metrics(comparison):
         st.subheader("Layer by layer", anchor=False)
-        metric = st.segmented_control(
-            "Show", names, required=True, label_visibility="collapsed", **lasting(f"metric of {names}", names[0])
-        )
+        kept = lasting(f"metric of {names}", names[0], "default")
+        metric = st.segmented_control("Show", names, required=True, label_visibility="collapsed", **kept)
         aside(METRICS[metric].meaning)
         show_chart(heat_map(comparison, metric), "heat-map")
     st.subheader("Roofline", anchor=False)

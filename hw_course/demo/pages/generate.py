@@ -7,7 +7,7 @@ import streamlit as st
 
 from hw_course.demo.experts import experts_chart
 from hw_course.demo.pages import parts, sides
-from hw_course.demo.pages.choices import lasting
+from hw_course.demo.pages.choices import lasting, lasting_options
 from hw_course.demo.pages.parts import Demo
 from hw_course.demo.writing import Answer, generate
 from hw_course.reports.units import duration
@@ -17,7 +17,7 @@ def page(demo: Demo) -> None:
     parts.heading("Generate", "One prompt, answered under two plans, one after the other.")
     wide, middle, narrow, last = st.columns([6, 2, 2, 2], vertical_alignment="bottom")
     prompt = wide.text_input("Prompt", max_chars=2000, **lasting("prompt", "Why is the sky blue?"))
-    model = middle.selectbox("Model", demo.options.llm_models, **lasting("language model", demo.options.llm_models[0]))
+    model = middle.selectbox("Model", **lasting_options("language model", demo.options.llm_models))
     limit = narrow.number_input("Most tokens", 1, 1024, **lasting("most tokens", 128 if demo.on_gpu else 24))
     raw = not last.toggle("Chat template", **lasting("chat template", True))
 
@@ -55,7 +55,8 @@ def show_experts(model: str, results: Sequence[Answer | None]) -> None:
     controls = st.container(horizontal=True, gap="large")
     side = next(iter(routes))
     if len(routes) > 1:
-        side = controls.segmented_control("Plan", list(routes), required=True, **lasting("pictured side", side))
-    scopes = list(routes[side].chosen)
-    scope = controls.selectbox("Layer", scopes, width=220, **lasting(f"pictured layer {model}", scopes[0]))
+        side = controls.segmented_control(
+            "Plan", list(routes), required=True, **lasting("pictured side", side, "default")
+        )
+    scope = controls.selectbox("Layer", width=220, **lasting_options(f"pictured layer {model}", routes[side].chosen))
     st.altair_chart(experts_chart(routes[side], scope), width="stretch")

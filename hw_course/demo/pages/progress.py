@@ -15,7 +15,7 @@ from hw_course.check.sources import digest_of
 from hw_course.check.verdict import FAIL, LOAD_ERROR, PASS, SLOW, TODO, Verdict
 from hw_course.demo import jobs
 from hw_course.demo.pages import parts
-from hw_course.demo.pages.choices import keep, lasting, recall
+from hw_course.demo.pages.choices import keep, lasting_options, recall
 from hw_course.demo.pages.parts import Demo, tag
 from hw_course.demo.pages.running import run
 from hw_course.grade.syllabus import shows_edits
@@ -35,7 +35,7 @@ def page(demo: Demo) -> None:
         parts.notice("These are the worked answers. For your own, run hw init, and start the demo again.", "info")
     left, right = st.columns([4, 5], gap="medium")
     top, folders = left.container(horizontal=True, vertical_alignment="bottom"), demo.options.folders or ("example",)
-    folder = top.selectbox("Folder", folders, **lasting("folder", folders[0]))
+    folder = top.selectbox("Folder", **lasting_options("folder", folders))
 
     # A verdict that was reached here is kept, with its diagnosis, for as long as its file and helpers are unchanged.
     reached: dict[tuple[str, str, str], Verdict] = recall("verdicts", {})

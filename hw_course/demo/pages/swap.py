@@ -13,7 +13,7 @@ from hw_course.demo import jobs
 from hw_course.demo.grid import Grid
 from hw_course.demo.pages import parts
 from hw_course.demo.pages.board import remarks_on_cells, show_board
-from hw_course.demo.pages.choices import keep, lasting, recall
+from hw_course.demo.pages.choices import keep, lasting, lasting_options, recall
 from hw_course.demo.pages.comparison import show_comparison
 from hw_course.demo.pages.parts import Demo
 from hw_course.demo.pages.running import results
@@ -53,9 +53,9 @@ def swap_here(demo: Demo) -> None:
     models = list(dict.fromkeys([*options.asr_models, *options.llm_models, SMALL_MODEL]))
     brushes = [*options.folders, *sorted(built_in, key=lambda name: name != "example")]
     first, second, third, fourth = st.columns([3, 3, 3, 1], vertical_alignment="bottom")
-    model = first.selectbox("Model", models, format_func=labelled, **lasting("model", models[0]))
-    baseline = second.selectbox("Baseline", built_in, **lasting("baseline", built_in[-1 if demo.on_gpu else 0]))
-    brush = third.selectbox("Swap in", brushes, **lasting("brush", brushes[0]))
+    model = first.selectbox("Model", format_func=labelled, **lasting_options("model", models))
+    baseline = second.selectbox("Baseline", **lasting_options("baseline", built_in, -1 if demo.on_gpu else 0))
+    brush = third.selectbox("Swap in", **lasting_options("brush", brushes))
 
     grid = recall(f"grid {model}", Grid(outline(model), baseline))
     grid.baseline = baseline
@@ -68,7 +68,7 @@ def swap_here(demo: Demo) -> None:
         required=True,
         format_func="by {}".format,
         label_visibility="collapsed",
-        **lasting("rows", "op"),
+        **lasting("rows", "op", "default"),
     )
     board, report = st.container(), st.container(key="result-comparison")
     with board:
@@ -99,7 +99,7 @@ def show_recorded() -> None:
     if not files:
         parts.say("This copy of the course holds no recorded comparisons. Make your own on the other tab.")
         return
-    comparison = read_comparison(files[st.selectbox("Comparison", files, **lasting("recorded", next(iter(files))))])
+    comparison = read_comparison(files[st.selectbox("Comparison", **lasting_options("recorded", files))])
     parts.say(f"Recorded on an {comparison.machine['device']}, and not measured on this machine.")
     if comparison.model == ROUNDED_MODEL:
         command = comparison.command.replace(ROUNDED_MODEL, PUBLISHED_MODEL)

@@ -9,7 +9,7 @@ from torch import Tensor
 from hw_asr.audio import SAMPLE_RATE, load_audio
 from hw_course.bench.data import AUDIO_SUFFIXES, find_clips
 from hw_course.demo.pages import parts, sides
-from hw_course.demo.pages.choices import keep, lasting, recall
+from hw_course.demo.pages.choices import keep, lasting, lasting_options, recall
 from hw_course.demo.pages.parts import Demo
 from hw_course.demo.speech import MELS, Heard, read_upload, spectrogram, transcribe
 from hw_course.reports.units import duration
@@ -26,21 +26,23 @@ def page(demo: Demo) -> None:
     left, right = st.columns([1, 2], gap="medium")
     audio, said, models = None, "", demo.options.asr_models
     with left:
-        source = st.segmented_control("Recording", list(SOURCES), required=True, **lasting("source", "Sample"))
+        source = st.segmented_control(
+            "Recording", list(SOURCES), required=True, **lasting("source", "Sample", "default")
+        )
         with parts.faults_as_notices():
             audio, said = choose_sample() if source == "Sample" else receive(source)
         if audio is not None:
             st.image(spectrogram(audio), width="stretch", output_format="JPEG")
             parts.aside(f"What the model hears: {len(audio) / SAMPLE_RATE:.1f} s across, and {MELS} mels up to 8 kHz.")
     with right:
-        model = st.selectbox("Model", models, **lasting("speech model", models[0]))
+        model = st.selectbox("Model", **lasting_options("speech model", models))
         obstacle, draw = SOURCES[source] if audio is None else None, partial(show_heard, demo)
         sides.side_by_side(demo, "Transcribe", transcribe, model, audio, said, obstacle=obstacle, draw=draw)
 
 
 def choose_sample() -> tuple[Tensor, str]:
     files = {clip.transcript: clip.path for clip in find_clips()}
-    said = st.selectbox("Sample (synthetic speech)", files, **lasting("sample", next(iter(files))))
+    said = st.selectbox("Sample (synthetic speech)", **lasting_options("sample", files))
     st.audio(files[said], format="audio/flac")
     return load_audio(files[said]), said
 
