@@ -24,6 +24,11 @@ def integers(values: ArrayLike) -> Tensor:
     return torch.from_numpy(np.asarray(values, np.int32))
 
 
+def joined(parts: Sequence[Tensor]) -> Tensor:
+    """`torch.cat` would copy even a single part."""
+    return parts[0] if len(parts) == 1 else torch.cat(list(parts))
+
+
 class Chunk(NamedTuple):
     """The new tokens of one sequence."""
 

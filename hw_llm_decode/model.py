@@ -1,6 +1,6 @@
 """The decoder: an embedding, a stack of attention and feed-forward layers, and a head."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -9,7 +9,7 @@ from hw_kernels.autograd import TrainingPlan
 from hw_kernels.errors import UsageError
 from hw_kernels.plan import Plan
 from hw_llm_decode.attention import GroupedAttention, Shared, UncachedAttention
-from hw_llm_decode.batch import Batch
+from hw_llm_decode.batch import Batch, joined
 from hw_llm_decode.cache import PagedCache
 from hw_llm_decode.config import DecoderConfig, Latent
 from hw_llm_decode.feed_forward import Dense, Mixture
@@ -96,12 +96,28 @@ class Decoder:
 
     def __call__(self, batch: Batch, cache: PagedCache) -> Tensor:
         """-> [tokens, width]"""
-        window = None if batch.is_step else self.variant.sparse
-        shared = Shared(batch, *self.rotary(batch.positions), chosen_rows(batch, window) if window else None)
-        x = batch.tokens
+        x, shared = batch.tokens, self.shared_by(batch)
         for block, pages in zip(self.blocks, cache.pages, strict=True):
             x = block(x, shared, pages)
         return x
+
+    def together(self, batches: Sequence[Batch], cache: PagedCache, wanted: Tensor) -> Tensor:
+        """Read several batches in one pass -> the rows `wanted` of their joined tokens, [wanted, width].
+
+        Each batch has its own kind of attention. The feed-forward layers hold most of the weights, so the batches share
+        them. The last feed-forward layer adds nothing to the cache, so it gets only the wanted rows.
+        """
+        x, shared = joined([batch.tokens for batch in batches]), [self.shared_by(batch) for batch in batches]
+        for block, pages in zip(self.blocks, cache.pages, strict=True):
+            parts = x.split([len(batch.tokens) for batch in batches])
+            x = joined([block.attention(part, each, pages) for part, each in zip(parts, shared, strict=True)])
+            x = x[wanted] if block is self.blocks[-1] else x
+            x = block.feed_forward(x, batches[0]) if len(x) else x
+        return x
+
+    def shared_by(self, batch: Batch) -> Shared:
+        window = None if batch.is_step else self.variant.sparse
+        return Shared(batch, *self.rotary(batch.positions), chosen_rows(batch, window) if window else None)
 
     def logits(self, x: Tensor) -> Tensor:
         """x [..., width] -> fp32 [..., vocabulary]. In 16 bits, the best two logits would often tie."""

@@ -107,5 +107,5 @@ class SmallerModel:
             chunks[seat] = unread[: max(room, 2)]  # a request that is up to date has one or two new tokens
             room -= len(chunks[seat])
             ready += [seat] if chunks[seat] == unread else []
-        guesses = session.read(chunks)() if chunks else {}
+        guesses = session.read(chunks, ready, {})() if chunks else {}
         return {seat: guesses[seat][0] for seat in ready}

@@ -25,6 +25,7 @@ from hw_llm_decode.serving.scheduler import Scheduler
 from hw_llm_decode.serving.session import CHOSEN_LAST, Chosen, ServingSession
 from hw_llm_decode.serving.step import Step
 from hw_llm_decode.session import GRAPH_TOKENS, NAN_LOGITS, NO_TOKEN
+from hw_llm_decode.weights import Format
 
 SHARE_OF_MEMORY = 0.4  # for the cache; while the cache grows, the old copy and the new copy both exist
 LEAST_PAGES = 64  # the cache keeps this many pages, so that a prefix outlives the request that brought it
@@ -75,6 +76,9 @@ class Server:
         self.notes = [] if policies else list(whose_policies(model.plan, unused))
         self.passes = 0  # of the model, not counting a smaller model's
         self.runs_ahead = self.session.graphed and not self.drafter  # a draft needs the latest token on the host
+        # A decode step joins the prompts' pass, unless it has drafts, would be cast to fp8, or would lose its graph.
+        loses_graph = self.session.graphed and not self.session.pads_chunks
+        self.joins_passes = not (self.drafter or model.weights.format is Format.FP8 or loses_graph)
         self._queued = deque[tuple[Chosen, dict[Request, list[int]]]]()  # passes whose tokens have not been taken
 
     @property
@@ -99,7 +103,7 @@ class Server:
             self._finish(request, "cancelled")
 
     def step(self) -> list[Request]:
-        """Read the next chunks of prompts, and then decode. Returns the requests that gained a token or finished.
+        """Read the next chunks of prompts, and decode. Returns the requests that gained a token or finished.
 
         If the server `runs_ahead`, it queues this step's passes, and then takes the tokens of the previous step. The
         GPU is then busy while Python works. The price is one wasted token for a request that has just stopped.
@@ -110,8 +114,11 @@ class Server:
             step = Step(self.scheduler)
         self.policies.schedule(step)
         (chunks, decoding), earlier = step.outcome(), len(self._queued)
-        self._read_prompts(chunks)
-        self._decode(decoding)
+        if chunks and self.joins_passes:
+            self._read_prompts(chunks, decoding)
+        else:
+            self._read_prompts(chunks, [])
+            self._decode(decoding)
         changed += self._take_tokens(earlier if self.runs_ahead else len(self._queued))
         return list(dict.fromkeys(changed))
 
@@ -129,22 +136,27 @@ class Server:
         if request.error:
             raise UserError(request.error)
 
-    def _read_prompts(self, chunks: dict[int, list[int]]) -> None:
-        if chunks:
-            self._expect_pages()
-            chosen, running, lengths = self.session.read(chunks), self.scheduler.running, self.session.lengths
-            # If a prompt goes on, the token after its chunk is not needed.
-            self._queue(chosen, chunks, {seat: [] for seat in chunks if lengths[seat] == running[seat].length})
+    def _read_prompts(self, chunks: dict[int, list[int]], decoding: list[int]) -> None:
+        if not chunks:
+            return
+        self._expect_pages()
+        running, lengths = self.scheduler.running, self.session.lengths
+        ending = [seat for seat, chunk in chunks.items() if lengths[seat] + len(chunk) == running[seat].length]
+        chosen = self.session.read(chunks, ending, self._last_tokens(decoding))
+        self._queue(chosen, [*chunks, *decoding], {seat: [] for seat in ending + decoding})
 
     def _decode(self, seats: list[int]) -> None:
         if not seats:
             return
-        drafts, running = self._drafts(seats), self.scheduler.running
-        last = {seat: CHOSEN_LAST if running[seat].awaited else running[seat].tokens[-1] for seat in seats}
+        drafts, last = self._drafts(seats), self._last_tokens(seats)
         if any(drafts.values()):
             self._queue(self.session.verify({seat: [last[seat], *drafts[seat]] for seat in seats}), seats, drafts)
         else:
             self._queue(self.session.decode(last), seats, drafts)
+
+    def _last_tokens(self, seats: list[int]) -> dict[int, int]:
+        running = self.scheduler.running
+        return {seat: CHOSEN_LAST if running[seat].awaited else running[seat].tokens[-1] for seat in seats}
 
     def _queue(self, chosen: Chosen, seats: Iterable[int], drafts: dict[int, list[int]]) -> None:
         """Note a pass that reads these seats. `drafts` has an entry for each seat that will gain a token."""

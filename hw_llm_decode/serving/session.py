@@ -4,17 +4,18 @@ A CUDA graph has fixed shapes. So under graphs a pass is padded to one of a few 
 cache, which belongs to no sequence.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from itertools import accumulate, chain, islice
+from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import accumulate, chain
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from hw_llm_decode.batch import Batch, Chunk, Packing, integers
+from hw_llm_decode.batch import Batch, Chunk, Packing, integers, joined
 from hw_llm_decode.cache import PagedCache
 from hw_llm_decode.generate import LanguageModel
 from hw_llm_decode.graphs import Replays, padded_length, power_of_two
+from hw_llm_decode.model import Decoder
 from hw_llm_decode.pages import PAGE_SIZE, pages_for
 from hw_llm_decode.sampling import Sampling
 from hw_llm_decode.session import GRAPH_TOKENS, Session, refusing_nan
@@ -24,6 +25,7 @@ Chosen = Callable[[], dict[int, list[int]]]  # waits for a pass to end, and give
 CHOSEN_LAST = -1  # in place of a token: the seat's latest token, which the host may not have seen yet
 NO_SEAT = -1
 ROW_STEP = 16  # a large decode step is padded to a multiple of this many rows
+LEAST_JOINED_ROWS = 64  # a step that joins chunks has few sizes, because each pair of sizes needs its own graph
 GRAPH_PAGES = 1024  # a pass that attends to more pages is long enough without a graph
 
 
@@ -31,6 +33,7 @@ class ServingSession(Session):
     """`read`, `verify` and `decode` queue a pass, and do not wait for it. Logits that are NaN give NO_TOKEN."""
 
     cache: PagedCache
+    decoder: Decoder
 
     def __init__(self, model: LanguageModel, seats: int, sampling: Sampling) -> None:
         decoder = model.decoder
@@ -56,57 +59,72 @@ class ServingSession(Session):
         super().rewind(seat, tokens)
         self.cache.trim(seat, self.lengths[seat])
 
-    def read(self, ids: Mapping[int, Sequence[int]]) -> Chosen:
-        """Read packed chunks, and choose the token after each chunk."""
-        return self._read(ids, dict.fromkeys(ids, 1))
+    def read(self, ids: Mapping[int, Sequence[int]], ending: Collection[int], decoding: Mapping[int, int]) -> Chosen:
+        """Read packed chunks, and choose the next token of the seats in `ending`. The same pass does a `decode`."""
+        return self._read(ids, {seat: int(seat in ending) for seat in ids}, decoding)
 
     def verify(self, ids: Mapping[int, Sequence[int]]) -> Chosen:
         """Read packed chunks, and choose the token after every token."""
-        return self._read(ids, {seat: len(each) for seat, each in ids.items()})
+        return self._read(ids, {seat: len(each) for seat, each in ids.items()}, {})
 
     def decode(self, tokens: Mapping[int, int]) -> Chosen:
         """Read one token for each of these seats, with the ops of a decode step, and choose the next."""
-        # The longest sequences go first, so that attention's short programs fill the gaps at the end of its kernel.
-        seats = sorted(tokens, key=lambda seat: -self.lengths[seat])
-        positions, counts = [self.lengths[seat] for seat in seats], dict.fromkeys(seats, 1)
-        self._grow(counts)
-        rows = len(seats)
+        self._grow(dict.fromkeys(tokens, 1))
+        rows = len(tokens)
         if self.graphed:
             rows = min(power_of_two(rows), rows + -rows % ROW_STEP, self.batch)
-        inputs = np.repeat([[NO_SEAT], [0], [0]], rows, axis=1)
-        inputs[:, : len(seats)] = seats, [tokens[seat] for seat in seats], positions
-        return by_seat(self.replay(self._decode_pass, torch.from_numpy(inputs)), counts)
+        step = self._step_of(tokens, rows)
+        return by_seat(self.replay(self._decode_pass, torch.from_numpy(step)), step[0].tolist())
 
-    def _read(self, ids: Mapping[int, Sequence[int]], choices: Mapping[int, int]) -> Chosen:
+    def _read(
+        self, ids: Mapping[int, Sequence[int]], choices: Mapping[int, int], decoding: Mapping[int, int]
+    ) -> Chosen:
         """Choose a token after each of the last `choices[seat]` tokens of each chunk."""
         counts = {seat: len(each) for seat, each in ids.items()}
-        self._grow(counts)
+        self._grow(counts | dict.fromkeys(decoding, 1))
         tokens, chunks, ends = list(chain(*ids.values())), self._chunks(counts), accumulate(counts.values())
-        wanted = [
-            (index, seat) for seat, end in zip(ids, ends, strict=True) for index in range(end - choices[seat], end)
-        ]
-        if not self.pads_chunks or len(tokens) > GRAPH_TOKENS or sum(len(c.pages) for c in chunks) > GRAPH_PAGES:
-            inputs = integers(tokens), integers(wanted), *Packing.of(chunks)
-            return by_seat(self._read_pass(*(x.to(self.device) for x in inputs)), choices)
+        wanted = [(row, seat) for seat, end in zip(ids, ends, strict=True) for row in range(end - choices[seat], end)]
+        step_rows, columns = len(decoding), 0
 
-        length, rows = padded_length(len(tokens)), max(8, power_of_two(len(wanted) + 1))
-        extra = length - len(tokens)  # these tokens are one more sequence
-        chunks += [Chunk(extra, extra, [0] * pages_for(extra)), *[Chunk(0, 0, [])] * (rows - len(chunks) - 1)]
-        wanted += [(0, NO_SEAT)] * (rows - len(wanted))
-        packing = Packing.of(chunks, max(self.cache.block_table.shape[1], pages_for(length)), padded=True)
-        inputs = integers(tokens + [0] * extra), integers(wanted), *packing
-        return by_seat(self.replay(self._read_pass, *inputs), choices)
+        padded = self.pads_chunks and len(tokens) <= GRAPH_TOKENS and sum(len(c.pages) for c in chunks) <= GRAPH_PAGES
+        if padded:
+            pad(tokens, chunks, wanted)
+            step_rows = min(max(LEAST_JOINED_ROWS, power_of_two(step_rows)), self.batch) if decoding else 0
+            columns = max(self.cache.block_table.shape[1], pages_for(len(tokens)))
 
-    def _read_pass(self, ids: Tensor, wanted: Tensor, *packing: Tensor) -> Tensor:
-        batch, (index, seats) = Batch.packed(self.decoder.embed(ids.long()), Packing(*packing)), wanted.long().T
-        return self._choose(self.decoder(batch, self.cache)[index], batch.positions[index], seats)
+        step = self._step_of(decoding, step_rows)
+        wanted += enumerate(step[0].tolist(), start=len(tokens))  # the step's rows come after the chunks' tokens
+        rows, seats = [row for row, _ in wanted], [seat for _, seat in wanted]
+        inputs = integers(tokens), integers([rows, seats]), integers(step), *Packing.of(chunks, columns, padded)
+        if padded:
+            return by_seat(self.replay(self._read_pass, *inputs), seats)
+        return by_seat(self._read_pass(*(x.to(self.device) for x in inputs)), seats)
 
-    def _decode_pass(self, inputs: Tensor) -> Tensor:
-        seats, ids, positions = inputs
+    def _step_of(self, tokens: Mapping[int, int], rows: int) -> np.ndarray:
+        """The seats, tokens and positions of a decode step, [3, rows]. The lengths already count these tokens."""
+        # The longest sequences go first, so that attention's short programs fill the gaps at the end of its kernel.
+        seats = sorted(tokens, key=lambda seat: -self.lengths[seat])
+        step = np.repeat([[NO_SEAT], [0], [0]], rows, axis=1)
+        step[:, : len(seats)] = seats, [tokens[seat] for seat in seats], [self.lengths[seat] - 1 for seat in seats]
+        return step
+
+    def _read_pass(self, ids: Tensor, wanted: Tensor, step: Tensor, *packing: Tensor) -> Tensor:
+        batches, (rows, seats) = [Batch.packed(self.decoder.embed(ids.long()), Packing(*packing))], wanted.long()
+        if step.numel():
+            batches.append(self._step_batch(*step.long()))
+        hidden = self.decoder.together(batches, self.cache, rows)
+        if not len(rows):  # every chunk is in the middle of its prompt, so the pass only fills the cache
+            return rows
+        return self._choose(hidden, joined([batch.positions for batch in batches])[rows], seats)
+
+    def _decode_pass(self, step: Tensor) -> Tensor:
+        seats, ids, positions = step
+        return self._choose(self.decoder(self._step_batch(seats, ids, positions), self.cache), positions, seats)
+
+    def _step_batch(self, seats: Tensor, ids: Tensor, positions: Tensor) -> Batch:
         ids = ids.where(ids != CHOSEN_LAST, self._latest[seats]).clamp(min=0)  # NO_TOKEN has no embedding
         block_table = self.cache.block_table[seats] * (seats != NO_SEAT)[:, None]
-        hidden = self.decoder(Batch(self.decoder.embed(ids), positions, block_table), self.cache)
-        return self._choose(hidden, positions, seats)
+        return Batch(self.decoder.embed(ids), positions, block_table)
 
     def _choose(self, hidden: Tensor, positions: Tensor, seats: Tensor) -> Tensor:
         self._latest[seats] = chosen = self.choose(self.decoder.logits(hidden), positions[:, None] + 1)
@@ -117,11 +135,24 @@ class ServingSession(Session):
         self.replay.forget()
 
 
-def by_seat(chosen: Tensor, counts: Mapping[int, int]) -> Chosen:
+def pad(tokens: list[int], chunks: list[Chunk], wanted: list[tuple[int, int]]) -> None:
+    """Lengthen each list to one of a few sizes. `wanted` holds a row and its seat for each token that is chosen."""
+    extra = padded_length(len(tokens)) - len(tokens)  # these tokens are one more sequence
+    size = max(8, power_of_two(max(len(chunks), len(wanted)) + 1))
+    tokens += [0] * extra
+    chunks += [Chunk(extra, extra, [0] * pages_for(extra)), *[Chunk(0, 0, [])] * (size - len(chunks) - 1)]
+    if wanted:
+        wanted += [(0, NO_SEAT)] * (size - len(wanted))
+
+
+def by_seat(chosen: Tensor, seats: Sequence[int]) -> Chosen:
+    """`seats` says whose token each row of `chosen` is."""
     wait = fetch(chosen)
 
     def tokens_by_seat() -> dict[int, list[int]]:
-        tokens = iter(wait())
-        return {seat: list(islice(tokens, count)) for seat, count in counts.items()}
+        tokens: dict[int, list[int]] = {seat: [] for seat in seats}
+        for seat, token in zip(seats, wait(), strict=True):
+            tokens[seat].append(token)
+        return tokens
 
     return tokens_by_seat

@@ -18,6 +18,7 @@ from hw_course.harness.machine import Ceilings
 from hw_course.harness.serving_workload import ServingWorkload
 from hw_course.reports.report import Report
 from hw_kernels.errors import UserError
+from hw_llm_decode.generate import load_language_model
 from hw_llm_decode.graphs import padded_length
 from hw_llm_decode.pages import PagePool
 from hw_llm_decode.sampling import GREEDY, Sampling
@@ -103,6 +104,41 @@ def test_interpreted_kernels_serve_too(small, by_transformers, name):
     requests = {index: server.add(PROMPTS[index], 2) for index in (5, 1)}
     run(server)
     assert all(request.token_ids == by_transformers(name, index)[:2] for index, request in requests.items())
+
+
+@pytest.mark.parametrize("padded", [False, True])
+@pytest.mark.parametrize(
+    ("options", "passes"),
+    [
+        ({}, 6),
+        ({"weights": "int4"}, 6),
+        ({"variant": Variant.parse(None, "4,16", None)}, 6),
+        ({"weights": "fp8"}, 9),
+    ],
+    ids=["full", "int4", "sparse", "fp8"],
+)
+def test_a_decode_step_joins_the_prompts_unless_that_would_round_it(options, passes, padded):
+    """The first request decodes in steps 2 to 6. The second reads its prompt in steps 2 to 4, and then decodes once."""
+    model = load_language_model("small-mla-moe", "torch", "cpu", random_weights=True, **options)
+    model.stops = frozenset()
+    server, asked = Server(model, chunk=64), [(PROMPTS[4], 6), (PROMPTS[10] * 2, 2)]
+    server.session.graphed = server.session.pads_chunks = server.runs_ahead = padded
+    requests = [server.add(*each) for each in asked]
+    run(server)
+    assert server.passes == passes
+    for request, (prompt, limit) in zip(requests, asked, strict=True):
+        with model.begin([prompt]) as alone:
+            assert [request.token_ids] == alone.collect(alone.stream(limit))
+
+
+def test_a_chunk_in_the_middle_of_a_prompt_only_fills_the_cache(small):
+    model = load(small("llama")[1], "torch")
+    server = Server(model, chunk=64)
+    server.add(PROMPTS[9], 1)
+    run(server)
+    calls = model.plan.calls
+    assert (server.passes, calls["argmax", "torch"]) == (3, 1)
+    assert calls["swiglu", "torch"] == 3 * len(model.decoder.blocks) - 2
 
 
 def test_a_common_prefix_is_read_once(small):
