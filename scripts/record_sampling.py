@@ -1,15 +1,12 @@
 """Measure what top-p adds to a decode step on a GPU: `python scripts/record_sampling.py results/h100 [MODEL...]`."""
 
-import sys
 from functools import partial
-from pathlib import Path
 
-from hw_course.harness.machine import describe_machine
 from hw_course.harness.timing import REPEATS, time_in_turn
-from hw_llm_decode.generate import LanguageModel, load_language_model
+from hw_llm_decode.generate import LanguageModel
 from hw_llm_decode.sampling import GREEDY, Sampling
 from hw_llm_decode.session import Session
-from record_track import save
+from record_serving import record_each_model
 
 PROMPT, STEPS = [*range(256)] * 2, 64
 SAMPLINGS = {"greedy": GREEDY, "top_p": Sampling(temperature=0.8, top_p=0.9)}
@@ -31,8 +28,4 @@ def step_times(model: LanguageModel) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    folder, *names = sys.argv[1:]
-    for name in names or ("granite", "deepseek-v2-lite"):
-        model = load_language_model(name, "tuned", "cuda", random_weights=True)
-        machine = describe_machine(model.weights.device, model.weights.dtype)
-        save(Path(folder, f"sampling-{name}.json"), {"machine": machine, **step_times(model)})
+    record_each_model("sampling", step_times)

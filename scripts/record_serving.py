@@ -49,9 +49,14 @@ def first_tokens(model: LanguageModel) -> Iterator[dict[str, Any]]:
         yield {"tokens": PREFIX + new, "cached": PREFIX, "served_ms": median_ms(model, served, tokens(PREFIX), new)}
 
 
-if __name__ == "__main__":
+def record_each_model(prefix: str, measure: Callable[[LanguageModel], dict[str, Any]]) -> None:
+    """Save one file for each model that the command line names."""
     folder, *names = sys.argv[1:]
     for name in names or ("granite", "deepseek-v2-lite"):
         model = load_language_model(name, "tuned", "cuda", random_weights=True)
         machine = describe_machine(model.weights.device, model.weights.dtype)
-        save(Path(folder, f"first-token-{name}.json"), {"machine": machine, "rows": list(first_tokens(model))})
+        save(Path(folder, f"{prefix}-{name}.json"), {"machine": machine, **measure(model)})
+
+
+if __name__ == "__main__":
+    record_each_model("first-token", lambda model: {"rows": list(first_tokens(model))})
