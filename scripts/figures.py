@@ -35,7 +35,9 @@ WORKLOADS = (
 
 
 def rows(name: str) -> dict[str, Any]:
-    return {row["kernels"]: row for row in result(name)["rows"]}
+    """A benchmark's rows by plan, with its rivals' rows if they have a file of their own."""
+    files = [name, *(path.stem for path in ROOT.glob(f"results/h100/rivals-{name}.json"))]
+    return {row["kernels"]: row for file in files for row in result(file)["rows"]}
 
 
 def only_row(name: str) -> Any:

@@ -20,7 +20,7 @@ def rival() -> str:
 def beside_compiled() -> str:
     lines = []
     for title, name, key in WORKLOADS:
-        found = {row["kernels"]: row[key] for row in result(name.removeprefix("library-"))["rows"]}
+        found = {row["kernels"]: row[key] for row in result(name.replace("library-", "rivals-"))["rows"]}
         lines.append((title, ms(found["library"]), ms(found["transformers compiled"])))
     return table(("ms", "`library`", "compiled transformers"), lines)
 

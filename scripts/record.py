@@ -15,7 +15,7 @@ import torch
 from hw_course.cli import run
 
 PEERS = ["--against", "transformers"]
-RIVALS = ["--kernels", "library", *PEERS]
+SERVED = "granite", "deepseek-v2-lite"
 UNFUSED = "tuned,norm_linear=torch,cached_attention=torch,grouped_linear_swiglu=torch"  # and so the fusions around them
 SHOWN_OPS = (
     "gelu", "swiglu", "embedding", "argmax", "rms_norm", "layer_norm", "linear", "transpose", "gemm_nt", "rope",
@@ -36,7 +36,7 @@ def over_library(model: str, *swaps: str) -> list[object]:
 
 WHISPER = "--model", os.environ.get("WHISPER", "whisper-tiny")
 BENCHMARKS = {
-    "deepseek-v2-lite": random("deepseek-v2-lite", *RIVALS),
+    "deepseek-v2-lite": random("deepseek-v2-lite"),
     **{
         f"context-{n}": random("deepseek-v2-lite", "--prompt-tokens", n, "--new-tokens", 16) for n in (512, 5120, 32768)
     },
@@ -50,12 +50,14 @@ BENCHMARKS = {
     "ladder-graph": random("granite", "--portable", kernels=UNFUSED),
     "ladder-fusion": random("granite", "--portable"),
     "glm-asr-nano": random("glm-asr-nano", *PEERS),
-    "whisper-large-v3": random("whisper-large-v3", *RIVALS),
+    "whisper-large-v3": random("whisper-large-v3"),
     "whisper-large-v3-batch-32": random("whisper-large-v3", "--batch", 32),
     "whisper-tiny": [
         *(*WHISPER, "--data", os.environ.get("SPEECH", "speech")),
         *("--language", "en", "--kernels", "tuned", *PEERS),
     ],
+    # The rivals take minutes, and do not change with our kernels. So they have files of their own.
+    **{f"rivals-{name}": random(name, *PEERS, kernels="library") for name in ("deepseek-v2-lite", "whisper-large-v3")},
     "library-deepseek-v2-lite": over_library(
         "deepseek-v2-lite", "rms_norm=example", "mla_decode=tuned", "rope=example"
     ),
@@ -78,7 +80,8 @@ GRANITE_ON_A_CPU = {
 PERPLEXITY = "bench", "llm", "--kernels", "torch", "--device", "cpu", "--prompt-tokens", 2, "--new-tokens", 1
 GROUPS: dict[str, dict[str, list[object]]] = {
     "h100": {name: ["bench", "--repeats", 3, *options] for name, options in BENCHMARKS.items()}
-    | {f"serve-{name}": ["bench", "serve", *random(name, *PEERS)] for name in ("granite", "deepseek-v2-lite")}
+    | {f"serve-{name}": ["bench", "serve", *random(name)] for name in SERVED}
+    | {f"rivals-serve-{name}": ["bench", "serve", *random(name, *PEERS)] for name in SERVED}
     | {f"lab-{name}": ["lab", name] for name in ("matmul", "fusion", "launches", "languages")},
     "cpu": {f"granite-{name}": [*PERPLEXITY, *options] for name, options in GRANITE_ON_A_CPU.items()},
     "recorded": {f"whisper-tiny-by-{by}": ["compare", "example", "--by", by, *WHISPER] for by in ("op", "layer")},

@@ -9,7 +9,7 @@ SHOWN = (16, 128, 512, 600, 1024, 2048, 2064, 4096)
 def served_requests() -> str:
     lines, notes = [], []
     for name, title in MODELS.items():
-        ours, theirs = result(f"serve-{name}")["rows"]
+        ours, theirs = result(f"serve-{name}")["rows"][0], result(f"rivals-serve-{name}")["rows"][-1]
         rates = (f"{ours[key]:,.0f}" for key in ("tokens_per_s", "fixed_batch_tokens_per_s", "floor_tokens_per_s"))
         lines.append((title, *rates, f"{ours['idle_share']:.1%}"))
         notes += [f"- {title}: {note}" for note in theirs["notes"]]
