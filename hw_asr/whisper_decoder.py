@@ -40,6 +40,9 @@ class WhisperCache:
         """Every length already fits, so the cache's tensors never move."""
         return False
 
+    def send_table(self) -> None:
+        """The table never changes, so there is nothing to send."""
+
 
 class WhisperBlock:
     uses = ("layer_norm_linear", "cached_attention", "decode_attention", "linear")

@@ -53,8 +53,9 @@ class Packing(NamedTuple):
         """
         columns, index = max(columns, *(len(chunk.pages) for chunk in chunks)), dict[int, int]()
         table = np.zeros((len(chunks), columns), np.int32)
-        for row, chunk in zip(table, chunks, strict=True):
-            row[: len(chunk.pages)] = [index.setdefault(page, len(index)) for page in chunk.pages]
+        for row, chunk in enumerate(chunks):
+            if chunk.pages:
+                table[row, : len(chunk.pages)] = [index.setdefault(page, len(index)) for page in chunk.pages]
         starts, lengths = [0, *accumulate(chunk.new for chunk in chunks)], [chunk.length for chunk in chunks]
         spare = padded_length(max(32, len(index))) - len(index) if padded else 0
         return cls(integers(starts), integers(lengths), integers([*index, *[0] * spare]), integers(table))

@@ -1,6 +1,7 @@
 """The decoder's KV cache: one row for each layer and token, stored in pages."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Protocol
 
 import numpy as np
@@ -17,14 +18,16 @@ from hw_llm_decode.weights import Weights
 class Cache(Protocol):
     """The interface that a session needs from a cache."""
 
-    block_table: Tensor
-    owned: list[list[int]]  # the same table on the host: each seat's pages
+    owned: list[list[int]]  # each seat's pages
 
+    @property
+    def block_table(self) -> Tensor: ...  # the same pages, on the device
     @property
     def capacity(self) -> int: ...
     @property
     def nbytes(self) -> int: ...
     def fit(self, lengths: Mapping[int, int], least: int = 0) -> bool: ...
+    def send_table(self) -> None: ...
 
 
 class PagedCache:
@@ -36,20 +39,26 @@ class PagedCache:
 
     def __init__(self, weights: Weights, layers: int, seats: int, width: int, most_pages: int | None = None) -> None:
         self.pages = torch.zeros(layers, 1, PAGE_SIZE, width, dtype=weights.dtype, device=weights.device)
-        self.block_table = torch.zeros(seats, 0, dtype=torch.int32, device=weights.device)
         self.owned: list[list[int]] = [[] for _ in range(seats)]
         self.pool, self.most_pages, self.least_pages = PagePool(), most_pages, 0
+        self._table = torch.zeros(seats, 0, dtype=torch.int32, device=weights.device)
         self._host_table = np.zeros((seats, 0), np.int32)
         self._changed = set[int]()  # the seats whose rows of the table are out of date
 
     @property
+    def block_table(self) -> Tensor:
+        """A replay of a CUDA graph does not run this code, so call `send_table` before a replay."""
+        self.send_table()
+        return self._table
+
+    @property
     def capacity(self) -> int:
         """The longest sequence that the block table can describe."""
-        return self.block_table.shape[1] * PAGE_SIZE
+        return self._table.shape[1] * PAGE_SIZE
 
     @property
     def nbytes(self) -> int:
-        return self.pages.nbytes + self.block_table.nbytes
+        return self.pages.nbytes + self._table.nbytes
 
     def fit(self, lengths: Mapping[int, int], least: int = 0) -> bool:
         """Give each seat just the pages for its length, and return whether the pool or the table had to move.
@@ -57,31 +66,31 @@ class PagedCache:
         After a move, a CUDA graph must be recorded again. To make moves rare, the pool and the table both start with
         room for a sequence of `least` tokens.
         """
-        wanted = [0] * len(self.owned)
-        for seat, length in lengths.items():
-            wanted[seat] = pages_for(length)
-        self._changed.update([seat for seat, own in enumerate(self.owned) if len(own) != wanted[seat]])
-        for seat in sorted(self._changed):
+        holders = compress(range(len(self.owned)), self.owned)
+        wanted = dict.fromkeys(holders, 0) | {seat: pages_for(length) for seat, length in lengths.items()}
+        unfit = sorted(seat for seat, pages in wanted.items() if len(self.owned[seat]) != pages)
+        for seat in unfit:
             self.trim(seat, lengths.get(seat, 0))
-        needed = len(self.pool.users) + sum(wanted[seat] - len(self.owned[seat]) for seat in self._changed)
-        columns = max(*wanted, pages_for(least), 1)
-        pool_moves, table_moves = needed >= self.pages.shape[1], columns > self.block_table.shape[1]
+        needed = len(self.pool.users) + sum(wanted[seat] - len(self.owned[seat]) for seat in unfit)
+        columns = max(*wanted.values(), pages_for(least), 1)
+        pool_moves, table_moves = needed >= self.pages.shape[1], columns * PAGE_SIZE > self.capacity
         if pool_moves:
             self._enlarge_pool(needed, max(pages_for(least), self.least_pages))
-        if table_moves:  # grow to a power of two, so that the total cost of moves is proportional to the final length
-            self._host_table = np.pad(
-                self._host_table, [(0, 0), (0, power_of_two(columns) - self.block_table.shape[1])]
-            )
-            self.block_table = self.block_table.new_empty(self._host_table.shape)
-        for seat in sorted(self._changed):
-            own = self.owned[seat]
-            own += [self.pool.take() for _ in range(wanted[seat] - len(own))]
-            self._host_table[seat] = own + [0] * (self.block_table.shape[1] - len(own))
-        if self._changed or table_moves:
-            seats = slice(None) if table_moves else slice(min(self._changed), max(self._changed) + 1)
-            send(torch.from_numpy(self._host_table[seats]), self.block_table[seats])
-        self._changed.clear()
+        if table_moves:
+            self._widen_table(columns)
+        for seat in unfit:
+            self.owned[seat] += [self.pool.take() for _ in range(wanted[seat] - len(self.owned[seat]))]
+        self._changed.update(unfit)
         return pool_moves or table_moves
+
+    def send_table(self) -> None:
+        """Bring the device's table up to date. A pass of chunks has a table of its own, and so saves this copy."""
+        if self._changed:
+            for seat in self._changed:
+                self._host_table[seat] = self.owned[seat] + [0] * (self._table.shape[1] - len(self.owned[seat]))
+            seats = slice(min(self._changed), max(self._changed) + 1)
+            send(torch.from_numpy(self._host_table[seats]), self._table[seats])
+            self._changed.clear()
 
     def trim(self, seat: int, length: int) -> None:
         """Take back the pages that a seat does not need for this many tokens."""
@@ -94,6 +103,12 @@ class PagedCache:
         """Start an empty seat with full pages that another sequence has written."""
         self.owned[seat] = [self.pool.share(page) for page in pages]
         self._changed.add(seat)
+
+    def _widen_table(self, columns: int) -> None:
+        """Grow to a power of two, so that the total cost of moves is proportional to the final length."""
+        self._host_table = np.zeros((len(self.owned), power_of_two(columns)), np.int32)
+        self._table = self._table.new_empty(self._host_table.shape)
+        self._changed.update(range(len(self.owned)))
 
     def _enlarge_pool(self, needed: int, least: int) -> None:
         """Allocate a quarter more pages than are needed, so that the cost of copying the pool is small per page."""

@@ -102,7 +102,7 @@ class Session:
         every_seat = list(counts) == list(range(self.batch))
         all_empty = self.longest == 0
         self._grow(counts)  # from here on, the lengths include the new tokens
-        self._send_lengths()
+        self._update_device()
         if self.graphed and every_seat and all_empty and self.batch * padded_length(self.longest) <= GRAPH_TOKENS:
             # The padding comes last, so no real token attends to it. Later steps overwrite the padding in the cache.
             padded = x.new_zeros(self.batch, padded_length(self.longest), x.shape[1])
@@ -132,7 +132,7 @@ class Session:
         """Read one token for every seat, and choose the next. By default, read the tokens that were chosen last."""
         longer = {seat: length + 1 for seat, length in self.lengths.items()}
         self._make_room(longer)
-        self._send_lengths()
+        self._update_device()
         if tokens is not None:
             self.tokens.copy_(tokens.view(-1, 1), non_blocking=True)
         self._lengths_on_device = None  # unknown, if a kernel raises in the middle of the step
@@ -258,7 +258,8 @@ class Session:
         self._replay_step.forget()
         self._replay_prompts.forget()
 
-    def _send_lengths(self) -> None:
+    def _update_device(self) -> None:
+        self.cache.send_table()
         if self.lengths != self._lengths_on_device:
             seats = range(self.batch)
             lengths, seated = [self.lengths.get(s, 0) for s in seats], [int(s in self.lengths) for s in seats]

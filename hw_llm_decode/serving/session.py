@@ -73,8 +73,8 @@ class ServingSession(Session):
         rows = len(tokens)
         if self.graphed:
             rows = min(power_of_two(rows), rows + -rows % ROW_STEP, self.batch)
-        step = self._step_of(tokens, rows)
-        return by_seat(self.replay(self._decode_pass, torch.from_numpy(step)), step[0].tolist())
+        step = self._prepare_step(tokens, rows)
+        return by_seat(self.replay(self._decode_pass, torch.from_numpy(np.array(step))), step[0])
 
     def _read(
         self, ids: Mapping[int, Sequence[int]], choices: Mapping[int, int], decoding: Mapping[int, int]
@@ -90,23 +90,25 @@ class ServingSession(Session):
         if padded:
             pad(tokens, chunks, wanted)
             step_rows = min(max(LEAST_JOINED_ROWS, power_of_two(step_rows)), self.batch) if decoding else 0
-            columns = max(self.cache.block_table.shape[1], pages_for(len(tokens)))
+            columns = pages_for(max(self.cache.capacity, len(tokens)))
 
-        step = self._step_of(decoding, step_rows)
-        wanted += enumerate(step[0].tolist(), start=len(tokens))  # the step's rows come after the chunks' tokens
+        step = self._prepare_step(decoding, step_rows)
+        wanted += enumerate(step[0], start=len(tokens))  # the step's rows come after the chunks' tokens
         rows, seats = [row for row, _ in wanted], [seat for _, seat in wanted]
         inputs = integers(tokens), integers([rows, seats]), integers(step), *Packing.of(chunks, columns, padded)
         if padded:
             return by_seat(self.replay(self._read_pass, *inputs), seats)
         return by_seat(self._read_pass(*(x.to(self.device) for x in inputs)), seats)
 
-    def _step_of(self, tokens: Mapping[int, int], rows: int) -> np.ndarray:
+    def _prepare_step(self, tokens: Mapping[int, int], rows: int) -> list[list[int]]:
         """The seats, tokens and positions of a decode step, [3, rows]. The lengths already count these tokens."""
+        if tokens:
+            self.cache.send_table()
         # The longest sequences go first, so that attention's short programs fill the gaps at the end of its kernel.
         seats = sorted(tokens, key=lambda seat: -self.lengths[seat])
-        step = np.repeat([[NO_SEAT], [0], [0]], rows, axis=1)
-        step[:, : len(seats)] = seats, [tokens[seat] for seat in seats], [self.lengths[seat] - 1 for seat in seats]
-        return step
+        ids, positions = [tokens[seat] for seat in seats], [self.lengths[seat] - 1 for seat in seats]
+        extra = rows - len(seats)
+        return [seats + [NO_SEAT] * extra, ids + [0] * extra, positions + [0] * extra]
 
     def _read_pass(self, ids: Tensor, wanted: Tensor, step: Tensor, *packing: Tensor) -> Tensor:
         batches, (rows, seats) = [Batch.packed(self.decoder.embed(ids.long()), Packing(*packing))], wanted.long()
