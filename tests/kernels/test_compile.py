@@ -8,7 +8,7 @@ from hw_course.cases import TABLE
 from hw_course.cases.judge import bound
 from hw_course.cases.table import Case
 from hw_kernels.backends import PACKAGE, op_files
-from hw_kernels.cards import H100, RTX_4090, RTX_5090
+from hw_kernels.cards import H100, RTX_4090, RTX_5090, T4
 from hw_kernels.cpu.compiler import compiling_for
 from hw_kernels.tuned.common import experts, sorted_experts
 from hw_kernels.tuned.common.matmul_fp8_large import large_fp8
@@ -68,7 +68,7 @@ def test_mla_for_many_sequences_compiles(appended):
     assert 0 < kernels[0].metadata.shared <= H100.shared_memory
 
 
-@pytest.mark.parametrize(("module", "tokens"), [(experts, 8), (sorted_experts, 100)], ids=["unsorted", "sorted"])
+@pytest.mark.parametrize(("module", "tokens"), [(experts, 8), (experts, 100), (sorted_experts, 300)])
 def test_the_experts_counters_compile(module, tokens, monkeypatch):
     """Only tensors on a GPU get the counters."""
     monkeypatch.setattr(module, "new_progress", lambda x, count: x.new_empty(count, dtype=torch.int64))
@@ -89,6 +89,17 @@ def test_a_few_short_rows_compile(card):
         bound("norm_linear", "tuned")(*arguments)
     assert [kernel.name for kernel in kernels] == ["matmul_short_kernel"]
     assert kernels[0].metadata.shared <= card.shared_memory
+
+
+@pytest.mark.parametrize("card", [H100, RTX_4090, T4], ids=lambda card: card.name)
+def test_the_experts_of_a_large_decode_batch_compile(card):
+    """Only a card with room for the router's tile leaves out the sort."""
+    entry = TABLE["moe"]
+    x, *others = entry.blank_arguments(entry.cases[-1], card.half)
+    with compiling_for(card) as kernels:
+        bound("moe", "tuned")(x.new_empty(200, x.shape[1]), *others)
+    assert ("sort_kernel" in [kernel.name for kernel in kernels]) == (card is T4)
+    assert max(kernel.metadata.shared for kernel in kernels) <= card.shared_memory
 
 
 @pytest.mark.parametrize("name", ["granite", "deepseek-v2-lite"])

@@ -20,9 +20,10 @@ from hw_kernels.tuned.common.overlap import overlap, wait_for_inputs
 from hw_kernels.tuned.common.pieces import activate, load_row, normalize, weight_rows
 from hw_kernels.tuned.common.progress import new_progress
 from hw_kernels.tuned.common.projection import project
+from hw_kernels.tuned.common.router import normed_and_logits
 from hw_kernels.tuned.common.scales import scales_of, weigh
 from hw_kernels.tuned.common.sorted_experts import add_up, mix_sorted
-from hw_kernels.tuned.common.unsorted_experts import each_slot, normed_and_logits
+from hw_kernels.tuned.common.unsorted_experts import each_slot
 from scratch_reference.moe import Routing
 
 
@@ -108,7 +109,7 @@ def mix(
     """x [tokens, width] -> [tokens, width]"""
     width, N, slots = x.shape[1], gate_up.shape[1] // 2, routing.top_k + routing.shared
     norm = Norm(gain, shift=None, eps=eps)
-    if len(x) > tables.most_unsorted(tables.bits(gate_up)):
+    if len(x) > tables.most_unsorted(x, slots / len(down), tables.bits(gate_up)):
         normed = normalized(x, norm)
         shares, experts = route(project(normed, router, Epilogue(), out_dtype=torch.float32), router_bias, routing)
         return mix_sorted(x, normed, shares, experts, gate_up, down, gate_up_scales, down_scales)

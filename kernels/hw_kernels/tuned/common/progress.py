@@ -22,6 +22,14 @@ def new_progress(x: Tensor, experts: int) -> Tensor | None:
 
 
 @triton.jit
+def reset(counters_ptr, EXPERTS: tl.constexpr):
+    """The first program of a grid with two axes sets all the counters to zero."""
+    if counters_ptr is not None and tl.program_id(0) + tl.program_id(1) == 0:
+        expert = tl.arange(0, triton.next_power_of_2(EXPERTS))
+        tl.store(counters_ptr + expert, 0, mask=expert < EXPERTS)
+
+
+@triton.jit
 def report(counter_ptr, stored):
     """`stored` is the mask of the store that this program has just made."""
     tl.debug_barrier()  # one thread reports for all, so every thread must have made its store

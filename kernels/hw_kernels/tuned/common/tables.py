@@ -48,6 +48,7 @@ FP8_TILE = Tile(64, 128, DEPTH, 4, 3)
 SPARSE_TILES = (64, 64, 2), (32, 32, 2), (16, 32, 2), (16, 16, 2), (16, 16, 1), (8, 16, 1)  # heads, keys, stages
 GRADIENT_TILE = Tile(128, 256, 64, 8, 4)
 ROUTER_TILE = Tile(n=4)
+ROUTER_DOT_TILE = Tile(m=8, n=16, k=2048)
 SHORT_TILE = Tile(m=16, n=16, k=1024)
 MERGE_PROJECT_TILE = Tile(n=32)
 
@@ -116,9 +117,14 @@ def matmul_tile(M: int, N: int, K: int, bits: int) -> Tile:
     return Tile(rows, 32, 128, 4, 6) if N <= 8192 else Tile(rows, 64, 128, 4, 4)
 
 
+def is_small(M: int, N: int) -> bool:
+    """Whether a product with TMA has so few tiles that a program spends most of its time waiting for its loads."""
+    return M <= 256 and N <= 4096
+
+
 def tma_tile(M: int, N: int, K: int) -> Tile:
     """Large tiles load the fewest bytes per FLOP. But if tiles are few, multiprocessors are idle in the last round."""
-    if M <= 256 and N <= 4096:
+    if is_small(M, N):
         return Tile(64, 64, 128, 4, 6) if triton.cdiv(M, 64) * N <= 8192 else Tile(64, 128, 128, 4, 4)
     return Tile(128, 256, 64, 8, 3) if M > MANY_ROWS else TMA_TILES.get((N, K), Tile(128, 128, 64, 4, 5))
 
@@ -137,12 +143,21 @@ def grouped_tile(rows_per_expert: float, bits: int) -> Tile:
     return Tile(64, 128, 64, 4, 3) if rows_per_expert <= 48 else Tile(128, 256, 64, 8, 4)
 
 
-def most_unsorted(bits: int) -> int:
-    """Up to this many tokens, an MoE layer does not sort them. Only with 16 bits is a taller tile free."""
-    return FEW_ROWS if bits == 16 else 16
+def most_unsorted(x: Tensor, share: float, bits: int) -> int:
+    """Up to this many tokens, an MoE layer does not sort them. An expert gets this `share` of the tokens, on average.
+
+    Most experts' rows should fit in one tile, because an unsorted expert's tiles run one after another.
+    """
+    if bits != 16:  # only with 16 bits is a taller tile free
+        return 16
+    router, width = ROUTER_DOT_TILE, block_for(x.shape[1])
+    router_fits = width <= router.k and (router.m + router.n) * width * x.itemsize <= card_of(x).shared_memory
+    return max(FEW_ROWS, min(256, int(40 / share))) if router_fits else FEW_ROWS
 
 
 def unsorted_tile(tokens: int, bits: int) -> Tile:
+    if tokens > FEW_ROWS:
+        return Tile(64, 128, 64, 4, 3)
     return grouped_tile(1, bits) if tokens <= 16 else Tile(block_for(tokens), 128, 128, 4, 3)
 
 
