@@ -98,9 +98,9 @@ class Replays(Generic[T]):
 def padded_length(tokens: int) -> int:
     """A graph reads a fixed number of tokens. Round up to one of eight lengths between two powers of two.
 
-    Then a few dozen graphs serve every length, and the padding is under an eighth of the work, or under 32 tokens.
+    Then a few dozen graphs serve every length, and the padding is under an eighth of the work, or under 16 tokens.
     """
-    step = 16 if tokens <= 16 else max(32, power_of_two(tokens) // 16)
+    step = max(16, power_of_two(tokens) // 16)
     return -(-tokens // step) * step
 
 

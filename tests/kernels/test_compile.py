@@ -93,12 +93,12 @@ def test_a_few_short_rows_compile(card):
 
 @pytest.mark.parametrize("card", [H100, RTX_4090, T4], ids=lambda card: card.name)
 def test_the_experts_of_a_large_decode_batch_compile(card):
-    """Only a card with room for the router's tile leaves out the sort."""
+    """Only a card with room for the router's tile uses it."""
     entry = TABLE["moe"]
     x, *others = entry.blank_arguments(entry.cases[-1], card.half)
     with compiling_for(card) as kernels:
         bound("moe", "tuned")(x.new_empty(200, x.shape[1]), *others)
-    assert ("sort_kernel" in [kernel.name for kernel in kernels]) == (card is T4)
+    assert (kernels[0].name == "router_tile_kernel") == (card is not T4)
     assert max(kernel.metadata.shared for kernel in kernels) <= card.shared_memory
 
 

@@ -67,15 +67,14 @@ def test_an_experts_second_product_waits_for_its_first(tokens):
 
 @DEVICES
 @pytest.mark.parametrize("seed", range(4))
-def test_more_tokens_than_a_tile_holds_need_no_sort(seed, device):
-    """The shared expert has every token, so its programs take several turns."""
+@pytest.mark.parametrize("sorts", [False, True])
+def test_more_tokens_than_a_tile_holds(seed, sorts, device, monkeypatch):
+    """The shared expert has every token. So without a sort, its programs take several turns."""
+    monkeypatch.setattr(tables, "sorts_tokens", lambda *arguments: sorts)
     random, on_gpu = Random(seed), device == GPU
     tokens, width = (random.randint(65, 256), random.choice([200, 1024, 2048])) if on_gpu else (65 + 5 * seed, 21)
     routed = 40 if on_gpu else 5
     routing = Routing(top_k=random.randint(1, 4) if on_gpu else 1, normalize=seed % 2 == 0, shared=1)
-    assert tokens <= tables.most_unsorted(
-        torch.empty(0, width, dtype=torch.bfloat16, device=device), (routing.top_k + 1) / (routed + 1), bits=16
-    )
     case = Case("", tokens=tokens, width=width, hidden=200 if on_gpu else 7, routed=routed, routing=routing)
     with nullcontext() if on_gpu else small_tiles():
         assert_right("tuned", "moe", case, (torch.bfloat16, torch.float16)[seed // 2], device)

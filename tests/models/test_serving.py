@@ -257,5 +257,5 @@ def test_the_floor_by_hand_and_in_json(small):
 
 def test_lengths_are_padded_by_less_than_an_eighth():
     padded = {length: padded_length(length) for length in range(1, 8193)}
-    assert all(length <= each < length + max(32, length / 8) for length, each in padded.items())
-    assert len(set(padded.values())) == 49
+    assert all(length <= each < length + max(16, length / 8) for length, each in padded.items())
+    assert len(set(padded.values())) == 56

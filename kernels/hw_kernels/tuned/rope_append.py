@@ -25,7 +25,7 @@ def rope_append_kernel(
     v = tl.load(v_ptr + token * v_strides[0] + kv_head * v_strides[1] + d, mask=is_key, other=0.0)
     cos_ptr += token * angle_strides[0]
     sin_ptr += token * angle_strides[1]
-    qk = load_rotated(qk_ptr + token * qk_strides[0] + head * qk_strides[1], d, inside, cos_ptr, sin_ptr, PAIRS, False)
+    qk = load_rotated(qk_ptr + token * qk_strides[0] + head * qk_strides[1], d, inside, cos_ptr, sin_ptr, PAIRS)
 
     tl.store(out_ptr + (token * HEADS + head) * D + d, qk, mask=inside)
     tl.store(keys_ptr + row * keys_strides[0] + kv_head * keys_strides[1] + d, qk, mask=is_key)

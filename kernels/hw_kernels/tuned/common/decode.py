@@ -80,14 +80,14 @@ def decode_kernel(
 
     head = kv_head * GROUP + member
     q_ptrs = q_ptr + sequence * q_strides[0] + head[:, None] * q_strides[1]
-    q = load_rotated(q_ptrs, d, (member[:, None] < GROUP) & (d < D), cos_ptr, sin_ptr, PAIRS, False)
+    q = load_rotated(q_ptrs, d, (member[:, None] < GROUP) & (d < D), cos_ptr, sin_ptr, PAIRS)
     scale *= LOG2_E
     top = tl.full([BLOCK_G], -1e30, tl.float32)
     total = tl.zeros([BLOCK_G], tl.float32)
     acc = tl.zeros([BLOCK_G, BLOCK_D], tl.float32)
     if k_ptr is not None:
         k_ptr += sequence * k_strides[0] + kv_head * k_strides[1]
-        new_k = load_rotated(k_ptr, d, d < D, cos_ptr, sin_ptr, PAIRS, False)
+        new_k = load_rotated(k_ptr, d, d < D, cos_ptr, sin_ptr, PAIRS)
         new_v = tl.load(v_ptr + sequence * v_strides[0] + kv_head * v_strides[1] + d, mask=d < D, other=0.0)
         if split == SPLITS - 1:  # the last split has the fewest keys, so it takes the new key, straight from registers
             tl.store(locate(keys_ptr, keys_strides, new_page, length, PAGE) + d, new_k, mask=d < D)

@@ -15,7 +15,7 @@ from hw_kernels.tuned.common import tables
 from hw_kernels.tuned.common.choices import Choices, expert_in, shares_of
 from hw_kernels.tuned.common.matmul import Epilogue
 from hw_kernels.tuned.common.matvec import load_weights
-from hw_kernels.tuned.common.norm import Norm, normalized
+from hw_kernels.tuned.common.norm import Norm
 from hw_kernels.tuned.common.overlap import overlap, wait_for_inputs
 from hw_kernels.tuned.common.pieces import activate, load_row, normalize, weight_rows
 from hw_kernels.tuned.common.progress import new_progress
@@ -109,9 +109,9 @@ def mix(
     """x [tokens, width] -> [tokens, width]"""
     width, N, slots = x.shape[1], gate_up.shape[1] // 2, routing.top_k + routing.shared
     norm = Norm(gain, shift=None, eps=eps)
-    if len(x) > tables.most_unsorted(x, slots / len(down), tables.bits(gate_up)):
-        normed = normalized(x, norm)
-        shares, experts = route(project(normed, router, Epilogue(), out_dtype=torch.float32), router_bias, routing)
+    if tables.sorts_tokens(x, gate_up, slots):
+        normed, logits = normed_and_logits(x, norm, router, progress=None)
+        shares, experts = route(logits, router_bias, routing)
         return mix_sorted(x, normed, shares, experts, gate_up, down, gate_up_scales, down_scales)
     if len(x) > tables.MATVEC_ROWS:
         progress = new_progress(x, len(down))

@@ -83,7 +83,8 @@ def grouped_matmul(
     """
     rows, (experts, columns, _), K = len(x if sources is None else sources), weight.shape, x.shape[1]
     out = x.new_empty(rows, columns // (2 if activation == "swiglu" else 1), dtype=out_dtype)
-    launch = tables.gemm_launch(tables.grouped_tile(rows / experts, tables.bits(weight)), x, weight, rows // experts)
+    tile = tables.grouped_tile(rows / experts, tables.bits(weight), is_down=activation == "none")
+    launch = tables.gemm_launch(tile, x, weight, rows // experts)
     tiles_down = rows // launch["BLOCK_M"] + min(experts, rows)
     tiles_across = triton.cdiv(columns, launch["BLOCK_N"])
     grouped_kernel[(tiles_down * tiles_across,)](

@@ -24,15 +24,15 @@ def normalize(x, columns, eps, WIDTH: tl.constexpr, CENTRE: tl.constexpr):
 
 
 @triton.jit
-def load_rotated(row_ptrs, d, inside, cos_ptrs, sin_ptrs, PAIRS: tl.constexpr, INTERLEAVED: tl.constexpr):
-    """Load channels d of some rows, and apply RoPE to them. If PAIRS is 0, this is a plain load."""
+def load_rotated(row_ptrs, d, inside, cos_ptrs, sin_ptrs, PAIRS: tl.constexpr):
+    """Load channels d of some rows, and apply RoPE to them. Channel i is paired with channel i + PAIRS.
+
+    If PAIRS is 0, this is a plain load.
+    """
     x = tl.load(row_ptrs + d, mask=inside, other=0.0)
     if PAIRS > 0:
-        is_a = d % 2 == 0 if INTERLEAVED else d < PAIRS
-        pair = d // 2 if INTERLEAVED else d % PAIRS
-        gap: tl.constexpr = 1 if INTERLEAVED else PAIRS
-        turns = inside & (d < 2 * PAIRS)
-        partner = tl.load(row_ptrs + tl.where(is_a, d + gap, d - gap), mask=turns, other=0.0).to(tl.float32)
+        is_a, pair, turns = d < PAIRS, d % PAIRS, inside & (d < 2 * PAIRS)
+        partner = tl.load(row_ptrs + tl.where(is_a, d + PAIRS, d - PAIRS), mask=turns, other=0.0).to(tl.float32)
         cos = tl.load(cos_ptrs + pair, mask=turns, other=1.0)
         sin = tl.load(sin_ptrs + pair, mask=turns, other=0.0)
         x = (x * cos + tl.where(is_a, -partner, partner) * sin).to(x.dtype)

@@ -1,4 +1,4 @@
-"""RMSNorm and the router's logits in one launch. The router is small, so it stays in the L2 cache.
+"""RMSNorm and the router's logits. For a decode batch or a short prompt, they share one launch.
 
 Several programs normalise the same token, which costs less than one more launch. One of them stores the normalised row
 for the experts.
@@ -11,10 +11,12 @@ from torch import Tensor
 
 from hw_kernels.launch import block_for, tiles
 from hw_kernels.tuned.common import tables
-from hw_kernels.tuned.common.norm import Norm
-from hw_kernels.tuned.common.overlap import make_way_and_wait, overlap, wait_for_inputs
+from hw_kernels.tuned.common.matmul import Epilogue
+from hw_kernels.tuned.common.norm import Norm, normalized
+from hw_kernels.tuned.common.overlap import make_way_and_wait, overlap
 from hw_kernels.tuned.common.pieces import load_row, normalize, weight_rows
 from hw_kernels.tuned.common.progress import reset
+from hw_kernels.tuned.common.projection import project
 
 
 @triton.jit
@@ -47,7 +49,7 @@ def router_tile_kernel(
     router = tl.load(router_ptr + tl.minimum(n, N - 1) * router_stride + k, mask=k < K, other=0.0)
     gain = load_row(gain_ptr, k, K)
 
-    wait_for_inputs(OVERLAP)
+    make_way_and_wait(OVERLAP)
     inside = (m[:, None] < tokens) & (k < K)  # [PARTS, BLOCK_M, BLOCK_K]
     x = tl.load(x_ptr + m[:, None] * x_stride + k, mask=inside, other=0.0).to(tl.float32)
     inverse_rms = tl.rsqrt(tl.sum(tl.sum(x * x, axis=2), axis=0) / K + eps)
@@ -59,7 +61,13 @@ def router_tile_kernel(
 
 
 def normed_and_logits(x: Tensor, norm: Norm, router: Tensor, progress: Tensor | None) -> tuple[Tensor, Tensor]:
-    """x [tokens, width], router [routed, width] -> [tokens, width], fp32 [tokens, routed]. Also zero `progress`."""
+    """x [tokens, width], router [routed, width] -> [tokens, width], fp32 [tokens, routed]
+
+    If `tables.fuses_router` is true, this can also set the counters `progress` to zero.
+    """
+    if not tables.fuses_router(x):
+        normed = normalized(x, norm)
+        return normed, project(normed, router, Epilogue(), out_dtype=torch.float32)
     (tokens, K), N = x.shape, len(router)
     normed, logits = x.new_empty(tokens, K), x.new_empty(tokens, N, dtype=torch.float32)
     arguments = x, norm.gain, router, normed, logits, progress, x.stride(0), router.stride(0), norm.eps

@@ -48,7 +48,7 @@ FP8_TILE = Tile(64, 128, DEPTH, 4, 3)
 SPARSE_TILES = (64, 64, 2), (32, 32, 2), (16, 32, 2), (16, 16, 2), (16, 16, 1), (8, 16, 1)  # heads, keys, stages
 GRADIENT_TILE = Tile(128, 256, 64, 8, 4)
 ROUTER_TILE = Tile(n=4)
-ROUTER_DOT_TILE = Tile(m=8, n=16, k=2048)
+ROUTER_DOT_TILE = Tile(m=8, n=16, k=2048, warps=8)
 SHORT_TILE = Tile(m=16, n=16, k=1024)
 MERGE_PROJECT_TILE = Tile(n=32)
 
@@ -133,26 +133,35 @@ def fp8_tma_tile(M: int) -> Tile:
     return Tile(128, 256, DEPTH, 8, 4) if M >= MANY_ROWS else Tile(128, 128, DEPTH, 8, 3)
 
 
-def grouped_tile(rows_per_expert: float, bits: int) -> Tile:
+def grouped_tile(rows_per_expert: float, bits: int, is_down: bool = False) -> Tile:
+    """`is_down` marks the second of an expert's two products."""
     if bits == 4:
         return int4_tile(2 * rows_per_expert)
     if bits == 8:
         return FP8_TILE if rows_per_expert > 24 else Tile(16 if rows_per_expert <= 8 else 32, 64, DEPTH, 4, 4)
+    if is_down and 12 < rows_per_expert <= 32:
+        return Tile(64, 128, 128, 4, 4)
     if rows_per_expert <= 16:
         return Tile(16, 32, 256, 4, 3) if rows_per_expert <= 6 else Tile(32, 128, 128, 4, 3)
     return Tile(64, 128, 64, 4, 3) if rows_per_expert <= 48 else Tile(128, 256, 64, 8, 4)
 
 
-def most_unsorted(x: Tensor, share: float, bits: int) -> int:
-    """Up to this many tokens, an MoE layer does not sort them. An expert gets this `share` of the tokens, on average.
+def fuses_router(x: Tensor) -> bool:
+    """Whether the norm and the router share a launch for x [tokens, width]. A tile must hold whole rows."""
+    tile, width = ROUTER_DOT_TILE, block_for(x.shape[1])
+    fits = x.itemsize == 2 and width <= tile.k and (tile.m + tile.n) * width * 2 <= card_of(x).shared_memory
+    return len(x) <= (256 if fits else FEW_ROWS)
 
-    Most experts' rows should fit in one tile, because an unsorted expert's tiles run one after another.
+
+def sorts_tokens(x: Tensor, gate_up: Tensor, slots: int) -> bool:
+    """Without a sort, every program searches for its own tokens, and an expert's tiles run one after another.
+
+    With more tokens than a tile holds, that is quicker only for small experts that seldom need a second tile.
     """
-    if bits != 16:  # only with 16 bits is a taller tile free
-        return 16
-    router, width = ROUTER_DOT_TILE, block_for(x.shape[1])
-    router_fits = width <= router.k and (router.m + router.n) * width * x.itemsize <= card_of(x).shared_memory
-    return max(FEW_ROWS, min(256, int(40 / share))) if router_fits else FEW_ROWS
+    if bits(gate_up) != 16:  # only with 16 bits is a taller tile free
+        return len(x) > 16
+    is_light = gate_up[0].nbytes <= 2**21 and len(x) * slots <= 40 * len(gate_up)
+    return len(x) > FEW_ROWS and not (is_light and fuses_router(x))
 
 
 def unsorted_tile(tokens: int, bits: int) -> Tile:
@@ -204,11 +213,11 @@ def mla_page_splits(q: Tensor, programs: int, pages: int) -> int:
 
 def sort_tile(tokens: int) -> Tile:
     """With eight slots for each token, one block holds all the slots of a decode step."""
-    return Tile(n=512) if tokens <= FEW_ROWS else Tile(n=2048 if tokens <= 256 else 4096, warps=16)
+    return Tile(n=512) if tokens <= FEW_ROWS else Tile(n=2048, warps=8) if tokens <= 256 else Tile(n=4096, warps=16)
 
 
 def absorb_tile(batch: int) -> Tile:
-    return Tile(m=16, n=32 if batch <= FEW_SEQUENCES else 128)
+    return Tile(m=16, n=32) if batch <= FEW_SEQUENCES else Tile(m=16 if batch <= FEW_ROWS else 32, n=128)
 
 
 def head_tile(M: int) -> Tile:

@@ -1,4 +1,4 @@
-"""The experts for a decode batch or a short prompt. This takes two launches fewer than sorting does.
+"""The experts for so few tokens that a sort would not be worth its launch.
 
 A program owns some columns of one expert, and reads all the tokens' choices itself. If all the tokens fit in its tile,
 row i is token i, and a mask hides the tokens that did not choose this expert. The masked rows cost nothing, because the
@@ -32,8 +32,7 @@ def expert_kernel(
     BLOCK_T: tl.constexpr, BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, OVERLAP: tl.constexpr,
 ):  # fmt: skip
     IS_FIRST: tl.constexpr = ACTIVATION == "swiglu"  # of an expert's two products
-    # The shared experts are the last ones. They have the most rows, so their programs start first.
-    expert = (tl.num_programs(1) - 1 - tl.program_id(1)).to(tl.int64)
+    expert = tl.program_id(1).to(tl.int64)
     rows, n = weight_rows(tl.program_id(0), N, ACTIVATION, BLOCK_N)
     w_rows = weight_ptr + expert * weight_strides[0] + rows * weight_strides[1]
     token, slot = tl.arange(0, BLOCK_T), tl.arange(0, triton.next_power_of_2(SLOTS))[None, :]
