@@ -54,7 +54,7 @@ class Packing(NamedTuple):
         columns, index = max(columns, *(len(chunk.pages) for chunk in chunks)), dict[int, int]()
         table = np.zeros((len(chunks), columns), np.int32)
         for row, chunk in enumerate(chunks):
-            if chunk.pages:
+            if chunk.pages:  # most of the chunks in a short pass are empty padding
                 table[row, : len(chunk.pages)] = [index.setdefault(page, len(index)) for page in chunk.pages]
         starts, lengths = [0, *accumulate(chunk.new for chunk in chunks)], [chunk.length for chunk in chunks]
         spare = padded_length(max(32, len(index))) - len(index) if padded else 0

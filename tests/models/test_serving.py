@@ -7,6 +7,7 @@ from functools import cache
 from itertools import pairwise
 from math import inf
 from random import Random
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -253,6 +254,27 @@ def test_the_floor_by_hand_and_in_json(small):
     nbytes = 3 * 4 * small("llama")[0].num_parameters() + (10 + 11 + 12 + 20 + 5 + 6) * row_bytes
     (written,) = json.loads(json.dumps(Report({}, [row]).as_json()))["rows"]
     assert written["floor_tokens_per_s"] == pytest.approx(9 / nbytes, rel=1e-5)
+
+
+def test_the_block_table_is_on_the_device_before_a_step_is_replayed(small, monkeypatch):
+    """A replay runs no Python. So the table must be right before the replay, and not be sent from inside the pass."""
+    model, tables = load(small("granite")[1], "torch"), []
+
+    def replay(function, *arguments):
+        cache = session.cache
+        tables.append((cache._table[seat, :2].tolist(), cache.owned[seat].copy()))
+        return function(*arguments)
+
+    with model.begin([[5] * 64]) as session:
+        seat = 0
+        monkeypatch.setattr(session, "_replay_step", Mock(side_effect=replay))
+        session.step()
+    session = Server(model).session
+    seat = session.admit()
+    session.read({seat: [5] * 64}, [seat], {})
+    monkeypatch.setattr(session, "replay", Mock(side_effect=replay))
+    session.decode({seat: 5})
+    assert [on_device == on_host for on_device, on_host in tables] == [True, True]
 
 
 def test_lengths_are_padded_by_less_than_an_eighth():

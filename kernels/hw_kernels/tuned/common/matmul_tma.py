@@ -13,24 +13,19 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 from hw_kernels.cards import card_of
 from hw_kernels.tuned.common import tables
 from hw_kernels.tuned.common.matmul import Epilogue, locate
-from hw_kernels.tuned.common.overlap import overlap, prefetch, wait_for_inputs
-from hw_kernels.tuned.common.pieces import activate, load_row, weight_rows
+from hw_kernels.tuned.common.overlap import overlap, wait_for_inputs
+from hw_kernels.tuned.common.pieces import activate, load_row
 
 
 @triton.jit(do_not_specialize=["M"])
 def matmul_tma_kernel(
-    x, weight, bias_ptr, residual, out, early_ptr, weight_stride, M, scale,
+    x, weight, bias_ptr, residual, out, M, scale,
     N: tl.constexpr, K: tl.constexpr, ACTIVATION: tl.constexpr,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, OVERLAP: tl.constexpr,
 ):  # fmt: skip
     HALF: tl.constexpr = BLOCK_N // 2
     STEP: tl.constexpr = HALF if ACTIVATION == "swiglu" else BLOCK_N  # the output columns that a tile makes
     tiles_down, tiles_across = tl.cdiv(M, BLOCK_M), tl.cdiv(N, STEP)
-    if early_ptr is not None:  # the weight again, as a plain pointer; one program in each column of tiles prefetches
-        down, across = locate(tl.program_id(0), tiles_down, tiles_across)
-        if down == 0:
-            rows, _ = weight_rows(across, N, ACTIVATION, BLOCK_N)
-            prefetch(early_ptr + rows * weight_stride, min(K, 512), OVERLAP)
     wait_for_inputs(OVERLAP)
     for tile in tl.range(tl.program_id(0), tiles_down * tiles_across, tl.num_programs(0), flatten=True):
         i, j = locate(tile, tiles_down, tiles_across)
@@ -70,7 +65,6 @@ def matmul_tma(x: Tensor, weight: Tensor, out: Tensor, epilogue: Epilogue) -> No
     residual = None if epilogue.residual is None else describe(epilogue.residual, [m, n // 2])
     programs = min(triton.cdiv(M, m) * triton.cdiv(columns, n), card_of(x).processors)
     matmul_tma_kernel[(programs,)](
-        describe(x, [m, k]), w, epilogue.bias, residual, describe(out, [m, n // 2]),
-        weight if tables.is_small(M, columns) else None, weight.stride(0), M, epilogue.scale,
+        describe(x, [m, k]), w, epilogue.bias, residual, describe(out, [m, n // 2]), M, epilogue.scale,
         N=out.shape[1], K=K, ACTIVATION=epilogue.activation, **launch, **overlap(x),
     )  # fmt: skip

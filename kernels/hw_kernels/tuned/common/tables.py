@@ -117,14 +117,9 @@ def matmul_tile(M: int, N: int, K: int, bits: int) -> Tile:
     return Tile(rows, 32, 128, 4, 6) if N <= 8192 else Tile(rows, 64, 128, 4, 4)
 
 
-def is_small(M: int, N: int) -> bool:
-    """Whether a product with TMA has so few tiles that a program spends most of its time waiting for its loads."""
-    return M <= 256 and N <= 4096
-
-
 def tma_tile(M: int, N: int, K: int) -> Tile:
     """Large tiles load the fewest bytes per FLOP. But if tiles are few, multiprocessors are idle in the last round."""
-    if is_small(M, N):
+    if M <= 256 and N <= 4096:
         return Tile(64, 64, 128, 4, 6) if triton.cdiv(M, 64) * N <= 8192 else Tile(64, 128, 128, 4, 4)
     return Tile(128, 256, 64, 8, 3) if M > MANY_ROWS else TMA_TILES.get((N, K), Tile(128, 128, 64, 4, 5))
 
@@ -154,9 +149,10 @@ def fuses_router(x: Tensor) -> bool:
 
 
 def sorts_tokens(x: Tensor, gate_up: Tensor, slots: int) -> bool:
-    """Without a sort, every program searches for its own tokens, and an expert's tiles run one after another.
+    """Whether an MoE layer sorts its tokens by expert.
 
-    With more tokens than a tile holds, that is quicker only for small experts that seldom need a second tile.
+    Without a sort, every program searches for its own tokens, and an expert's tiles run one after another. With more
+    tokens than a tile holds, that is quicker only for small experts that seldom need a second tile.
     """
     if bits(gate_up) != 16:  # only with 16 bits is a taller tile free
         return len(x) > 16
@@ -213,11 +209,13 @@ def mla_page_splits(q: Tensor, programs: int, pages: int) -> int:
 
 def sort_tile(tokens: int) -> Tile:
     """With eight slots for each token, one block holds all the slots of a decode step."""
-    return Tile(n=512) if tokens <= FEW_ROWS else Tile(n=2048, warps=8) if tokens <= 256 else Tile(n=4096, warps=16)
+    if tokens <= FEW_ROWS:
+        return Tile(n=512)
+    return Tile(n=2048, warps=8) if tokens <= 256 else Tile(n=4096, warps=16)
 
 
 def absorb_tile(batch: int) -> Tile:
-    return Tile(m=16, n=32) if batch <= FEW_SEQUENCES else Tile(m=16 if batch <= FEW_ROWS else 32, n=128)
+    return Tile(m=16, n=32) if batch <= FEW_SEQUENCES else Tile(m=16 if batch <= FEW_ROWS else 64, n=128)
 
 
 def head_tile(M: int) -> Tile:
