@@ -12,7 +12,7 @@ from library_figures import beside_compiled, engines, rival
 from long_speech import long_speech
 from prediction_figures import predictions, scatter_plot
 from rungs import TRACK
-from serving_figures import first_tokens, served_requests
+from serving_figures import first_tokens, sampling, served_requests
 from tables import ROOT, ms, result, svg, table
 from track_figures import nsight, targets_of, track_chart, track_rungs
 from training_figures import attention_backward, training_steps
@@ -224,6 +224,7 @@ FIGURES |= {
 }
 FIGURES |= {figure.__name__: figure for figure in (long_speech, autograder, granite_batches, beside_compiled, engines)}
 FIGURES |= {figure.__name__: figure for figure in (first_tokens, served_requests, training_steps, attention_backward)}
+FIGURES |= {sampling.__name__: sampling}
 FIGURES |= {exercise.name: partial(targets_of, exercise.name) for exercise in TRACK}
 FIGURES |= {part: partial(readiness, part) for part in PARTS}
 CHARTS = {

@@ -1,4 +1,4 @@
-"""The tables of the server's speed."""
+"""The tables of the server's speed, and of sampling."""
 
 from tables import ms, result, table
 
@@ -25,3 +25,11 @@ def first_tokens() -> str:
             times = (ms(row[key]) if key in row else "" for row in rows for key in ("alone_ms", "served_ms"))
             lines.append((f"{tokens:,}, of which {cached:,} are cached" if cached else f"{tokens:,}", *times))
     return table(("prompt tokens", "Granite alone, ms", "served", "DeepSeek-V2-Lite alone, ms", "served"), lines)
+
+
+def sampling() -> str:
+    lines = []
+    for name, title in MODELS.items():
+        greedy, top_p = (result(f"sampling-{name}")[f"{kind}_step_ms"] for kind in ("greedy", "top_p"))
+        lines.append((title, f"{greedy:.3f}", f"{top_p:.3f}", f"{top_p - greedy:.3f}"))
+    return table(("a step, ms", "greedy", "top-p", "difference"), lines)

@@ -27,6 +27,7 @@ from hw_llm_decode.loading import choose_device, default_plan
 from hw_llm_decode.serving.server import Server
 
 CHECKED_REQUESTS, TOP, LEAST_AGREEMENT = 2, 5, 0.8  # in 16 bits, a near tie may go either way
+WARM_UPS = 2  # the cache grows in the first run, so the graphs of its early passes are recorded again in the second
 PATIENCE = 4  # on a GPU, transformers is stopped when it has taken this many times as long as the fastest plan
 
 
@@ -127,7 +128,8 @@ def measure(workload: ServingWorkload, row: ServingRow, graphs: bool, limits: Ce
     model.stops = frozenset()  # so that every plan does the same work
     server = Server(model, workload.batch, reuse=False)  # otherwise the warm-up would leave the prompts in the cache
     if workload.on_gpu:
-        served(server, workload)  # compiles kernels and records graphs
+        for _ in range(WARM_UPS):
+            served(server, workload)
     passes = server.session.replay = TimedReplays(server.session.replay)
     sequences, arrivals, row.stays = served(server, workload)
     total_ms = max(times[-1] for times in arrivals)
