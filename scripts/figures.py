@@ -223,8 +223,8 @@ FIGURES |= {
     for figure in (softmaxes, rungs, attentions, class_sizes, rival, predictions, track_rungs, nsight, wrong_lines)
 }
 FIGURES |= {figure.__name__: figure for figure in (long_speech, autograder, granite_batches, beside_compiled, engines)}
-FIGURES |= {figure.__name__: figure for figure in (first_tokens, served_requests, training_steps, attention_backward)}
-FIGURES |= {sampling.__name__: sampling}
+FIGURES |= {figure.__name__: figure for figure in (first_tokens, served_requests, sampling)}
+FIGURES |= {figure.__name__: figure for figure in (training_steps, attention_backward)}
 FIGURES |= {exercise.name: partial(targets_of, exercise.name) for exercise in TRACK}
 FIGURES |= {part: partial(readiness, part) for part in PARTS}
 CHARTS = {
