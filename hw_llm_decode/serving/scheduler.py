@@ -33,8 +33,7 @@ class Scheduler:
         promised = sum(pages_for(request.length) - len(owned[seat]) for seat, request in self.running.items())
         return self.most_pages - len(self.pool.users) - promised
 
-    def admit(self, request: Request) -> None:
-        prefix = self.prefix_of(request)
+    def admit(self, request: Request, prefix: list[int]) -> None:
         self.waiting.remove(request)
         request.seat, request.offered = self.session.admit_after(prefix), len(prefix)
         self.running[request.seat] = request
@@ -63,9 +62,9 @@ class Scheduler:
     def prefix_of(self, request: Request) -> list[int]:
         return self.pool.prefix(self.keys_of(request)) if self.reuse else []
 
-    def could_share_more(self, request: Request, others: Iterable[Request]) -> bool:
+    def could_share_more(self, request: Request, prefix: list[int], others: Iterable[Request]) -> bool:
         """Whether one of the others has the page that comes after this request's cached prefix."""
-        next_keys = self.keys_of(request)[len(self.prefix_of(request)) :][:1] if self.reuse else []
+        next_keys = self.keys_of(request)[len(prefix) :][:1] if self.reuse else []
         return any(key in self.keys_of(other) for key in next_keys for other in others)
 
     def offer_pages(self, seat: int) -> None:

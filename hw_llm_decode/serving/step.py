@@ -17,6 +17,7 @@ class Step:
         self._scheduler, self._spare_pages = scheduler, scheduler.spare_pages()
         self._unread = {request: scheduler.unread(request) for request in scheduler.running.values()}
         self._counts: dict[Request, int] = {}  # how many tokens each request reads in this step
+        self._prefixes: dict[Request, list[int]] = {}
         self._has_admitted = False
 
     @property
@@ -53,12 +54,12 @@ class Step:
 
     def pages_needed(self, request: Request) -> int:
         """How many spare pages a waiting request would use. The pages that it shares with others cost nothing."""
-        shared = sum(page in self._scheduler.pool.users for page in self._scheduler.prefix_of(request))
-        return pages_for(len(request.tokens)) - shared
+        shared = self._scheduler.pool.users.keys() & self._prefix_of(request)
+        return pages_for(len(request.tokens)) - len(shared)
 
     def prefix_is_coming(self, request: Request) -> bool:
         """Whether a prompt in this step fills a waiting request's next page. It is cheaper to wait and share that."""
-        return bool(self._counts) and self._scheduler.could_share_more(request, self._counts)
+        return bool(self._counts) and self._scheduler.could_share_more(request, self._prefix_of(request), self._counts)
 
     # Actions
 
@@ -71,7 +72,7 @@ class Step:
         if (needed := self.pages_needed(request)) > self._spare_pages:
             seen = f"a request that needs {needed} of the spare pages was admitted, when there were {self._spare_pages}"
             raise broken(seen, "pages not counted")
-        self._scheduler.admit(request)
+        self._scheduler.admit(request, self._prefix_of(request))
         self._unread[request] = self._scheduler.unread(request)
         self._spare_pages -= needed
         self._has_admitted = True
@@ -112,3 +113,9 @@ class Step:
             raise broken(f"{seen}, so the server would never finish", "no progress")
         chunks = {request.seat: self._scheduler.next_tokens(request, count) for request, count in self._counts.items()}
         return chunks, [request.seat for request in decoding if request.length < request.most_tokens]
+
+    def _prefix_of(self, request: Request) -> list[int]:
+        """No page is filled or evicted while `schedule` runs, so one lookup serves the whole step."""
+        if request not in self._prefixes:
+            self._prefixes[request] = self._scheduler.prefix_of(request)
+        return self._prefixes[request]

@@ -72,12 +72,30 @@ def test_more_tokens_than_a_tile_holds(seed, sorts, device, monkeypatch):
     """The shared expert has every token. So without a sort, its programs take several turns."""
     monkeypatch.setattr(tables, "sorts_tokens", lambda *arguments: sorts)
     random, on_gpu = Random(seed), device == GPU
-    tokens, width = (random.randint(65, 256), random.choice([200, 1024, 2048])) if on_gpu else (65 + 5 * seed, 21)
+    tokens, width = (random.randint(65, 511), random.choice([200, 1024, 2048])) if on_gpu else (65 + 5 * seed, 21)
     routed = 40 if on_gpu else 5
     routing = Routing(top_k=random.randint(1, 4) if on_gpu else 1, normalize=seed % 2 == 0, shared=1)
     case = Case("", tokens=tokens, width=width, hidden=200 if on_gpu else 7, routed=routed, routing=routing)
     with nullcontext() if on_gpu else small_tiles():
         assert_right("tuned", "moe", case, (torch.bfloat16, torch.float16)[seed // 2], device)
+
+
+@DEVICES
+@pytest.mark.parametrize("op", ["grouped_linear", "grouped_linear_swiglu"])
+@pytest.mark.parametrize("idle_experts", [0, 3, 10, 60])
+def test_an_experts_last_tile_of_every_height(op, idle_experts, device):
+    """Idle experts lower the mean count, and so choose the tile. A halved tile may be transposed, and may prefetch."""
+    sizes = {"N": 300, "K": 720} if device == GPU else {"N": 65, "K": 21}
+    counts = [1, 32, 33, 64, 65, 129] + [0] * idle_experts
+    assert_right("tuned", op, Case("", counts=counts, **sizes), torch.bfloat16, device)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("op", ["moe", "fp8_moe", "int4_moe"])
+@pytest.mark.parametrize("tokens", [16, 17, 33, 64, 65, 97, 511, 512])
+def test_each_format_on_each_side_of_a_change_of_path(op, tokens):
+    case = Case("", tokens=tokens, width=1024, hidden=256, routed=32, routing=Routing(top_k=4, shared=1))
+    assert_right("tuned", op, case, torch.bfloat16, GPU)
 
 
 @DEVICES

@@ -36,7 +36,8 @@ def grouped_kernel(
     x_ptr, x_scales, sources_ptr, weight_ptr, weight_scales, starts_ptr, counts_ptr, out_ptr, progress_ptr,
     x_stride, weight_strides,
     EXPERTS: tl.constexpr, N: tl.constexpr, K: tl.constexpr, ACTIVATION: tl.constexpr, TILES_ACROSS: tl.constexpr,
-    BLOCK_E: tl.constexpr, BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr, OVERLAP: tl.constexpr,
+    BLOCK_E: tl.constexpr, BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
+    AHEAD: tl.constexpr, OVERLAP: tl.constexpr,
 ):  # fmt: skip
     i, j = tl.program_id(0) // TILES_ACROSS, tl.program_id(0) % TILES_ACROSS
     IS_FIRST: tl.constexpr = ACTIVATION == "swiglu"  # of an expert's two products
@@ -47,7 +48,8 @@ def grouped_kernel(
     if not IS_FIRST and progress_ptr is not None and end > 0:
         wait_for_rows(progress_ptr + expert, tl.load(counts_ptr + expert), K)
     # An expert's last tile is often half empty. So a tall tile is compiled twice, once with half of its height.
-    IS_TALL: tl.constexpr = BLOCK_M >= 128
+    # That version has so little arithmetic that it waits for its weights, so only that version prefetches them.
+    IS_TALL: tl.constexpr = BLOCK_M >= 128 or (BLOCK_M == 64 and weight_scales is None)
     is_short = IS_TALL and end - first <= BLOCK_M // 2
     for halved in tl.static_range(2 if IS_TALL else 1):
         if end > 0 and is_short == halved:
@@ -56,7 +58,8 @@ def grouped_kernel(
             w_rows = weight_ptr + expert * weight_strides[0] + rows * weight_strides[1]
             source = m if sources_ptr is None else tl.load(sources_ptr + m, mask=m < end, other=0).to(tl.int64)
             x_scale_rows, w_scale_rows = scale_rows(x_scales, 0, source), scale_rows(weight_scales, expert, rows)
-            y = product(x_ptr + source * x_stride, m < end, w_rows, x_scale_rows, w_scale_rows, K, BLOCK_K)
+            x_rows = x_ptr + source * x_stride
+            y = product(x_rows, m < end, w_rows, x_scale_rows, w_scale_rows, K, BLOCK_K, AHEAD * (halved and OVERLAP))
             y = activate(y, ACTIVATION, out_ptr.dtype.element_ty)
             inside = (m[:, None] < end) & (n < N)
             tl.store(out_ptr + m[:, None] * N + n, y, mask=inside)
@@ -91,6 +94,6 @@ def grouped_matmul(
         x, scales_of(x, x_scales), sources, weight, scales_of(weight, scales), starts, counts, out, progress,
         x.stride(0), weight.stride(),
         EXPERTS=experts, N=out.shape[1], K=K, ACTIVATION=activation, TILES_ACROSS=tiles_across,
-        BLOCK_E=block_for(experts), **launch, **overlap(x),
+        BLOCK_E=block_for(experts), AHEAD=tile.ahead, **launch, **overlap(x),
     )  # fmt: skip
     return out

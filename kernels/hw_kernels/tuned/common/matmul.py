@@ -40,10 +40,25 @@ def prefetch_weights(w_rows, K: tl.constexpr, OVERLAP: tl.constexpr):
 
 
 @triton.jit
-def product(x_rows, present, w_rows, x_scale_rows, w_scale_rows, K: tl.constexpr, BLOCK_K: tl.constexpr):
-    """Pointers to rows of x and of a weight, and to their scales -> fp32 [len(x_rows), len(w_rows)]"""
-    acc = tl.zeros([x_rows.shape[0], w_rows.shape[0]], tl.float32)
+def product(
+    x_rows, present, w_rows, x_scale_rows, w_scale_rows, K: tl.constexpr, BLOCK_K: tl.constexpr, AHEAD: tl.constexpr = 0
+):
+    """Pointers to rows of x and of a weight, and to their scales -> fp32 [len(x_rows), len(w_rows)]
+
+    Hopper's fastest instruction, wgmma, needs 64 rows in its first operand, but only 8 columns in its second. So for a
+    short tile of x, the weight goes first, and the product is transposed.
+
+    If AHEAD is not 0, the L2 cache fetches the weights that many columns early. It gets two steps of a row at a time,
+    because memory is faster with longer runs of bytes.
+    """
+    M: tl.constexpr = x_rows.shape[0]
+    N: tl.constexpr = w_rows.shape[0]
+    TRANSPOSED: tl.constexpr = M < 64 and N >= 64 and w_rows.dtype.element_ty.primitive_bitwidth == 16
+    acc = tl.zeros([N, M] if TRANSPOSED else [M, N], tl.float32)
+    prefetch(w_rows, min(AHEAD, K), AHEAD > 0)
     for start in range(0, K, BLOCK_K):
+        if AHEAD > 0 and start % (2 * BLOCK_K) == 0 and start + AHEAD + 2 * BLOCK_K <= K:
+            prefetch(w_rows + start + AHEAD, 2 * BLOCK_K, True)
         k = start + tl.arange(0, BLOCK_K)
         inside = (k < K) | (K % BLOCK_K == 0)  # where K divides evenly, the compiler drops the mask
         x = tl.load(x_rows[:, None] + k[None, :], mask=present[:, None] & inside[None, :], other=0.0)
@@ -57,8 +72,8 @@ def product(x_rows, present, w_rows, x_scale_rows, w_scale_rows, K: tl.constexpr
                 term *= tl.load(x_scale_rows + start // DEPTH, mask=present, other=0.0)[:, None]
             acc += term
         else:
-            acc = tl.dot(x, w, acc)
-    return acc
+            acc = tl.dot(w.T, x.T, acc) if TRANSPOSED else tl.dot(x, w, acc)
+    return acc.T if TRANSPOSED else acc
 
 
 @triton.jit(do_not_specialize=["M"])

@@ -21,6 +21,7 @@ FEW_FP8_ROWS = 128  # the same for a weight in fp8
 FEW_SEQUENCES = 16  # up to this many, a program of MLA decode has only a few tiles of keys
 NARROW = 256  # a weight with no more rows than this, such as a router's, gives too few large tiles
 LARGE_GROUP = 128  # from this many rows on, an expert in fp8 gets large tiles
+SHORT_PROMPT = 512  # with fewer tokens than this, the usual tiles leave many multiprocessors idle
 MANY_ROWS = 4096  # above this many rows, every multiprocessor gets enough tiles, whatever the tile size
 
 
@@ -31,6 +32,7 @@ class Tile(NamedTuple):
     warps: int = 4
     stages: int = 1
     per_processor: int = 1  # the target number of programs per multiprocessor, when the keys can be split
+    ahead: int = 0  # how many columns ahead a grouped GEMM prefetches its weights
 
 
 # Tiles for the weight shapes where the default tile is not the fastest.
@@ -119,8 +121,9 @@ def matmul_tile(M: int, N: int, K: int, bits: int) -> Tile:
 
 def tma_tile(M: int, N: int, K: int) -> Tile:
     """Large tiles load the fewest bytes per FLOP. But if tiles are few, multiprocessors are idle in the last round."""
-    if M <= 256 and N <= 4096:
-        return Tile(64, 64, 128, 4, 6) if triton.cdiv(M, 64) * N <= 8192 else Tile(64, 128, 128, 4, 4)
+    small_tiles = triton.cdiv(M, 64) * triton.cdiv(N, 64)
+    if M < SHORT_PROMPT and small_tiles <= 256:
+        return Tile(64, 64, 128, 4, 6) if small_tiles <= 128 else Tile(64, 128, 128, 4, 4)
     return Tile(128, 256, 64, 8, 3) if M > MANY_ROWS else TMA_TILES.get((N, K), Tile(128, 128, 64, 4, 5))
 
 
@@ -134,18 +137,18 @@ def grouped_tile(rows_per_expert: float, bits: int, is_down: bool = False) -> Ti
         return int4_tile(2 * rows_per_expert)
     if bits == 8:
         return FP8_TILE if rows_per_expert > 24 else Tile(16 if rows_per_expert <= 8 else 32, 64, DEPTH, 4, 4)
-    if is_down and 12 < rows_per_expert <= 32:
-        return Tile(64, 128, 128, 4, 4)
-    if rows_per_expert <= 16:
-        return Tile(16, 32, 256, 4, 3) if rows_per_expert <= 6 else Tile(32, 128, 128, 4, 3)
-    return Tile(64, 128, 64, 4, 3) if rows_per_expert <= 48 else Tile(128, 256, 64, 8, 4)
+    if rows_per_expert <= 6:
+        return Tile(16, 32, 256, 4, 3)
+    if rows_per_expert <= (32 if is_down else 24):
+        return Tile(64, 128, 128, 8, 4)
+    return Tile(64, 128, 64, 4, 3, ahead=128) if rows_per_expert <= 48 else Tile(128, 256, 64, 8, 4, ahead=256)
 
 
 def fuses_router(x: Tensor) -> bool:
     """Whether the norm and the router share a launch for x [tokens, width]. A tile must hold whole rows."""
     tile, width = ROUTER_DOT_TILE, block_for(x.shape[1])
     fits = x.itemsize == 2 and width <= tile.k and (tile.m + tile.n) * width * 2 <= card_of(x).shared_memory
-    return len(x) <= (256 if fits else FEW_ROWS)
+    return len(x) < SHORT_PROMPT if fits else len(x) <= FEW_ROWS
 
 
 def sorts_tokens(x: Tensor, gate_up: Tensor, slots: int) -> bool:
@@ -161,9 +164,11 @@ def sorts_tokens(x: Tensor, gate_up: Tensor, slots: int) -> bool:
 
 
 def unsorted_tile(tokens: int, bits: int) -> Tile:
-    if tokens > FEW_ROWS:
-        return Tile(64, 128, 64, 4, 3)
-    return grouped_tile(1, bits) if tokens <= 16 else Tile(block_for(tokens), 128, 128, 4, 3)
+    if bits != 16:
+        return grouped_tile(1, bits)
+    if tokens <= FEW_ROWS:
+        return Tile(block_for(tokens), 64, 128, 4, 5 if tokens <= 16 else 4 if tokens <= 32 else 3)
+    return Tile(32, 64, 128, 4, 4) if tokens <= 96 else Tile(64, 128, 64, 4, 3)
 
 
 def flash_tile(D: int, heads_in_all: int) -> Tile:
