@@ -17,6 +17,7 @@ class Scheduler:
         self.most_pages, self.chunk, self.reuse = most_pages, chunk, reuse
         self.waiting = deque[Request]()
         self.running: dict[int, Request] = {}  # by seat, oldest first
+        self._last_prefix: tuple[list[int], list[Hashable]] = [], []  # the tokens and keys that were shared last
 
     def unread(self, request: Request) -> int:
         """How many tokens a running request must read in chunks. A decode step reads the last token of an answer."""
@@ -37,6 +38,8 @@ class Scheduler:
         self.waiting.remove(request)
         request.seat, request.offered = self.session.admit_after(prefix), len(prefix)
         self.running[request.seat] = request
+        if prefix:
+            self._last_prefix = request.tokens[: len(prefix) * PAGE_SIZE], request.keys[: len(prefix)]
         if request.cached_tokens is None:
             request.cached_tokens = len(prefix) * PAGE_SIZE
 
@@ -53,7 +56,10 @@ class Scheduler:
 
     def keys_of(self, request: Request) -> list[Hashable]:
         """A key for each full page. The last token does not count: it must be read, to get the logits after it."""
-        keys = request.keys
+        keys, (last_tokens, last_keys) = request.keys, self._last_prefix
+        # Many requests start with the same system prompt, and comparing its tokens is quicker than hashing them.
+        if not keys and len(last_tokens) < len(request.tokens) and request.tokens[: len(last_tokens)] == last_tokens:
+            keys += last_keys
         for start in range(len(keys) * PAGE_SIZE, len(request.tokens) - PAGE_SIZE, PAGE_SIZE):
             tokens = tuple(request.tokens[start : start + PAGE_SIZE])
             keys.append(self.pool.prefixes.key_after(keys[-1] if keys else None, tokens))

@@ -143,8 +143,8 @@ def pad(tokens: list[int], chunks: list[Chunk], wanted: list[tuple[int, int]]) -
     size = max(8, power_of_two(max(len(chunks), len(wanted)) + 1))
     tokens += [0] * extra
     chunks += [Chunk(extra, extra, [0] * pages_for(extra)), *[Chunk(0, 0, [])] * (size - len(chunks) - 1)]
-    if wanted:
-        wanted += [(0, NO_SEAT)] * (size - len(wanted))
+    if wanted:  # a repeated row chooses no new experts
+        wanted += [(wanted[-1][0], NO_SEAT)] * (size - len(wanted))
 
 
 def by_seat(chosen: Tensor, seats: Sequence[int]) -> Chosen:

@@ -151,6 +151,15 @@ def test_a_common_prefix_is_read_once(small):
     assert [request.cached_tokens for request in (*requests, later)] == [0, 128, 64, 0, 128]
 
 
+def test_a_requests_keys_do_not_depend_on_the_prefix_that_was_shared_last(small):
+    model, random = load(small("llama")[1], "torch"), Random(0)
+    server = Server(model)
+    for ids in random.choices([*PROMPTS, [2, *COMMON], [*COMMON[:127], 2, 2]], k=60):
+        request, fresh = server.add(ids, 1), Server(model)
+        assert server.scheduler.keys_of(request) == fresh.scheduler.keys_of(fresh.add(ids, 1))
+        run(server)
+
+
 def test_the_least_recently_used_prefix_is_evicted_from_its_end():
     pool = PagePool()
     pool.empty += [4, 3, 2, 1]

@@ -85,4 +85,4 @@ def packed_attention(
         GROUP=group, D=D, DV=Dv, PAGE=page_size, BLOCK_S=block_for(max(sequences, 128)),
         BLOCK_D=block_for(D), BLOCK_DV=block_for(Dv), **launch, **overlap(q),
     )  # fmt: skip
-    return merge(parts, lse, make_way=False)[0]
+    return merge(parts, lse, make_way=tokens > 16)[0]

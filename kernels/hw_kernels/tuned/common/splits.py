@@ -10,6 +10,7 @@ import triton.language as tl
 from torch import Tensor
 
 from hw_kernels.launch import block_for
+from hw_kernels.tuned.common import tables
 from hw_kernels.tuned.common.overlap import make_way_and_wait, overlap, wait_for_inputs
 from hw_kernels.tuned.common.pieces import LOG2_E
 
@@ -62,7 +63,7 @@ def merge_kernel(
 def merge(parts: Tensor, part_lse: Tensor, make_way: bool = True) -> tuple[Tensor, Tensor]:
     """parts [..., splits, width], part_lse [..., splits] -> [..., width], [...]
 
-    With `make_way`, the next kernel starts early. That helps a decode step, but slows the attention of a prompt.
+    With `make_way`, the next kernel starts early. That helps a decode step, but slows the attention of a short chunk.
     """
     *queries, splits, width = parts.shape
     if splits == 1:
@@ -72,6 +73,6 @@ def merge(parts: Tensor, part_lse: Tensor, make_way: bool = True) -> tuple[Tenso
     merge_kernel[(lse.numel(), triton.cdiv(width, block_d))](
         parts, part_lse, out, lse,
         SPLITS=splits, WIDTH=width, BLOCK_D=block_d, MAKE_WAY=make_way,
-        num_warps=2, **overlap(parts),
+        num_warps=tables.merge_warps(lse.numel(), width), **overlap(parts),
     )  # fmt: skip
     return out, lse

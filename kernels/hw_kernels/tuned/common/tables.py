@@ -212,6 +212,11 @@ def mla_page_splits(q: Tensor, programs: int, pages: int) -> int:
     return min(wanted, pages, max(8, pages // 8))
 
 
+def merge_warps(queries: int, width: int) -> int:
+    """Two warps share their sums through barriers. That pays only for a wide head, or if the programs are few."""
+    return 1 if queries > 256 and width <= 64 else 2
+
+
 def sort_tile(tokens: int) -> Tile:
     """With eight slots for each token, one block holds all the slots of a decode step."""
     if tokens <= FEW_ROWS:
