@@ -109,14 +109,13 @@ def mix(
     """x [tokens, width] -> [tokens, width]"""
     width, N, slots = x.shape[1], gate_up.shape[1] // 2, routing.top_k + routing.shared
     norm = Norm(gain, shift=None, eps=eps)
-    if tables.sorts_tokens(x, gate_up, slots):
-        normed, logits = normed_and_logits(x, norm, router, progress=None)
-        shares, experts = route(logits, router_bias, routing)
-        return mix_sorted(x, normed, shares, experts, gate_up, down, gate_up_scales, down_scales)
     if len(x) > tables.MATVEC_ROWS:
-        progress = new_progress(x, len(down))
+        sorts = tables.sorts_tokens(x, gate_up, slots)
+        progress = None if sorts else new_progress(x, len(down))  # a sort makes its own counters
         normed, logits = normed_and_logits(x, norm, router, progress)
         shares, experts = route(logits, router_bias, routing)
+        if sorts:
+            return mix_sorted(x, normed, shares, experts, gate_up, down, gate_up_scales, down_scales)
         hidden = each_slot(normed, experts, gate_up, gate_up_scales, "swiglu", progress)
         return add_up(x, each_slot(hidden, experts, down, down_scales, "none", progress), shares)
 
