@@ -53,8 +53,9 @@ def prepare_kernel(
             wait_for_inputs(OVERLAP)
             kv_row = kv_ptr + sequence * kv_stride
             cos_row, sin_row = cos_ptr + sequence * cos_stride, sin_ptr + sequence * sin_stride
+            latent = load_row(kv_row, c, LATENT)  # first, because RoPE has a barrier, and no load can move above it
             k_rope = load_interleaved(kv_row + LATENT, True, cos_row, sin_row, ROTARY, BLOCK_R)
-            latent = normalize(load_row(kv_row, c, LATENT), c, eps, LATENT, False) * gain
+            latent = normalize(latent, c, eps, LATENT, False) * gain
             cache_row = cache_ptr + page * cache_strides[0] + position % PAGE * cache_strides[1]
             tl.store(cache_row + c, latent, mask=c < LATENT)
             tl.store(cache_row + LATENT + r, k_rope, mask=r < ROTARY)
