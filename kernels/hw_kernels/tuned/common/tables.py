@@ -18,6 +18,7 @@ from scratch_reference.moe import Routing
 MATVEC_ROWS = 2  # up to this many rows, a product is faster without tensor cores
 FEW_ROWS = 64  # up to this many rows, reading the weight is a product's whole cost
 FEW_FP8_ROWS = 128  # the same for a weight in fp8
+SMALL_WEIGHT = 1024  # a weight with no more rows than this needs narrow tiles for up to twice FEW_ROWS
 FEW_SEQUENCES = 16  # up to this many, a program of MLA decode has only a few tiles of keys
 NARROW = 256  # a weight with no more rows than this, such as a router's, gives too few large tiles
 LARGE_GROUP = 128  # from this many rows on, an expert in fp8 gets large tiles
@@ -62,7 +63,7 @@ def bits(weight: Tensor) -> int:
 
 def is_large(M: int, weight: Tensor) -> bool:
     """Whether a product gains from large tiles."""
-    few_rows = FEW_FP8_ROWS if bits(weight) == 8 else FEW_ROWS
+    few_rows = FEW_FP8_ROWS if bits(weight) == 8 else 2 * FEW_ROWS if len(weight) <= SMALL_WEIGHT else FEW_ROWS
     return few_rows < M and len(weight) > NARROW
 
 
@@ -109,6 +110,8 @@ def matmul_tile(M: int, N: int, K: int, bits: int) -> Tile:
         return FP8_TILE if M > FEW_FP8_ROWS else Tile(min(block_for(M), 64), 16 if N <= 4096 else 64, DEPTH, 4, 6)
     if N <= NARROW and M > 32:
         return Tile(16, 32, 256, 4, 4) if M <= MANY_ROWS else Tile(64, 64, 128, 4, 6)
+    if FEW_ROWS < M <= 2 * FEW_ROWS and N <= SMALL_WEIGHT:
+        return Tile(64, 32, 128, 4, 8)
     if M > FEW_ROWS:
         return Tile(128, 256 if N > 65536 else 128, 64, 8, 4)
     rows = min(block_for(M), 64)
@@ -168,7 +171,7 @@ def unsorted_tile(tokens: int, bits: int) -> Tile:
         return grouped_tile(1, bits)
     if tokens <= FEW_ROWS:
         return Tile(block_for(tokens), 64, 128, 4, 5 if tokens <= 16 else 4 if tokens <= 32 else 3)
-    return Tile(32, 64, 128, 4, 4) if tokens <= 96 else Tile(64, 128, 64, 4, 3)
+    return Tile(64, 128, 64, 4, 3)
 
 
 def flash_tile(D: int, heads_in_all: int) -> Tile:
