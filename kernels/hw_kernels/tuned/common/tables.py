@@ -18,7 +18,6 @@ from scratch_reference.moe import Routing
 MATVEC_ROWS = 2  # up to this many rows, a product is faster without tensor cores
 FEW_ROWS = 64  # up to this many rows, reading the weight is a product's whole cost
 FEW_FP8_ROWS = 128  # the same for a weight in fp8
-SMALL_WEIGHT = 1024  # a weight with no more rows than this needs narrow tiles for up to twice FEW_ROWS
 FEW_SEQUENCES = 16  # up to this many, a program of MLA decode has only a few tiles of keys
 NARROW = 256  # a weight with no more rows than this, such as a router's, gives too few large tiles
 LARGE_GROUP = 128  # from this many rows on, an expert in fp8 gets large tiles
@@ -61,10 +60,16 @@ def bits(weight: Tensor) -> int:
     return 4 if weight.dtype == torch.int32 else 8 * weight.itemsize
 
 
+def few_rows(N: int, bits: int) -> int:
+    """Up to this many rows of x, a product has narrow tiles. A small weight gives few tiles, so its limit is higher."""
+    if bits == 8:
+        return FEW_FP8_ROWS
+    return 2 * FEW_ROWS if N <= 1024 else FEW_ROWS
+
+
 def is_large(M: int, weight: Tensor) -> bool:
     """Whether a product gains from large tiles."""
-    few_rows = FEW_FP8_ROWS if bits(weight) == 8 else 2 * FEW_ROWS if len(weight) <= SMALL_WEIGHT else FEW_ROWS
-    return few_rows < M and len(weight) > NARROW
+    return few_rows(len(weight), bits(weight)) < M and len(weight) > NARROW
 
 
 def is_short(x: Tensor, weight: Tensor) -> bool:
@@ -110,10 +115,10 @@ def matmul_tile(M: int, N: int, K: int, bits: int) -> Tile:
         return FP8_TILE if M > FEW_FP8_ROWS else Tile(min(block_for(M), 64), 16 if N <= 4096 else 64, DEPTH, 4, 6)
     if N <= NARROW and M > 32:
         return Tile(16, 32, 256, 4, 4) if M <= MANY_ROWS else Tile(64, 64, 128, 4, 6)
-    if FEW_ROWS < M <= 2 * FEW_ROWS and N <= SMALL_WEIGHT:
-        return Tile(64, 32, 128, 4, 8)
-    if M > FEW_ROWS:
+    if few_rows(N, bits) < M:
         return Tile(128, 256 if N > 65536 else 128, 64, 8, 4)
+    if M > FEW_ROWS:
+        return Tile(64, 32, 128, 4, 8)
     rows = min(block_for(M), 64)
     if K <= 1024 and N <= 2560 and rows == 16:
         return Tile(16, 16, 128, 2, 8)
