@@ -63,7 +63,8 @@ def decode_kernel(
         table_ptr += sequence * table_stride
     member, d = tl.arange(0, BLOCK_G), tl.arange(0, BLOCK_D)[None, :]
     n = split * BLOCK_N + tl.arange(0, BLOCK_N)
-    page = page_of(n, table_ptr, sequence, capacity, PAGE)  # needs no length, so this load overlaps the length's load
+    # The lookup needs no length, so the page and the length are loaded at the same time.
+    page = pages_of_tile(split * BLOCK_N, table_ptr, sequence, capacity, PAGE, BLOCK_N)
     if k_ptr is None:  # the previous launch may have written any input, so the first tile can only be prefetched
         prefetch(locate(keys_ptr, keys_strides, page, tl.minimum(n, capacity - 1), PAGE), D, OVERLAP)
         prefetch(locate(values_ptr, values_strides, page, tl.minimum(n, capacity - 1), PAGE), D, OVERLAP)

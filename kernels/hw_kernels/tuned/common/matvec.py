@@ -14,7 +14,7 @@ from hw_kernels.tuned.common.int4 import load_words
 from hw_kernels.tuned.common.matmul import Epilogue
 from hw_kernels.tuned.common.norm import Norm
 from hw_kernels.tuned.common.overlap import overlap, wait_for_inputs
-from hw_kernels.tuned.common.pieces import activate, load_row, normalize, weight_rows
+from hw_kernels.tuned.common.pieces import activate, inverse_rms, load_row, normalize, weight_rows
 from hw_kernels.tuned.common.scales import RUN, load_run_scales, scale_rows, scales_of, weigh
 
 
@@ -53,14 +53,17 @@ def matvec_kernel(
     for m in tl.static_range(M):
         x_row = x_ptr + m * x_stride
         x, residual = load_row(x_row, k, K), load_row(residual_ptr, m * N + n, (m + 1) * N)
-        if gain_ptr is not None:  # then one block holds the whole row
-            x = normalize(x, k, eps, K, shift_ptr is not None) * gain + shift
+        factor = 1.0
+        if shift_ptr is not None:  # with a norm, one block holds the whole row
+            x = normalize(x, k, eps, K, True) * gain + shift
+        elif gain_ptr is not None:  # RMSNorm's factor is applied last, so the products need not wait for it
+            x, factor = x * gain, inverse_rms(x, eps, K)
         acc = weigh(first, first_scales, x)
         for start in tl.static_range(BLOCK_K, K, BLOCK_K):
             w, run_scales = load_weights(row_ptrs, scales, 0, rows, start, k, K)
             acc += weigh(w, run_scales, load_row(x_row, start + k, K))
 
-        y = activate(tl.sum(acc, axis=1)[None, :] + bias, ACTIVATION, out_ptr.dtype.element_ty)
+        y = activate(tl.sum(acc, axis=1)[None, :] * factor + bias, ACTIVATION, out_ptr.dtype.element_ty)
         tl.store(out_ptr + m * N + n, y * scale + residual, mask=n < N)
 
 

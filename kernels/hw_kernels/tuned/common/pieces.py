@@ -16,11 +16,16 @@ def load_row(ptr, columns, width):
 
 
 @triton.jit
+def inverse_rms(x, eps, WIDTH: tl.constexpr):
+    return tl.rsqrt(tl.sum(x * x, axis=1, keep_dims=True) / WIDTH + eps)
+
+
+@triton.jit
 def normalize(x, columns, eps, WIDTH: tl.constexpr, CENTRE: tl.constexpr):
     """Scale rows [rows, BLOCK] to unit root mean square. If CENTRE, subtract the mean first, as LayerNorm does."""
     if CENTRE:
         x = tl.where(columns < WIDTH, x - tl.sum(x, axis=1, keep_dims=True) / WIDTH, 0.0)
-    return x * tl.rsqrt(tl.sum(x * x, axis=1, keep_dims=True) / WIDTH + eps)
+    return x * inverse_rms(x, eps, WIDTH)
 
 
 @triton.jit

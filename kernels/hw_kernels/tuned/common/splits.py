@@ -73,6 +73,6 @@ def merge(parts: Tensor, part_lse: Tensor, make_way: bool = True) -> tuple[Tenso
     merge_kernel[(lse.numel(), triton.cdiv(width, block_d))](
         parts, part_lse, out, lse,
         SPLITS=splits, WIDTH=width, BLOCK_D=block_d, MAKE_WAY=make_way,
-        num_warps=tables.merge_warps(lse.numel(), width), **overlap(parts),
+        num_warps=tables.merge_warps(width), **overlap(parts),
     )  # fmt: skip
     return out, lse

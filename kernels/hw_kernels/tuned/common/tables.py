@@ -38,7 +38,7 @@ class Tile(NamedTuple):
 # Tiles for the weight shapes where the default tile is not the fastest.
 MATVEC_TILES = {
     (2048, 2048): Tile(n=2),
-    (1280, 5120): Tile(n=2),
+    (1280, 5120): Tile(n=1),
     (3840, 1280): Tile(n=8),
 }
 TMA_TILES = {
@@ -84,8 +84,8 @@ def matvec_tile(N: int, K: int, bits: int) -> Tile:
         return Tile(n=4 if K > 2048 else 8, warps=2)
     if bits == 8:
         return Tile(n=4 if K > 2048 else 8)
-    if K <= 1024 and N > 256:
-        return Tile(n=8 if N > 1024 else 4, warps=2)
+    if K <= 1024:
+        return Tile(n=8 if N > 2048 else 4) if N > 256 else Tile(n=1, warps=2)
     return MATVEC_TILES.get((N, K), Tile(n=4 if N > 256 else 2))
 
 
@@ -99,7 +99,7 @@ def expert_down_tile(tokens: int, K: int, bits: int) -> Tile:
         return Tile(n=4, warps=2 if K <= 512 else 8)
     if bits == 8:
         return Tile(n=2 if K <= 512 else 1, warps=2)
-    return Tile(n=2, warps=2) if K <= 512 else Tile(n=1, warps=8 // tokens)
+    return Tile(n=4) if K <= 512 else Tile(n=1, warps=8 // tokens)
 
 
 def int4_tile(rows: float) -> Tile:
@@ -198,9 +198,8 @@ def decode_tile(programs: int, capacity: int, D: int) -> Tile:
         return Tile(n=8192 // D, stages=2, per_processor=16)
     if capacity > MANY_ROWS:
         return Tile(n=64, warps=D // 32 or 1, stages=4, per_processor=4)
-    if D <= 64 and programs > 16:  # such as one clip in Whisper large-v3, which has 20 heads
-        return Tile(n=128, warps=8 if programs <= 32 else 4, per_processor=4)
-    return Tile(n=64, warps=4 if D <= 64 else 8, per_processor=min(triton.cdiv(programs, 8), 4))
+    warps = 4 if D <= 64 and programs > 32 else 8
+    return Tile(n=128 if D <= 64 else 64, warps=warps, per_processor=min(triton.cdiv(programs, 8), 4))
 
 
 def mla_tile(q: Tensor, programs: int) -> Tile:
@@ -220,9 +219,9 @@ def mla_page_splits(q: Tensor, programs: int, pages: int) -> int:
     return min(wanted, pages, max(8, pages // 8))
 
 
-def merge_warps(queries: int, width: int) -> int:
-    """Two warps share their sums through barriers. That pays only for a wide head, or if the programs are few."""
-    return 1 if queries > 256 and width <= 64 else 2
+def merge_warps(width: int) -> int:
+    """Two warps share their sums through barriers. That pays only for a wide head."""
+    return 1 if width <= 64 else 2
 
 
 def sort_tile(tokens: int) -> Tile:
@@ -233,7 +232,9 @@ def sort_tile(tokens: int) -> Tile:
 
 
 def absorb_tile(batch: int) -> Tile:
-    return Tile(m=16, n=32) if batch <= FEW_SEQUENCES else Tile(m=16 if batch <= FEW_ROWS else 64, n=128)
+    if batch <= FEW_SEQUENCES:
+        return Tile(m=16, n=32, warps=8 if batch <= MATVEC_ROWS else 4)
+    return Tile(m=16 if batch <= FEW_ROWS else 64, n=128)
 
 
 def head_tile(M: int) -> Tile:
