@@ -10,7 +10,7 @@ from hw_course.cases.table import Case
 from hw_kernels.backends import PACKAGE, op_files
 from hw_kernels.cards import H100, RTX_4090, RTX_5090, T4
 from hw_kernels.cpu.compiler import compiling_for
-from hw_kernels.tuned.common import experts, sorted_experts
+from hw_kernels.tuned.common import experts, sorted_experts, tables
 from hw_kernels.tuned.common.matmul_fp8_large import large_fp8
 from hw_kernels.tuned.common.mla_pages import mla_pages
 from hw_llm_decode.generate import load_language_model
@@ -89,6 +89,15 @@ def test_a_few_short_rows_compile(card):
         bound("norm_linear", "tuned")(*arguments)
     assert [kernel.name for kernel in kernels] == ["matmul_short_kernel"]
     assert kernels[0].metadata.shared <= card.shared_memory
+
+
+@pytest.mark.parametrize(("rows", "K"), [(64, 64), (512, 64), (4096, 64), (64, 1280), *tables.MATVEC_TILES])
+def test_every_tile_for_one_token_holds_a_gate_and_an_up(rows, K):
+    """The interpreter has larger tiles, so only the compiler shows a tile that is too small."""
+    x, weight = (torch.empty(length, K, dtype=torch.bfloat16) for length in (1, rows))
+    with compiling_for(H100) as kernels:
+        bound("linear_swiglu", "tuned")(x, weight)
+    assert [kernel.name for kernel in kernels] == ["matvec_kernel"]
 
 
 @pytest.mark.parametrize("card", [H100, RTX_4090, T4], ids=lambda card: card.name)

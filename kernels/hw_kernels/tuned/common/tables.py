@@ -38,7 +38,7 @@ class Tile(NamedTuple):
 # Tiles for the weight shapes where the default tile is not the fastest.
 MATVEC_TILES = {
     (2048, 2048): Tile(n=2),
-    (1280, 5120): Tile(n=1),
+    (1280, 5120): Tile(n=2, warps=8),
     (3840, 1280): Tile(n=8),
 }
 TMA_TILES = {
@@ -79,13 +79,16 @@ def is_short(x: Tensor, weight: Tensor) -> bool:
 
 
 def matvec_tile(N: int, K: int, bits: int) -> Tile:
-    """Give each program a few whole rows. It then loads about 16 KB at a time, and no sum crosses programs."""
+    """Give each program a few whole rows. It then loads about 16 KB at a time, and no sum crosses programs.
+
+    A tile has at least two rows, because SwiGLU needs a gate row and an up row in the same program.
+    """
     if bits == 4:
         return Tile(n=4 if K > 2048 else 8, warps=2)
     if bits == 8:
         return Tile(n=4 if K > 2048 else 8)
     if K <= 1024:
-        return Tile(n=8 if N > 2048 else 4) if N > 256 else Tile(n=1, warps=2)
+        return Tile(n=8 if N > 2048 else 4 if N > 256 else 2)
     return MATVEC_TILES.get((N, K), Tile(n=4 if N > 256 else 2))
 
 
