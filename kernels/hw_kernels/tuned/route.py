@@ -15,16 +15,23 @@ from scratch_reference.moe import Routing
 
 
 @triton.jit
+def as_integers(x):
+    """Integers in the same order as these floats. A warp finds the maximum of integers in a single instruction."""
+    size = tl.abs(x).to(tl.int32, bitcast=True)
+    return tl.where(x < 0, -size, size)
+
+
+@triton.jit
 def places(merit, COUNT: tl.constexpr):
     """Number the COUNT largest elements from 0. The lower index wins a tie, and all other elements get more."""
     index = tl.arange(0, merit.shape[0])
     if merit.shape[0] <= 32:  # the maxima must follow one another, so with few elements all the pairs are quicker
         place = count_ahead(merit[:, None], merit[None, :])
     else:
-        place = tl.full(merit.shape, COUNT, tl.int32)
+        key, place = as_integers(merit), tl.full(merit.shape, COUNT, tl.int32)
         for turn in tl.static_range(COUNT):
-            best = tl.max(tl.where(place == COUNT, merit, float("-inf")))
-            winner = tl.min(tl.where((place == COUNT) & (merit == best), index, merit.shape[0]))
+            best = tl.max(tl.where(place == COUNT, key, -(2**31 - 1)))
+            winner = tl.min(tl.where((place == COUNT) & (key == best), index, merit.shape[0]))
             place = tl.where(index == winner, turn, place)
     return place
 

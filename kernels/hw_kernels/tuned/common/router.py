@@ -76,7 +76,7 @@ def normed_and_logits(x: Tensor, norm: Norm, router: Tensor, progress: Tensor | 
         launch = tables.matvec_launch(tables.ROUTER_TILE, x, N, K, whole_row=True)
         router_kernel[(tokens, triton.cdiv(N, launch["BLOCK_N"]))](*arguments, **constants, **launch)
     else:
-        tile = tables.ROUTER_DOT_TILE
+        tile = tables.router_dot_tile(x, N)
         block = tiles(x, BLOCK_M=(tokens, tile.m), BLOCK_N=(N, tile.n))
         router_tile_kernel[(triton.cdiv(tokens, block["BLOCK_M"]), triton.cdiv(N, block["BLOCK_N"]))](
             *arguments, tokens, **constants, **block,

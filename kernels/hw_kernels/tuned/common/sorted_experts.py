@@ -97,7 +97,8 @@ def add_up(x: Tensor, y: Tensor, shares: Tensor, rows: Tensor | None = None) -> 
     """x plus each slot's share of its row of y. Without `rows`, y is in the order of the slots."""
     slots, width = shares.shape[1], x.shape[1]
     out, block = x.new_empty(x.shape), tiles(x, BLOCK=(width, 1024))
+    # Without `maxnreg`, the assembler saves registers by waiting for some of the loads before it starts the others.
     add_up_kernel[(len(x), triton.cdiv(width, block["BLOCK"]))](
-        x, y, rows, shares, out, x.stride(0), SLOTS=slots, WIDTH=width, **block, **overlap(x)
+        x, y, rows, shares, out, x.stride(0), SLOTS=slots, WIDTH=width, maxnreg=128, **block, **overlap(x)
     )
     return out

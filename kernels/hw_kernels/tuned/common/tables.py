@@ -155,11 +155,20 @@ def grouped_tile(rows_per_expert: float, bits: int, is_down: bool = False) -> Ti
     return Tile(64, 128, 64, 4, 3, ahead=128) if rows_per_expert <= 48 else Tile(128, 256, 64, 8, 4, ahead=256)
 
 
+def holds_whole_rows(tile: Tile, x: Tensor) -> bool:
+    width = block_for(x.shape[1])
+    return x.itemsize == 2 and width <= tile.k and (tile.m + tile.n) * width * 2 <= card_of(x).shared_memory
+
+
 def fuses_router(x: Tensor) -> bool:
-    """Whether the norm and the router share a launch for x [tokens, width]. A tile must hold whole rows."""
-    tile, width = ROUTER_DOT_TILE, block_for(x.shape[1])
-    fits = x.itemsize == 2 and width <= tile.k and (tile.m + tile.n) * width * 2 <= card_of(x).shared_memory
-    return len(x) < SHORT_PROMPT if fits else len(x) <= FEW_ROWS
+    """Whether the norm and the router share a launch for x [tokens, width]."""
+    return len(x) < SHORT_PROMPT if holds_whole_rows(ROUTER_DOT_TILE, x) else len(x) <= FEW_ROWS
+
+
+def router_dot_tile(x: Tensor, routed: int) -> Tile:
+    """A wide tile repeats each token's norm less often. It pays only if there are still enough programs."""
+    wide = ROUTER_DOT_TILE._replace(n=32)
+    return wide if len(x) > 2 * FEW_ROWS and routed > wide.n and holds_whole_rows(wide, x) else ROUTER_DOT_TILE
 
 
 def sorts_tokens(x: Tensor, gate_up: Tensor, slots: int) -> bool:
@@ -237,7 +246,7 @@ def sort_tile(tokens: int) -> Tile:
 def absorb_tile(batch: int) -> Tile:
     if batch <= FEW_SEQUENCES:
         return Tile(m=16, n=32, warps=8 if batch <= MATVEC_ROWS else 4)
-    return Tile(m=16 if batch <= FEW_ROWS else 64, n=128)
+    return Tile(m=16, n=128) if batch <= FEW_ROWS else Tile(m=128, n=64, warps=8)
 
 
 def head_tile(M: int) -> Tile:
