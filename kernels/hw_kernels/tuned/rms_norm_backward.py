@@ -12,7 +12,7 @@ from torch import Tensor
 from hw_kernels.cards import card_of
 from hw_kernels.launch import as_rows, block_for, launcher, tiles
 from hw_kernels.tuned.common.gradient_product import add_parts
-from hw_kernels.tuned.common.pieces import load_row
+from hw_kernels.tuned.common.pieces import inverse_rms, load_row
 
 
 @triton.jit
@@ -28,7 +28,7 @@ def norm_backward_kernel(
         inside = (m < rows) & (k < WIDTH)
         dy = tl.load(dy_ptr + m * dy_stride + k, mask=inside, other=0.0).to(tl.float32)
         x = tl.load(x_ptr + m * x_stride + k, mask=inside, other=0.0).to(tl.float32)
-        r = tl.rsqrt(tl.sum(x * x, axis=1, keep_dims=True) / WIDTH + eps)
+        r = inverse_rms(x, eps, WIDTH)
         unit, g = tl.where(m < rows, x * r, 0.0), dy * weight  # if eps is 0, r is infinite in the padding
         dx = r * (g - unit * (tl.sum(g * unit, axis=1, keep_dims=True) / WIDTH))
         tl.store(dx_ptr + m * WIDTH + k, dx, mask=inside)
