@@ -17,6 +17,7 @@ from contextlib import suppress
 from copy import copy
 from functools import partial
 from itertools import accumulate, chain
+from math import isfinite
 from typing import Any, Generic, Protocol, Self, TypeVar
 
 import numpy as np
@@ -37,7 +38,6 @@ FEW_SEATS, MANY_SEATS_CAPACITY = 4, 1024  # a session of more seats starts with 
 # With more prompt tokens than this in one pass, the kernels take longer than their launches, so a graph does not help.
 GRAPH_TOKENS = 8192
 
-NO_TOKEN = -(2**62)
 NAN_LOGITS = (
     "the logits for token {} are NaN or infinite. The cause is a wrong kernel (`hw check` finds it), "
     "a number too large for fp16 (try another --dtype), or damaged weights"
@@ -176,7 +176,7 @@ class Session:
         The stream starts with the tokens that were chosen last. Its final tokens have not been through the decoder,
         so call `step` before you start another stream. A sequence that stops is released. `watch` is called with the
         session and the step's number, before that step's tokens and logits are overwritten. With `refuse_nan`, logits
-        that are NaN raise an error; that test costs a few launches in each step.
+        that are NaN raise an error; that test adds one reduction and one copy to each step.
         """
         self._check_open()
         steps = min(limit, self.decoder.context - self.longest)
@@ -184,12 +184,13 @@ class Session:
             if watch:
                 watch(self, number)
             is_last = number == steps - 1
-            wait_for_tokens = fetch(refusing_nan(self.tokens[:, 0], self.logits) if refuse_nan else self.tokens[:, 0])
+            # One NaN makes the maximum NaN. The host tests each maximum, because every launch here slows a small model.
+            wait = fetch(self.tokens[:, 0], self.logits.amax(dim=1)) if refuse_nan else fetch(self.tokens[:, 0])
             # Under graphs, queue the next step before waiting for this one, so the GPU never waits for Python.
             if self.graphed and not is_last:
                 self.step()
-            tokens = wait_for_tokens()
-            if any(tokens[seat] == NO_TOKEN for seat in self.lengths):
+            tokens, *maxima = wait()
+            if refuse_nan and not all(isfinite(maxima[0][seat]) for seat in self.lengths):
                 raise UserError(NAN_LOGITS.format(number + 1))
             for seat in [seat for seat in self.lengths if tokens[seat] in stops]:
                 self.release(seat)
@@ -290,11 +291,6 @@ class Session:
         logits = self.decoder.logits(hidden)
         self.tokens.copy_(self.choose(logits, self.positions)[:, None])
         return logits
-
-
-def refusing_nan(tokens: Tensor, logits: Tensor) -> Tensor:
-    """Put NO_TOKEN in the place of each token whose logits are NaN or infinite. One NaN makes the maximum NaN."""
-    return tokens.long().where(logits.amax(dim=1).abs() < torch.inf, NO_TOKEN)
 
 
 Watch = Callable[[Session, int], None]

@@ -4,6 +4,7 @@ The GPU works through its queue in order. While the host keeps that queue full, 
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,15 +15,14 @@ def send(source: Tensor, target: Tensor) -> None:
     target.copy_(source.pin_memory() if source.is_cpu and target.is_cuda else source, non_blocking=True)
 
 
-def fetch(tokens: Tensor) -> Callable[[], list[int]]:
-    """Start copying tokens to the host. Return a function that waits for that copy, and for no later work."""
-    on_host = tokens.to("cpu", non_blocking=True, copy=True)
-    if not tokens.is_cuda:
-        return on_host.tolist
-    copied = torch.cuda.current_stream().record_event()
+def fetch(*tensors: Tensor) -> Callable[[], list[list[Any]]]:
+    """Start copying tensors to the host. Return a function that waits for those copies, and for no later work."""
+    on_host = [x.to("cpu", non_blocking=True, copy=True) for x in tensors]
+    copied = torch.cuda.current_stream().record_event() if tensors[0].is_cuda else None
 
-    def wait() -> list[int]:
-        copied.synchronize()
-        return on_host.tolist()
+    def wait() -> list[list[Any]]:
+        if copied is not None:
+            copied.synchronize()
+        return [x.tolist() for x in on_host]
 
     return wait

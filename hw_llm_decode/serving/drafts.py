@@ -19,8 +19,7 @@ from hw_llm_decode.serving.policies import Policies
 from hw_llm_decode.serving.request import Request
 from hw_llm_decode.serving.rules import BrokenRule
 from hw_llm_decode.serving.scheduler import Scheduler
-from hw_llm_decode.serving.session import ServingSession
-from hw_llm_decode.session import NO_TOKEN
+from hw_llm_decode.serving.session import NO_TOKEN, ServingSession
 
 LONGEST_MATCH = 3
 

@@ -22,9 +22,9 @@ from hw_llm_decode.serving.drafts import Drafter, Lookup, SmallerModel, accepted
 from hw_llm_decode.serving.policies import Policies, whose_policies
 from hw_llm_decode.serving.request import Finish, Request
 from hw_llm_decode.serving.scheduler import Scheduler
-from hw_llm_decode.serving.session import CHOSEN_LAST, Chosen, ServingSession
+from hw_llm_decode.serving.session import CHOSEN_LAST, NO_TOKEN, Chosen, ServingSession
 from hw_llm_decode.serving.step import Step
-from hw_llm_decode.session import GRAPH_TOKENS, NAN_LOGITS, NO_TOKEN
+from hw_llm_decode.session import GRAPH_TOKENS, NAN_LOGITS
 from hw_llm_decode.weights import Format
 
 SHARE_OF_MEMORY = 0.4  # for the cache; while the cache grows, the old copy and the new copy both exist

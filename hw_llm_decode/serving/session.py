@@ -18,11 +18,12 @@ from hw_llm_decode.graphs import Replays, padded_length, power_of_two
 from hw_llm_decode.model import Decoder
 from hw_llm_decode.pages import PAGE_SIZE, pages_for
 from hw_llm_decode.sampling import Sampling
-from hw_llm_decode.session import GRAPH_TOKENS, Session, refusing_nan
+from hw_llm_decode.session import GRAPH_TOKENS, Session
 from hw_llm_decode.transfers import fetch
 
 Chosen = Callable[[], dict[int, list[int]]]  # waits for a pass to end, and gives its tokens by seat
 CHOSEN_LAST = -1  # in place of a token: the seat's latest token, which the host may not have seen yet
+NO_TOKEN = -(2**62)  # in place of a token whose logits are NaN or infinite
 NO_SEAT = -1
 ROW_STEP = 16  # a large decode step is padded to a multiple of this many rows
 LEAST_JOINED_ROWS = 64  # a step that joins chunks has few sizes, because each pair of sizes needs its own graph
@@ -137,6 +138,11 @@ class ServingSession(Session):
         self.replay.forget()
 
 
+def refusing_nan(tokens: Tensor, logits: Tensor) -> Tensor:
+    """Put NO_TOKEN in the place of each token whose logits are NaN or infinite. One NaN makes the maximum NaN."""
+    return tokens.long().where(logits.amax(dim=1).abs() < torch.inf, NO_TOKEN)
+
+
 def pad(tokens: list[int], chunks: list[Chunk], wanted: list[tuple[int, int]]) -> None:
     """Lengthen each list to one of a few sizes. `wanted` holds a row and its seat for each token that is chosen."""
     extra = padded_length(len(tokens)) - len(tokens)  # these tokens are one more sequence
@@ -153,7 +159,7 @@ def by_seat(chosen: Tensor, seats: Sequence[int]) -> Chosen:
 
     def tokens_by_seat() -> dict[int, list[int]]:
         tokens: dict[int, list[int]] = {seat: [] for seat in seats}
-        for seat, token in zip(seats, wait(), strict=True):
+        for seat, token in zip(seats, wait()[0], strict=True):
             tokens[seat].append(token)
         return tokens
 

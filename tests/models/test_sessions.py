@@ -39,6 +39,22 @@ def test_two_streams_that_are_read_in_turn_keep_their_own_tokens(small, device, 
     assert alone[0] != alone[1] and list(in_turn) == list(zip(*alone, strict=True))
 
 
+@pytest.mark.parametrize(("device", "kernels", "limit"), DEVICES)
+@pytest.mark.parametrize("bad", [torch.nan, torch.inf])
+def test_a_stream_refuses_bad_logits_only_for_a_sequence_that_is_running(small, device, kernels, limit, bad):
+    def spoil(session, number):
+        if number in (1, 4):
+            session.logits[number % 2, 7] = bad
+
+    with load(small("llama")[1], kernels, device=device).begin([TEXT[:3], TEXT[:5]]) as session:
+        stream = session.stream(8, watch=spoil, refuse_nan=True)
+        assert next(stream).keys() == {0, 1}
+        session.release(1)
+        assert [next(stream).keys() for _ in range(3)] == [{0}] * 3
+        with pytest.raises(UserError, match="token 5 are NaN or infinite"):
+            next(stream)
+
+
 @pytest.mark.parametrize("name", ["whisper", "glm-asr"])
 def test_two_recordings_that_are_decoded_in_turn_keep_their_own_logits(small, name):
     model = load(small(name)[1], "torch")
